@@ -1,0 +1,14 @@
+export interface Backoff {
+  firstMs: number;
+  maxMs: number;
+}
+
+/** The pause after the nth failure in a row, counted from 1. */
+export function backoffMs({ firstMs, maxMs }: Backoff, failures: number): number {
+  return Math.min(maxMs, firstMs * 2 ** (failures - 1));
+}
+
+/** Up to a quarter more, so that replicas do not move in step. */
+export function jitter(ms: number): number {
+  return ms * (1 + Math.random() / 4);
+}

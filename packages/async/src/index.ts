@@ -1,0 +1,5 @@
+export * from './backoff.ts';
+export * from './errors.ts';
+export * from './loops.ts';
+export * from './time.ts';
+export * from './wake.ts';

@@ -1,0 +1,36 @@
+import { NatsError } from 'nats';
+
+/** JetStream's own error numbers. */
+export const JetStreamCode = {
+  consumerNotFound: 10014,
+  noMessage: 10037,
+  sequenceNotFound: 10043,
+  messageDeleteFailed: 10057,
+  streamNotFound: 10059,
+  wrongLastSequence: 10071,
+} as const;
+
+export function hasCode(error: unknown, ...codes: number[]): boolean {
+  return error instanceof NatsError && codes.includes(error.api_error?.err_code ?? 0);
+}
+
+/** Turns the failures with these numbers into `undefined`. */
+export async function unless<T>(call: Promise<T>, ...codes: number[]): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (hasCode(error, ...codes)) return undefined;
+    throw explained(error);
+  }
+}
+
+/** The client reports some failures by a bare code. */
+export function explained(error: unknown): unknown {
+  if (!(error instanceof NatsError)) return error;
+  if (hasCode(error, JetStreamCode.streamNotFound)) {
+    return new Error("podtender's streams do not exist yet; the watcher creates them");
+  }
+  if (error.code === 'TIMEOUT') return new Error('NATS did not answer in time');
+  if (error.message === '503') return new Error('JetStream is not answering, or the stream is gone');
+  return error;
+}

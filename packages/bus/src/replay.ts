@@ -1,0 +1,121 @@
+import { randomUUID } from 'node:crypto';
+import { Wake } from '@podtender/async';
+import { STATE_STREAM } from '@podtender/contracts';
+import { AckPolicy, DeliverPolicy, nanos, type JsMsg } from 'nats';
+import type { Bus } from './bus.ts';
+import { JetStreamCode, unless } from './errors.ts';
+import { pullWhile } from './pull.ts';
+
+export interface StoredMessage {
+  subject: string;
+  sequence: number;
+  text: string;
+  header(name: string): string | undefined;
+  /** When it was stored, in milliseconds since 1970. */
+  time(): number;
+}
+
+export interface ReplayOptions {
+  stream?: string;
+  filter: string;
+  /** Start after this sequence, and not at the beginning. */
+  after?: number;
+  headersOnly?: boolean;
+  onMessage(message: StoredMessage): void;
+}
+
+/** Also bounds how long a paused reader can sleep and then carry on, so it must stay below the life of a tombstone. */
+const ABANDONED_AFTER_MS = 30_000;
+const REREAD_HEAD_MS = 250;
+
+/** A reader's place in a slice of a stream. */
+export class Position {
+  #delivered = 0;
+  #awaited = Infinity;
+  readonly #arrived = new Wake();
+
+  constructor(
+    private readonly readHead: () => Promise<number>,
+    private readonly stallMs: number,
+    public cursor: number,
+  ) {}
+
+  advance(sequence: number, delivery: number): void {
+    if (delivery !== ++this.#delivered) throw new Error('a message was lost on its way from NATS');
+    this.cursor = sequence;
+    if (sequence >= this.#awaited) this.#arrived.call();
+  }
+
+  /**
+   * Returns once the reader is at or past a head that was read afterwards. An earlier head would not do, since objects
+   * replaced during the replay move beyond it, and the server's count of pending messages drifts.
+   */
+  async catchUp(signal: AbortSignal): Promise<void> {
+    let progress = { cursor: this.cursor, at: performance.now() };
+    for (;;) {
+      signal.throwIfAborted();
+      this.#awaited = await this.readHead();
+      if (this.cursor >= this.#awaited) return;
+      await this.#arrived.wait(REREAD_HEAD_MS, signal);
+      if (this.cursor !== progress.cursor) progress = { cursor: this.cursor, at: performance.now() };
+      else if (performance.now() - progress.at > this.stallMs) throw new Error('NATS has stopped delivering messages');
+    }
+  }
+}
+
+function stored(message: JsMsg, sequence: number): StoredMessage {
+  return {
+    subject: message.subject,
+    sequence,
+    text: message.string(),
+    header: (name) => message.headers?.get(name) || undefined,
+    time: () => message.info.timestampNanos / 1e6,
+  };
+}
+
+/** Delivers a slice in order, and then its changes, for as long as `meanwhile` runs. Any break in that order throws. */
+export async function replay(
+  bus: Bus,
+  options: ReplayOptions,
+  signal: AbortSignal,
+  meanwhile: (position: Position, signal: AbortSignal) => Promise<unknown>,
+): Promise<void> {
+  const { stream = STATE_STREAM, filter, after = 0 } = options;
+  const { consumers, streams } = bus.manager;
+  const consumer = `replay-${randomUUID()}`;
+  await unless(
+    consumers.add(stream, {
+      name: consumer,
+      filter_subject: filter,
+      ack_policy: AckPolicy.None,
+      // `last_per_subject` drops subjects on 2.9.10; with one message a subject, `all` is the same set.
+      ...(after > 0
+        ? { deliver_policy: DeliverPolicy.StartSequence, opt_start_seq: after + 1 }
+        : { deliver_policy: DeliverPolicy.All }),
+      headers_only: options.headersOnly ?? false,
+      inactive_threshold: nanos(ABANDONED_AFTER_MS),
+      mem_storage: true,
+      num_replicas: 1,
+    }),
+  );
+  const readHead = async (): Promise<number> =>
+    (await unless(streams.getMessage(stream, { last_by_subj: filter }), JetStreamCode.noMessage))?.seq ?? 0;
+  const position = new Position(readHead, bus.timeoutMs, after);
+  const onMessage = (message: JsMsg): void => {
+    const { streamSequence, deliverySequence } = message.info;
+    position.advance(streamSequence, deliverySequence);
+    options.onMessage(stored(message, streamSequence));
+  };
+  try {
+    await pullWhile(bus, { stream, consumer, onMessage }, signal, (scope) => meanwhile(position, scope));
+  } finally {
+    // The server removes an abandoned consumer by itself, so a failure here costs nothing.
+    if (bus.connected) await consumers.delete(stream, consumer).catch(() => undefined);
+  }
+}
+
+/** Delivers everything that a slice holds now. A subject that changes meanwhile may come twice. */
+export async function scan(bus: Bus, options: ReplayOptions, signal: AbortSignal): Promise<void> {
+  await replay(bus, options, signal, (position, scope) => position.catchUp(scope));
+  signal.throwIfAborted();
+}

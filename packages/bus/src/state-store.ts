@@ -1,0 +1,67 @@
+import { checkpointSchema, STATE_STREAM, syncFilter, type Checkpoint } from '@podtender/contracts';
+import { headers, type StoredMsg } from 'nats';
+import type { Bus } from './bus.ts';
+import { decode } from './decode.ts';
+import { explained, hasCode, JetStreamCode, unless } from './errors.ts';
+import { scan, type StoredMessage } from './replay.ts';
+
+/** The subject does not hold what its writer last put there. */
+export class Conflict extends Error {}
+
+function stored(message: StoredMsg | undefined): StoredMessage | undefined {
+  if (!message) return undefined;
+  return {
+    subject: message.subject,
+    sequence: message.seq,
+    text: message.string(),
+    header: (name) => message.header.get(name) || undefined,
+    time: () => message.time.getTime(),
+  };
+}
+
+/** Single messages of the state stream, for the services that write it. */
+export class StateStore {
+  constructor(private readonly bus: Bus) {}
+
+  /** Replaces the message at sequence `replaces` (0: the subject must be empty), and gives the new sequence. */
+  async put(subject: string, text: string, replaces: number, extra: Record<string, string> = {}): Promise<number> {
+    const header = headers();
+    for (const [name, value] of Object.entries(extra)) header.set(name, value);
+    try {
+      const ack = await this.bus.jetstream.publish(subject, Buffer.from(text), {
+        headers: header,
+        expect: { lastSubjectSequence: replaces },
+        timeout: this.bus.timeoutMs,
+      });
+      return ack.seq;
+    } catch (error) {
+      if (!hasCode(error, JetStreamCode.wrongLastSequence)) throw explained(error);
+      throw new Conflict(`${subject} was changed or lost behind its writer's back`);
+    }
+  }
+
+  async get(subject: string): Promise<StoredMessage | undefined> {
+    const call = this.bus.manager.streams.getMessage(STATE_STREAM, { last_by_subj: subject });
+    return stored(await unless(call, JetStreamCode.noMessage));
+  }
+
+  /** Removes one message. If its subject has moved on since, nothing happens. */
+  async remove(sequence: number): Promise<void> {
+    const call = this.bus.manager.streams.deleteMessage(STATE_STREAM, sequence, false);
+    await unless(call, JetStreamCode.messageDeleteFailed, JetStreamCode.sequenceNotFound);
+  }
+}
+
+/** Every feed's checkpoint, with the sequence at which it is stored. */
+export async function readCheckpoints(
+  bus: Bus,
+  signal: AbortSignal,
+): Promise<{ checkpoint: Checkpoint; sequence: number }[]> {
+  const found = new Map<string, { checkpoint: Checkpoint; sequence: number }>();
+  const onMessage = (message: StoredMessage): void => {
+    const checkpoint = decode(bus, message, checkpointSchema);
+    if (checkpoint) found.set(message.subject, { checkpoint, sequence: message.sequence });
+  };
+  await scan(bus, { filter: syncFilter(), onMessage }, signal);
+  return [...found.values()];
+}

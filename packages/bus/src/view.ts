@@ -1,0 +1,187 @@
+import { scoped, supervise, Wake } from '@podtender/async';
+import {
+  checkpointSchema,
+  keyOf,
+  stateFilter,
+  stateSchemaOf,
+  syncFilter,
+  type KubeObject,
+  type ObjectName,
+  type State,
+} from '@podtender/contracts';
+import type { z } from 'zod';
+import type { Bus } from './bus.ts';
+import { decode } from './decode.ts';
+import { FeedSet } from './feed-set.ts';
+import { replay, type Position, type StoredMessage } from './replay.ts';
+
+/** The view cannot answer yet, or any more. Ask again later. */
+export class NotSynced extends Error {}
+
+export interface Change<O, T> {
+  key: string;
+  before: T | undefined;
+  after: T | undefined;
+  /** The message behind the change. Absent when a fresh replay showed that the object is gone. */
+  state: State<O> | undefined;
+}
+
+export interface ViewOptions<O extends KubeObject, T> {
+  resource: string;
+  namespace?: string | undefined;
+  schema: z.ZodType<O>;
+  /** What to keep of an object; undefined leaves it out. */
+  select(object: O): T | undefined;
+  /** Called for each message, tombstones and replays included, so the same state may come again. */
+  onChange?(change: Change<O, T>): void;
+  /** Called each time the view has caught up after not being fresh. */
+  onFresh?(): void;
+}
+
+/** With no heartbeat for this long, the view checks whether the silence is its own. */
+const CHECK_AFTER_MS = 5000;
+
+/** A slice of the state stream in memory. It follows the stream and knows whether it is fresh. */
+export class View<O extends KubeObject, T> {
+  readonly #items = new Map<string, T>();
+  readonly #schema: z.ZodType<State<O>>;
+  readonly #waiters = new Set<() => void>();
+  /** Keys from before the current replay that it has not shown yet. */
+  #unconfirmed = new Set<string>();
+  /** The checkpoints that `#items` has caught up with. */
+  #applied: FeedSet | undefined;
+  #trouble = 'the view has not started';
+
+  constructor(
+    private readonly bus: Bus,
+    private readonly options: ViewOptions<O, T>,
+  ) {
+    this.#schema = stateSchemaOf(options.schema);
+  }
+
+  /** Follows the stream until the signal aborts. After any break it replays from the start. */
+  async run(signal: AbortSignal): Promise<void> {
+    const onFailure = (reason: string): void => void (this.#trouble = reason);
+    await supervise({ signal, onFailure }, () => this.#follow(signal));
+    this.#trouble = 'the view is closed';
+  }
+
+  /** Why the view cannot be trusted now; undefined when it is fresh. */
+  whyStale(): string | undefined {
+    return this.#applied ? this.#applied.whyStale(Date.now()) : this.#trouble;
+  }
+
+  /** Undefined means that there is no such object. A view that does not know throws NotSynced. */
+  get(name: ObjectName): T | undefined {
+    this.#assertFresh();
+    if (!this.#applied?.covers(name.namespace)) {
+      throw new NotSynced(`podtender does not watch the namespace ${name.namespace ?? ''}`);
+    }
+    return this.#items.get(keyOf(name));
+  }
+
+  list(): T[] {
+    this.#assertFresh();
+    return this.lastKnown();
+  }
+
+  /** What the view holds, fresh or not. */
+  lastKnown(): T[] {
+    return [...this.#items.values()];
+  }
+
+  whenFresh(timeoutMs: number, signal?: AbortSignal): Promise<void> {
+    return this.#when(() => this.whyStale() === undefined, timeoutMs, signal);
+  }
+
+  /** Resolves when the view holds all that the stream does, however old that is. */
+  whenReplayed(timeoutMs: number, signal?: AbortSignal): Promise<void> {
+    return this.#when(() => this.#applied !== undefined, timeoutMs, signal);
+  }
+
+  async #when(holds: () => boolean, timeoutMs: number, signal = new AbortController().signal): Promise<void> {
+    if (holds()) return;
+    const wake = new Wake();
+    const waiter = (): void => (holds() ? wake.call() : undefined);
+    this.#waiters.add(waiter);
+    const held = await wake.wait(timeoutMs, signal);
+    this.#waiters.delete(waiter);
+    if (!held) this.#assertFresh();
+  }
+
+  #assertFresh(): void {
+    const reason = this.whyStale();
+    if (reason !== undefined) throw new NotSynced(`${this.options.resource} are not synced: ${reason}`);
+  }
+
+  async #follow(signal: AbortSignal): Promise<void> {
+    const { resource, namespace } = this.options;
+    const heartbeat = new Wake();
+    const heard = { feeds: new FeedSet(resource, namespace), replayed: false };
+    this.#unconfirmed = new Set(this.#items.keys());
+    await scoped(signal, async (session) => {
+      const onCheckpoint = (message: StoredMessage): void => {
+        const checkpoint = decode(this.bus, message, checkpointSchema);
+        if (!checkpoint) return;
+        const feeds = heard.feeds.with(checkpoint);
+        if (heard.replayed && feeds.startedOverSince(heard.feeds)) session.abort();
+        heard.feeds = feeds;
+        heartbeat.call();
+      };
+      const states = { filter: stateFilter(resource, namespace), onMessage: this.#apply.bind(this) };
+      const checkpoints = { filter: syncFilter(resource), onMessage: onCheckpoint };
+      try {
+        await replay(this.bus, checkpoints, session.signal, async (syncPosition, outer) => {
+          await syncPosition.catchUp(outer);
+          heard.replayed = true;
+          this.#trouble = 'the view is still replaying the stream';
+          await replay(this.bus, states, outer, async (position, inner) => {
+            while (!inner.aborted) {
+              await this.#catchUpWith(heard.feeds, position, inner);
+              if (!(await heartbeat.wait(CHECK_AFTER_MS, inner))) await syncPosition.catchUp(inner);
+            }
+          });
+        });
+      } catch (error) {
+        if (!session.signal.aborted) throw error;
+      } finally {
+        this.#applied = undefined;
+      }
+    });
+  }
+
+  async #catchUpWith(feeds: FeedSet, position: Position, signal: AbortSignal): Promise<void> {
+    const wasStale = this.whyStale() !== undefined;
+    const behind = position.cursor < feeds.sequence && feeds.sequence !== this.#applied?.sequence;
+    if (wasStale || behind) await position.catchUp(signal);
+    signal.throwIfAborted();
+    const becomesFresh = wasStale && feeds.whyStale(Date.now()) === undefined;
+    if (becomesFresh) this.#dropMissing(feeds);
+    this.#applied = feeds;
+    if (becomesFresh) this.options.onFresh?.();
+    for (const waiter of this.#waiters) waiter();
+  }
+
+  #dropMissing(feeds: FeedSet): void {
+    for (const key of this.#items.keys()) {
+      const namespace = key.includes('/') ? key.slice(0, key.indexOf('/')) : undefined;
+      if (this.#unconfirmed.has(key) || !feeds.covers(namespace)) this.#set(key, undefined, undefined);
+    }
+    this.#unconfirmed.clear();
+  }
+
+  #apply(message: StoredMessage): void {
+    const state = decode(this.bus, message, this.#schema);
+    if (!state) return;
+    const key = keyOf(state.object.metadata);
+    this.#unconfirmed.delete(key);
+    this.#set(key, state.deleted ? undefined : this.options.select(state.object), state);
+  }
+
+  #set(key: string, after: T | undefined, state: State<O> | undefined): void {
+    const before = this.#items.get(key);
+    if (after === undefined) this.#items.delete(key);
+    else this.#items.set(key, after);
+    this.options.onChange?.({ key, before, after, state });
+  }
+}

@@ -1,0 +1,98 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { importImage, readRecord } from '@podtender/sandbox';
+import { readSettings } from '@podtender/watcher/config';
+import { Command, Option } from 'commander';
+import { interruption } from '../exit.ts';
+import { print } from '../output.ts';
+import { startDetached, stopDetached } from '../sandbox/detached.ts';
+import { runSandbox, type SandboxPlan } from '../sandbox/foreground.ts';
+import { parseServices } from '../services.ts';
+
+interface StartOptions {
+  dir?: string;
+  services: string;
+  resources?: string;
+  node?: boolean;
+  kubeconfig?: string;
+  examples?: boolean;
+  detached?: boolean;
+}
+
+function withStartOptions(command: Command): Command {
+  return command
+    .option('--services <names>', 'the services to run, with commas, or none', 'all')
+    .option('--resources <names>', 'further resources to watch, with commas')
+    .option('--node', 'fail unless the real kubelet can run')
+    .option('--no-node', 'run the control plane alone')
+    .option('--kubeconfig <file>', 'use this cluster, and start only NATS and the services')
+    .option('--examples', 'show the example Job hanging and then finishing');
+}
+
+function planOf(dir: string, options: StartOptions): SandboxPlan {
+  // The watcher's own reading of its settings, so that it is granted exactly what it will watch.
+  const { watched } = readSettings(options.resources ? [`--resources=${options.resources}`] : [], process.env);
+  return {
+    dir,
+    node: options.node === undefined ? 'if-possible' : options.node ? 'required' : 'none',
+    kubeconfig: options.kubeconfig && resolve(options.kubeconfig),
+    services: parseServices([options.services]),
+    resources: watched.map(({ resource }) => resource),
+    examples: options.examples ?? false,
+    detached: options.detached ?? false,
+  };
+}
+
+async function start(options: StartOptions): Promise<void> {
+  const plan = planOf('', options);
+  const dir = options.dir ? resolve(options.dir) : mkdtempSync(join(tmpdir(), 'podtender-'));
+  await runSandbox({ ...plan, dir }, interruption());
+  // After a failure the logs are kept.
+  if (!options.dir) rmSync(dir, { recursive: true, force: true });
+}
+
+async function up(options: StartOptions & { dir: string }): Promise<void> {
+  const { dir, node, kubeconfig, services, resources, examples } = planOf(resolve(options.dir), options);
+  const args = [
+    `--services=${services.join() || 'none'}`,
+    `--resources=${resources.join()}`,
+    ...{ required: ['--node'], none: ['--no-node'], 'if-possible': [] }[node],
+    ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
+    ...(examples ? ['--examples'] : []),
+  ];
+  await startDetached(dir, args, interruption());
+}
+
+async function image(name: string, rootfs: string, options: { dir: string; entrypoint?: string[] }): Promise<void> {
+  const dir = resolve(options.dir);
+  const record = readRecord(dir);
+  if (!record?.running) throw new Error(`no sandbox is running in ${dir}`);
+  if (!record.hasNode) throw new Error(`the sandbox in ${dir} has no node; start it with --node`);
+  await importImage(dir, { name, rootfs: resolve(rootfs), entrypoint: options.entrypoint });
+  print(`Loaded ${name}. With the tag latest or none, a pod needs imagePullPolicy: IfNotPresent.`);
+}
+
+export function sandboxCommand(): Command {
+  const sandbox = new Command('sandbox').description('a throwaway cluster of real servers on this machine');
+  const dir = (): Option => new Option('--dir <folder>', "the sandbox's folder").makeOptionMandatory();
+  withStartOptions(sandbox.command('up').description('start one in the background').addOption(dir())).action(up);
+  sandbox
+    .command('down')
+    .description('stop it')
+    .addOption(dir())
+    .action((options: { dir: string }) => stopDetached(resolve(options.dir)));
+  withStartOptions(sandbox.command('start').description('run one in the foreground, until Ctrl-C'))
+    .option('--dir <folder>', "the sandbox's folder (default: a temporary one)")
+    .addOption(new Option('--detached').hideHelp())
+    .action(start);
+  sandbox
+    .command('image')
+    .description('load a folder into its node as an image')
+    .argument('<name>')
+    .argument('<rootfs>')
+    .addOption(dir())
+    .option('--entrypoint <words...>', "the image's command")
+    .action(image);
+  return sandbox;
+}

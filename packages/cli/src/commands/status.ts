@@ -1,0 +1,69 @@
+import { messageOf } from '@podtender/async';
+import { askEveryReplica, backlogOf, readCheckpoints } from '@podtender/bus';
+import { feedName, isSilent, SERVICE_NAMES, type Checkpoint } from '@podtender/contracts';
+import { Command } from 'commander';
+import { withConnectionOptions, withSession, type Session } from '../connect.ts';
+import { EXIT } from '../exit.ts';
+import { judgeHealth, type Health, type ServiceHealth } from '../health.ts';
+import { age, harmless, isDataFormat, outputOption, print, printData, Table } from '../output.ts';
+
+const ANSWER_WINDOW_MS = 750;
+
+async function readHealth({ bus, signal }: Session): Promise<Health> {
+  const troubles = new Set<string>();
+  const note = (error: unknown): undefined => void troubles.add(`cannot read the stream: ${messageOf(error)}`);
+  const [sightings, stored] = await Promise.all([
+    Promise.all(
+      SERVICE_NAMES.map(async (name) => ({
+        name,
+        replicas: await askEveryReplica(bus, name, ANSWER_WINDOW_MS),
+        backlog: await backlogOf(bus, name).catch(note),
+      })),
+    ),
+    readCheckpoints(bus, signal).catch(note),
+  ]);
+  const checkpoints = (stored ?? [])
+    .map(({ checkpoint }) => checkpoint)
+    .sort((a, b) => feedName(a).localeCompare(feedName(b)));
+  const health = judgeHealth(sightings, checkpoints, Date.now());
+  return { ...health, healthy: health.healthy && troubles.size === 0, problems: [...troubles, ...health.problems] };
+}
+
+function serviceRow({ name, replicas, backlog, workWaiting }: ServiceHealth): string[] {
+  const sum = (part: 'active' | 'deferred'): number =>
+    replicas.reduce((total, { work }) => total + (work?.[part] ?? 0), 0);
+  const works = backlog !== undefined || replicas.some(({ work }) => work);
+  return [
+    name,
+    `${replicas.filter(({ ready }) => ready).length}/${replicas.length}`,
+    [...new Set(replicas.map(({ version }) => version))].join(',') || '-',
+    works ? `${workWaiting} waiting, ${sum('active')} active, ${sum('deferred')} for later` : '-',
+  ];
+}
+
+function feedRow(feed: Checkpoint): string[] {
+  const state = isSilent(feed, Date.now()) ? 'silent' : feed.synced ? 'fresh' : feed.phase;
+  return [feed.resource, feed.namespace ?? '(all)', state, String(feed.objects), `${age(feed.time)} ago`, feed.writer];
+}
+
+function printHealth({ services, feeds, problems }: Health): void {
+  new Table(['SERVICE', 'READY', 'VERSION', 'WORK']).print(services.map(serviceRow));
+  if (feeds.length > 0) print();
+  new Table(['FEED', 'NAMESPACE', 'STATE', 'OBJECTS', 'HEARTBEAT', 'WRITER']).print(feeds.map(feedRow));
+  print();
+  print(problems.length === 0 ? 'All is well.' : problems.map((problem) => `Unwell: ${harmless(problem)}`).join('\n'));
+}
+
+export function statusCommand(): Command {
+  const command = new Command('status')
+    .description("show each service, each feed's freshness and the work waiting; exit 1 when something is unwell")
+    .addOption(outputOption());
+  return withConnectionOptions(command).action(({ output }: { output?: string }) =>
+    withSession(command, async (session) => {
+      const health = await readHealth(session);
+      if (isDataFormat(output)) printData(output, health);
+      else printHealth(health);
+      if (!health.healthy) process.exitCode = EXIT.failed;
+    }),
+  );
+}

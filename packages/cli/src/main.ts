@@ -1,0 +1,43 @@
+import { messageOf } from '@podtender/async';
+import { VERSION } from '@podtender/contracts';
+import { BadSetting } from '@podtender/service/settings';
+import { Command, CommanderError } from 'commander';
+import { eventsCommand } from './commands/events.ts';
+import { getCommand } from './commands/get.ts';
+import { runCommand } from './commands/run.ts';
+import { sandboxCommand } from './commands/sandbox.ts';
+import { statusCommand } from './commands/status.ts';
+import { EXIT, Failure } from './exit.ts';
+import { harmless } from './output.ts';
+
+function throwInsteadOfExiting(command: Command): void {
+  command.exitOverride();
+  command.commands.forEach(throwInsteadOfExiting);
+}
+
+function exitCodeFor(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.usage;
+  const lines = error instanceof Error && error.message ? error.message.split('\n') : [messageOf(error)];
+  process.stderr.write(`podtender: ${lines.map(harmless).join('\n')}\n`);
+  if (error instanceof Failure) return error.exitCode;
+  return error instanceof BadSetting ? EXIT.usage : EXIT.failed;
+}
+
+// The reader of a pipe has seen enough, as `head` does.
+process.stdout.on('error', () => process.exit());
+
+const program = new Command('podtender')
+  .description('Looks after Kubernetes pods from admission to exit.')
+  .version(VERSION)
+  .enablePositionalOptions();
+for (const command of [statusCommand, getCommand, eventsCommand, runCommand, sandboxCommand])
+  program.addCommand(command());
+throwInsteadOfExiting(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.exitCode = exitCodeFor(error);
+}
+// Exits once the output is written, whatever timers the libraries have left.
+process.stdout.write('', () => process.exit());

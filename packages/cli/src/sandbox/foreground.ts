@@ -1,0 +1,59 @@
+import { join } from 'node:path';
+import { messageOf, untilAborted } from '@podtender/async';
+import type { ServiceName } from '@podtender/contracts';
+import { Sandbox, shellQuote, type NodeChoice } from '@podtender/sandbox';
+import { print, warn } from '../output.ts';
+import { DIST_DIR } from '../services.ts';
+import { Demonstration } from './demonstration.ts';
+
+export interface SandboxPlan {
+  dir: string;
+  node: NodeChoice;
+  kubeconfig: string | undefined;
+  services: ServiceName[];
+  resources: string[];
+  examples: boolean;
+  detached: boolean;
+}
+
+function printUsage({ dir, detached, kubeconfig }: SandboxPlan): void {
+  const what = kubeconfig
+    ? 'podtender is running against that cluster, with its Leases in podtender-local'
+    : 'The sandbox is up';
+  print(`${what}. To point kubectl and podtender at it:
+
+  . ${shellQuote(join(dir, 'env'))}
+  kubectl get pods -A
+  podtender status
+  podtender events
+
+Logs are in ${join(dir, 'logs')}. ${detached ? `To stop it: podtender sandbox down --dir ${shellQuote(dir)}` : 'Ctrl-C stops it.'}`);
+}
+
+/** Runs a sandbox until the signal aborts, and leaves nothing running. */
+export async function runSandbox(plan: SandboxPlan, signal: AbortSignal): Promise<void> {
+  const began = performance.now();
+  const progress = (message: string): void => {
+    if (!signal.aborted) warn(`[${((performance.now() - began) / 1000).toFixed(0).padStart(3)}s] ${message}`);
+  };
+  let sandbox: Sandbox | undefined;
+  let demonstration: Demonstration | undefined;
+  try {
+    sandbox = await Sandbox.start({ ...plan, distDir: DIST_DIR, progress, signal });
+    demonstration = new Demonstration(sandbox.parts.kube, signal);
+    const heldBack = plan.services.filter((name) => plan.examples && name === 'sidecar-unmounter');
+    await sandbox.startServices(plan.services.filter((name) => name !== heldBack[0]));
+    const hung = plan.examples && (await demonstration.showHungJob());
+    await sandbox.startServices(heldBack);
+    if (hung && heldBack.length > 0 && plan.services.includes('watcher')) await demonstration.showCompletion();
+    printUsage(plan);
+    sandbox.markReady();
+    await untilAborted(signal);
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    if (plan.kubeconfig)
+      await demonstration?.remove().catch((error: unknown) => warn(`the example is left behind: ${messageOf(error)}`));
+    await sandbox?.stop();
+  }
+}

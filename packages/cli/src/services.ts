@@ -1,0 +1,26 @@
+import { fileURLToPath } from 'node:url';
+import { isServiceName, SERVICE_NAMES, type ServiceName } from '@podtender/contracts';
+import type { SettingsShape } from '@podtender/service/settings';
+import * as sidecarUnmounter from '@podtender/sidecar-unmounter/config';
+import * as watcher from '@podtender/watcher/config';
+import { EXIT, Failure } from './exit.ts';
+
+/** The command line is bundled into the same folder as `podtender.mjs` and `services/`. */
+export const DIST_DIR: string = fileURLToPath(new URL('.', import.meta.url));
+
+interface ServiceConfig {
+  settings: SettingsShape;
+  readSettings(argv: string[], env: NodeJS.ProcessEnv): unknown;
+}
+
+export const SERVICE_CONFIGS: Record<ServiceName, ServiceConfig> = { watcher, 'sidecar-unmounter': sidecarUnmounter };
+
+/** Takes names, lists of them with commas, `all` and `none`. */
+export function parseServices(given: string[]): ServiceName[] {
+  const names = given.flatMap((each) => each.toLowerCase().split(',')).map((name) => name.trim());
+  const unknown = names.find((name) => !isServiceName(name) && name !== 'all' && name !== 'none');
+  if (unknown !== undefined) {
+    throw new Failure(`there is no service "${unknown}"; there are ${SERVICE_NAMES.join(', ')}`, EXIT.usage);
+  }
+  return SERVICE_NAMES.filter((name) => names.includes(name) || names.includes('all'));
+}

@@ -1,0 +1,16 @@
+import { z } from 'zod';
+
+/** One replica's answer on `podtender.rpc.<service>.status`. Every replica answers. */
+export const replicaStatusSchema = z.looseObject({
+  service: z.string(),
+  replica: z.string(),
+  version: z.string(),
+  startedAt: z.iso.datetime(),
+  address: z.string().describe('Where it serves /healthz, /readyz and /metrics.'),
+  ready: z.boolean(),
+  waitingFor: z.array(z.string()),
+  leads: z.array(z.string()).optional().describe('What it holds a Lease on.'),
+  expects: z.array(z.string()).optional().describe('The services that this installation should be running.'),
+  work: z.looseObject({ waiting: z.number(), active: z.number(), deferred: z.number() }).optional(),
+});
+export type ReplicaStatus = z.infer<typeof replicaStatusSchema>;

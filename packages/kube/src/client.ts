@@ -1,0 +1,133 @@
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { formatDuration, messageOf, TimedOut } from '@podtender/async';
+import { firstIssue, VERSION } from '@podtender/contracts';
+import type { z } from 'zod';
+import { Credentials, type ClusterChoice } from './credentials.ts';
+import { ApiError, isApiError, parseStatus, unless } from './errors.ts';
+
+export type Query = Record<string, string | number | undefined>;
+
+export interface Call {
+  method?: string;
+  path: string;
+  query?: Query;
+  body?: unknown;
+  contentType?: string;
+  signal?: AbortSignal | undefined;
+  timeoutMs?: number;
+}
+
+export interface KubeOptions extends ClusterChoice {
+  /** Names the caller in the API server's audit log and in managedFields. */
+  name: string;
+  timeoutMs?: number;
+}
+
+export async function readBody(response: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  response.on('data', (chunk: Buffer) => chunks.push(chunk));
+  await new Promise((resolve, reject) => response.once('end', resolve).once('error', reject));
+  return Buffer.concat(chunks).toString();
+}
+
+function queryString(query: Query = {}): string {
+  const given = Object.entries(query).flatMap(([name, value]): [string, string][] =>
+    value === undefined || value === '' ? [] : [[name, String(value)]],
+  );
+  return given.length > 0 ? `?${new URLSearchParams(given).toString()}` : '';
+}
+
+/** The API server, in raw JSON: objects keep every field, and have one shape wherever they come from. */
+export class Kube {
+  readonly credentials: Credentials;
+  readonly userAgent: string;
+  readonly timeoutMs: number;
+
+  constructor(options: KubeOptions) {
+    this.credentials = new Credentials(options);
+    this.userAgent = `${options.name}/${VERSION}`;
+    this.timeoutMs = options.timeoutMs ?? 30_000;
+  }
+
+  /** Undefined when there is no such object. */
+  get<T>(path: string, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T | undefined> {
+    return unless(this.read({ path, signal }, schema), 404);
+  }
+
+  /** Makes a call and checks its answer. */
+  async read<T>(call: Call, schema: z.ZodType<T>): Promise<T> {
+    const parsed = schema.safeParse(JSON.parse(await this.send(call)));
+    if (parsed.success) return parsed.data;
+    throw new Error(`the API server's answer for ${call.path} is not as expected: ${firstIssue(parsed.error)}`);
+  }
+
+  /** Makes a call and gives its answer as text. */
+  async send(call: Call): Promise<string> {
+    const deadline = performance.now() + (call.timeoutMs ?? this.timeoutMs);
+    const response = await this.open(call);
+    const timer = setTimeout(() => response.destroy(this.#timedOut(call)), deadline - performance.now());
+    try {
+      return await readBody(response);
+    } catch (error) {
+      throw this.#unreachable(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** Resolves when the headers of a good answer have come. The body is the caller's to read, and to time. */
+  async open(call: Call): Promise<IncomingMessage> {
+    try {
+      return await this.#openOnce(call);
+    } catch (error) {
+      if (!isApiError(error, 401)) throw error;
+      this.credentials.reload();
+      return this.#openOnce(call);
+    }
+  }
+
+  close(): void {
+    this.credentials.close();
+  }
+
+  async #openOnce(call: Call): Promise<IncomingMessage> {
+    const base = await this.credentials.requestOptions();
+    const url = new URL(this.credentials.server + call.path + queryString(call.query));
+    const request = (url.protocol === 'https:' ? https : http).request(url, { ...base, method: call.method });
+    const body = call.body === undefined ? undefined : Buffer.from(JSON.stringify(call.body));
+    request.setHeader('Accept', 'application/json, */*').setHeader('User-Agent', this.userAgent);
+    if (body) request.setHeader('Content-Type', call.contentType ?? 'application/json');
+    if (body) request.setHeader('Content-Length', body.length);
+    const abort = (): void => void request.destroy(new Error('the call was cancelled'));
+    const timer = setTimeout(() => request.destroy(this.#timedOut(call)), call.timeoutMs ?? this.timeoutMs);
+    call.signal?.addEventListener('abort', abort);
+    request.once('close', () => call.signal?.removeEventListener('abort', abort));
+    try {
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        request.once('response', resolve).on('error', reject).end(body);
+        if (call.signal?.aborted) abort();
+      });
+      const code = response.statusCode ?? 0;
+      if (code < 300) return response;
+      throw new ApiError(
+        code,
+        parseStatus(await readBody(response)),
+        Number(response.headers['retry-after']) || undefined,
+      );
+    } catch (error) {
+      throw this.#unreachable(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #timedOut(call: Call): TimedOut {
+    return new TimedOut(`the API server did not answer within ${formatDuration(call.timeoutMs ?? this.timeoutMs)}`);
+  }
+
+  #unreachable(error: unknown): Error {
+    if (error instanceof ApiError || error instanceof TimedOut) return error;
+    return new Error(`cannot reach the API server at ${this.credentials.server}: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,125 @@
+import { generateKeyPairSync } from 'node:crypto';
+import { join } from 'node:path';
+import { Kube } from '@podtender/kube';
+import { writeKubeconfig, type Endpoint } from './identities.ts';
+import { NODE_ADDRESS, SERVICE_RANGE, SERVICE_ADDRESS } from './node/addresses.ts';
+import type { Namespaces } from './node/namespaces.ts';
+import { Authority } from './pki.ts';
+import { freePort } from './ports.ts';
+import type { Process } from './processes.ts';
+import type { ProgramName } from './programs/catalog.ts';
+import type { Workshop } from './workshop.ts';
+
+export const CONTROL_PLANE_PROGRAMS: ProgramName[] = [
+  'etcd',
+  'kube-apiserver',
+  'kube-controller-manager',
+  'kubectl',
+  'helm',
+];
+
+export interface ControlPlane {
+  endpoint: Required<Endpoint>;
+  /** An administrator's. */
+  kubeconfig: string;
+  kube: Kube;
+}
+
+export function flags(values: Record<string, string | number | boolean>): string[] {
+  return Object.entries(values).map(([name, value]) => `--${name}=${String(value)}`);
+}
+
+async function writeCredentials(workshop: Workshop, server: string): Promise<Omit<ControlPlane, 'kube'>> {
+  const authority = await Authority.create();
+  const names = [
+    'localhost',
+    'kubernetes',
+    'kubernetes.default',
+    'kubernetes.default.svc',
+    'kubernetes.default.svc.cluster.local',
+  ];
+  const serving = await authority.issue('CN=kube-apiserver', ['127.0.0.1', NODE_ADDRESS, SERVICE_ADDRESS, ...names]);
+  const admin = await authority.issue('O=system:masters, CN=sandbox-admin');
+  const signing = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({ type: 'sec1', format: 'pem' });
+  const files = {
+    'ca.crt': authority.certificate,
+    'apiserver.crt': serving.certificate,
+    'apiserver.key': serving.key,
+    'admin.crt': admin.certificate,
+    'admin.key': admin.key,
+    'tokens.key': signing.toString(),
+  };
+  for (const [name, content] of Object.entries(files)) workshop.write(`pki/${name}`, content);
+  const endpoint = { server, ca: authority.certificate };
+  const user = { 'client-certificate-data': btoa(admin.certificate), 'client-key-data': btoa(admin.key) };
+  return { endpoint, kubeconfig: writeKubeconfig(join(workshop.dir, 'kubeconfig'), endpoint, user) };
+}
+
+function apiServerFlags(workshop: Workshop, port: number, etcd: string, withNode: boolean): string[] {
+  const pki = (name: string): string => workshop.data('pki', name);
+  return flags({
+    'etcd-servers': etcd,
+    'secure-port': port,
+    'advertise-address': NODE_ADDRESS,
+    // Without a node that address is nobody's, so the Service `kubernetes` gets no endpoint.
+    ...(withNode ? { 'bind-address': '0.0.0.0' } : { 'bind-address': '127.0.0.1', 'endpoint-reconciler-type': 'none' }),
+    'service-cluster-ip-range': SERVICE_RANGE,
+    'allow-privileged': true,
+    'authorization-mode': 'Node,RBAC',
+    'client-ca-file': pki('ca.crt'),
+    'tls-cert-file': pki('apiserver.crt'),
+    'tls-private-key-file': pki('apiserver.key'),
+    'kubelet-client-certificate': pki('admin.crt'),
+    'kubelet-client-key': pki('admin.key'),
+    'kubelet-preferred-address-types': 'InternalIP',
+    'service-account-key-file': pki('tokens.key'),
+    'service-account-signing-key-file': pki('tokens.key'),
+    'service-account-issuer': 'https://kubernetes.default.svc',
+    'feature-gates': 'ContainerRestartRules=true',
+  });
+}
+
+/** etcd, the API server and the controller manager: on loopback, or in the node's network when there is one. */
+export async function startControlPlane(workshop: Workshop, namespaces: Namespaces | undefined): Promise<ControlPlane> {
+  const start = (name: ProgramName, args: string[]): Process => {
+    const command = [workshop.programs.path(name), ...args] as const;
+    return workshop.processes.start(name, namespaces?.inNetwork(command) ?? command);
+  };
+  const port = await freePort();
+  const [clients, peers] = [`http://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
+  workshop.progress('starting etcd, kube-apiserver and kube-controller-manager');
+  start(
+    'etcd',
+    flags({
+      'data-dir': workshop.data('etcd'),
+      'unsafe-no-fsync': true,
+      'listen-client-urls': clients,
+      'advertise-client-urls': clients,
+      'listen-peer-urls': peers,
+      'initial-advertise-peer-urls': peers,
+      'initial-cluster': `default=${peers}`,
+    }),
+  );
+  const { endpoint, kubeconfig } = await writeCredentials(workshop, `https://127.0.0.1:${port}`);
+  const apiServer = start('kube-apiserver', apiServerFlags(workshop, port, clients, namespaces !== undefined));
+  await namespaces?.expose(port);
+  const kube = new Kube({ name: 'podtender-sandbox', kubeconfig });
+  await apiServer.until('the API server to be ready', () => kube.send({ path: '/readyz' }));
+  const controllers = start(
+    'kube-controller-manager',
+    flags({
+      kubeconfig,
+      'leader-elect': false,
+      'secure-port': 0,
+      'service-account-private-key-file': workshop.data('pki', 'tokens.key'),
+      'root-ca-file': workshop.data('pki', 'ca.crt'),
+      'flex-volume-plugin-dir': workshop.data('volume-plugins'),
+      'kube-api-qps': 200,
+      'kube-api-burst': 400,
+    }),
+  );
+  await controllers.until('the default ServiceAccount', () =>
+    kube.send({ path: '/api/v1/namespaces/default/serviceaccounts/default' }),
+  );
+  return { endpoint, kubeconfig, kube };
+}

@@ -1,0 +1,12 @@
+export { startCluster, type Cluster, type NodeChoice } from './cluster.ts';
+export { clearFolder, readRecord, shellQuote, type SandboxRecord } from './folder.ts';
+export { DEMO_IMAGE, fuseJobManifest, SANDBOX_NODE_LABEL } from './examples.ts';
+export { apply, grantAccess, writeKubeconfig } from './identities.ts';
+export { NatsServer } from './nats.ts';
+export { copyProgram, importImage } from './node/images.ts';
+export { whyNoNode } from './node/support.ts';
+export { freePort } from './ports.ts';
+export { Processes, run, type Process } from './processes.ts';
+export { Programs } from './programs/programs.ts';
+export { Sandbox, type SandboxOptions } from './sandbox.ts';
+export { openWorkshop, type Workshop } from './workshop.ts';

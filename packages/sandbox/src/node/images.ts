@@ -1,0 +1,67 @@
+import { createHash } from 'node:crypto';
+import { createReadStream, statSync } from 'node:fs';
+import { copyFile, mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { run } from '../processes.ts';
+import { Programs } from '../programs/programs.ts';
+import { inNode } from './namespaces.ts';
+
+export interface Image {
+  name: string;
+  rootfs: string;
+  entrypoint?: string[] | undefined;
+  user?: string | undefined;
+}
+
+async function place(source: string, target: string): Promise<void> {
+  await mkdir(dirname(target), { recursive: true });
+  await copyFile(source, target);
+}
+
+/** Copies a program of this machine to `target` in a root file system, with the libraries that it loads. */
+export async function copyProgram(
+  source: string,
+  rootfs: string,
+  target = join('bin', basename(source)),
+): Promise<void> {
+  await place(source, join(rootfs, target));
+  // ldd fails on a static program, which needs nothing more.
+  const listing = await run(['ldd', source], { env: new Programs().environment() }).catch(() => '');
+  for (const [, linked, path = ''] of listing.matchAll(/(=> )?(\/.+) \(0x/g)) {
+    await place(path, join(rootfs, linked ? join('lib', basename(path)) : path));
+  }
+}
+
+/** The full name, which is how the kubelet asks for an image. */
+export function qualified(name: string): string {
+  const [first = '', ...rest] = name.split('/');
+  const hosted = rest.length > 0 && /[.:]|^localhost$/.test(first);
+  const path = hosted ? name : `docker.io/${rest.length > 0 ? '' : 'library/'}${name}`;
+  return basename(path).includes(':') ? path : `${path}:latest`;
+}
+
+/** Loads a folder as a one-layer image into the node of the sandbox in `dir`. */
+export async function importImage(dir: string, { name, rootfs, entrypoint, user }: Image): Promise<void> {
+  if (!statSync(rootfs, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`${rootfs} is not a folder`);
+  const work = await mkdtemp(join(dir, 'data', 'image-'));
+  try {
+    await run(['tar', '-C', rootfs, '-cf', join(work, 'layer.tar'), '.']);
+    const digest = createHash('sha256');
+    await pipeline(createReadStream(join(work, 'layer.tar')), digest);
+    const config = {
+      architecture: process.arch === 'x64' ? 'amd64' : process.arch,
+      os: 'linux',
+      config: { Env: ['PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin'], Entrypoint: entrypoint, User: user },
+      rootfs: { type: 'layers', diff_ids: [`sha256:${digest.digest('hex')}`] },
+    };
+    const manifest = [{ Config: 'config.json', RepoTags: [qualified(name)], Layers: ['layer.tar'] }];
+    await writeFile(join(work, 'config.json'), JSON.stringify(config));
+    await writeFile(join(work, 'manifest.json'), JSON.stringify(manifest));
+    await run(['tar', '-cf', 'image.tar', 'manifest.json', 'config.json', 'layer.tar'], { cwd: work });
+    const command = inNode(dir, ['ctr', '--namespace=k8s.io', 'images', 'import', join(work, 'image.tar')]);
+    await run(command, { env: new Programs().environment() });
+  } finally {
+    await rm(work, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,127 @@
+import { mkdirSync, symlinkSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { z } from 'zod';
+import { flags, type ControlPlane } from '../control-plane.ts';
+import { DEMO_IMAGE, SANDBOX_NODE_LABEL } from '../examples.ts';
+import { run, type Process } from '../processes.ts';
+import type { ProgramName } from '../programs/catalog.ts';
+import type { Workshop } from '../workshop.ts';
+import { NODE_ADDRESS, NODE_NAME, POD_RANGE } from './addresses.ts';
+import { copyProgram, importImage } from './images.ts';
+import { inNode } from './namespaces.ts';
+
+export const NODE_PROGRAMS: ProgramName[] = [
+  ...(['kubelet', 'kube-scheduler', 'kube-proxy', 'coredns', 'containerd', 'ctr', 'runc', 'host-local'] as const),
+  ...(['xtables-nft-multi', 'conntrack', 'ip', 'busybox', 'bindfs'] as const),
+];
+
+const PAUSE_IMAGE = 'sandbox.local/pause:1';
+
+function containerdConfig(workshop: Workshop): string {
+  const ipam = { type: 'host-local', subnet: POD_RANGE, routes: [{ dst: '0.0.0.0/0' }] };
+  const plugins = [{ type: 'bridge', bridge: 'cni0', isGateway: true, hairpinMode: true, ipam }];
+  const network = workshop.write('node/cni/10-sandbox.conflist', { cniVersion: '0.4.0', name: 'sandbox', plugins });
+  const config = `version = 2
+disabled_plugins = ["io.containerd.internal.v1.opt"] # it would make /opt/containerd on the host
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "${PAUSE_IMAGE}"
+  restrict_oom_score_adj = true
+  disable_apparmor = true
+  disable_hugetlb_controller = true
+[plugins."io.containerd.grpc.v1.cri".cni]
+  bin_dir = ${JSON.stringify(dirname(workshop.programs.path('host-local')))}
+  conf_dir = ${JSON.stringify(dirname(network))}
+`;
+  return workshop.write('node/containerd.toml', config);
+}
+
+async function kubeletConfig(workshop: Workshop): Promise<string> {
+  return workshop.write('node/kubelet.json', {
+    apiVersion: 'kubelet.config.k8s.io/v1beta1',
+    kind: 'KubeletConfiguration',
+    authentication: { x509: { clientCAFile: workshop.data('pki', 'ca.crt') } },
+    containerRuntimeEndpoint: 'unix:///run/containerd/containerd.sock',
+    cgroupDriver: 'cgroupfs',
+    cgroupsPerQOS: false,
+    enforceNodeAllocatable: [],
+    oomScoreAdj: 0,
+    failSwapOn: false,
+    maxOpenFiles: Number(await run(['/bin/sh', '-c', 'ulimit -Hn'])) || undefined,
+    maxPods: 250,
+    // Nothing can be pulled again, so nothing may be collected or evicted.
+    imageGCHighThresholdPercent: 100,
+    evictionHard: { 'memory.available': '1Mi' },
+    clusterDNS: [NODE_ADDRESS],
+    clusterDomain: 'cluster.local',
+    resolvConf: '',
+    volumePluginDir: workshop.data('volume-plugins'),
+    featureGates: { ContainerRestartRules: true },
+  });
+}
+
+/** An unpacked Debian package lacks the links that choose iptables' back end. */
+function nodeEnvironment(workshop: Workshop): Record<string, string> {
+  const env = workshop.programs.environment();
+  const links = workshop.data('node', 'bin');
+  mkdirSync(links, { recursive: true });
+  for (const name of ['iptables', 'ip6tables'].flatMap((tool) => [tool, `${tool}-save`, `${tool}-restore`])) {
+    symlinkSync(workshop.programs.path('xtables-nft-multi'), join(links, name));
+  }
+  return { ...env, PATH: [links, env.PATH].join(delimiter) };
+}
+
+/** BusyBox serves as the pause image, and with bindfs as the image of the examples. */
+async function loadImages(workshop: Workshop): Promise<void> {
+  const rootfs = workshop.data('node', 'rootfs');
+  const busybox = workshop.programs.path('busybox');
+  await copyProgram(busybox, rootfs);
+  await importImage(workshop.dir, { name: PAUSE_IMAGE, rootfs, entrypoint: ['/bin/busybox', 'sleep', '2147483647'] });
+  await copyProgram(workshop.programs.path('bindfs'), rootfs);
+  for (const applet of (await run([busybox, '--list'])).split('\n')) {
+    if (applet !== '' && applet !== 'busybox') symlinkSync('busybox', join(rootfs, 'bin', applet));
+  }
+  mkdirSync(join(rootfs, 'tmp'));
+  await importImage(workshop.dir, { name: DEMO_IMAGE, rootfs, entrypoint: ['/bin/sh'] });
+}
+
+const nodeSchema = z.object({
+  spec: z.object({ taints: z.array(z.unknown()).optional() }),
+  status: z.object({ conditions: z.array(z.object({ type: z.string(), status: z.string() })) }),
+});
+
+/** A real kubelet with containerd, the scheduler, kube-proxy and DNS. Returns when it can take pods. */
+export async function startNode(workshop: Workshop, { kube, kubeconfig }: ControlPlane): Promise<void> {
+  const env = nodeEnvironment(workshop);
+  const start = (name: ProgramName, args: string[]): Process =>
+    workshop.processes.start(name, inNode(workshop.dir, [workshop.programs.path(name), ...args]), { env });
+  workshop.progress('starting containerd, kubelet, kube-scheduler, kube-proxy and DNS');
+  const containerd = start('containerd', flags({ config: containerdConfig(workshop) }));
+  start('kube-scheduler', flags({ kubeconfig, 'leader-elect': false, 'secure-port': 0 }));
+  await containerd.until('containerd to listen', () => containerd.log().includes('successfully booted'));
+  await loadImages(workshop);
+  const labels = `${SANDBOX_NODE_LABEL}=true`;
+  const kubelet = start(
+    'kubelet',
+    flags({ kubeconfig, config: await kubeletConfig(workshop), 'node-ip': NODE_ADDRESS, 'node-labels': labels }),
+  );
+  await kubelet.until('the node to register', () => kube.send({ path: `/api/v1/nodes/${NODE_NAME}` }));
+  start(
+    'kube-proxy',
+    flags({
+      kubeconfig,
+      'cluster-cidr': POD_RANGE,
+      'masquerade-all': true,
+      // Zero leaves these host-wide settings alone.
+      'oom-score-adj': 0,
+      'conntrack-max-per-core': 0,
+      'conntrack-tcp-timeout-established': 0,
+      'conntrack-tcp-timeout-close-wait': 0,
+    }),
+  );
+  const corefile = `.:53 {\n bind ${NODE_ADDRESS}\n kubernetes cluster.local {\n  kubeconfig "${kubeconfig}" podtender-sandbox\n }\n}\n`;
+  start('coredns', ['-conf', workshop.write('node/Corefile', corefile)]);
+  await kubelet.until('the node to be Ready', async () => {
+    const { spec, status } = await kube.read({ path: `/api/v1/nodes/${NODE_NAME}` }, nodeSchema);
+    return !spec.taints?.length && status.conditions.some((each) => each.type === 'Ready' && each.status === 'True');
+  });
+}

@@ -1,0 +1,127 @@
+import { execFile, spawn, type ChildProcess, type ExecFileOptions, type StdioOptions } from 'node:child_process';
+import { closeSync, mkdirSync, openSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { waitFor, withTimeout } from '@podtender/async';
+
+export type Command = readonly [string, ...string[]];
+
+function lastLines(text: string): string {
+  return text.trim().split('\n').slice(-8).join('\n');
+}
+
+/** Runs a program to its end and gives its output. A failure quotes the end of what it printed. */
+export function run([program, ...args]: Command, options: ExecFileOptions & { input?: string } = {}): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const settings = { timeout: 120_000, maxBuffer: 2 ** 28, ...options, encoding: 'utf8' } as const;
+    const child = execFile(program, args, settings, (error, stdout, stderr) => {
+      if (error) reject(new Error(`${basename(program)} failed: ${lastLines(stderr || stdout) || error.message}`));
+      else resolve(stdout);
+    });
+    child.stdin?.on('error', () => undefined).end(options.input);
+  });
+}
+
+export interface StartOptions {
+  env?: NodeJS.ProcessEnv;
+  ipc?: boolean;
+  /** It cleans up and ends by itself when its standard input closes, so it is never killed first. */
+  lifeline?: boolean;
+}
+
+const START_TIMEOUT_MS = 120_000;
+const STOP_TIMEOUT_MS = 30_000;
+
+/** A program in the background, in a process group of its own. */
+export class Process {
+  /** The exit code, or null after a signal. */
+  readonly exited: Promise<number | null>;
+  running = true;
+
+  constructor(
+    readonly name: string,
+    readonly child: ChildProcess,
+    readonly logFile: string,
+  ) {
+    this.exited = new Promise<number | null>((resolve) => {
+      child.once('exit', resolve).once('error', () => resolve(null));
+    }).finally(() => (this.running = false));
+  }
+
+  log(): string {
+    return readFileSync(this.logFile, 'utf8');
+  }
+
+  signal(signal: NodeJS.Signals): void {
+    try {
+      if (this.running && this.child.pid !== undefined) process.kill(-this.child.pid, signal);
+    } catch {
+      // It ended in the meantime.
+    }
+  }
+
+  async stop(signal: NodeJS.Signals = 'SIGTERM'): Promise<number | null> {
+    if (this.child.stdin) this.child.stdin.destroy();
+    else this.signal(signal);
+    await withTimeout(this.exited, STOP_TIMEOUT_MS, `stopping ${this.name}`).catch(() => this.signal('SIGKILL'));
+    return this.exited;
+  }
+
+  /** Polls until `probe` gives a value, and fails at once, with the end of the log, if the program exits first. */
+  async until<T>(what: string, probe: () => Promise<T | undefined | false> | T | undefined | false): Promise<T> {
+    const gone = new AbortController();
+    void this.exited.then(() => {
+      gone.abort(new Error(`${this.name} exited; the end of ${this.logFile}:\n${lastLines(this.log())}`));
+    });
+    return waitFor(`${what} (see ${this.logFile})`, probe, {
+      timeoutMs: START_TIMEOUT_MS,
+      intervalMs: 50,
+      signal: gone.signal,
+    });
+  }
+}
+
+/** Holds the latest list of process groups, and kills them when its input ends, as it does however the owner dies. */
+const REAPER = 'while read -r line; do groups=$line; done; for group in $groups; do kill -s KILL -- "-$group"; done';
+
+/** The programs of one sandbox. None outlives the process that owns this object. */
+export class Processes {
+  readonly #running = new Map<Process, StartOptions>();
+  readonly #reaper = spawn('/bin/sh', ['-c', REAPER], { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+  #closed = false;
+
+  constructor(private readonly logDir: string) {
+    mkdirSync(logDir, { recursive: true });
+    this.#reaper.stdin.on('error', () => undefined);
+  }
+
+  start(name: string, [program, ...args]: Command, options: StartOptions = {}): Process {
+    if (this.#closed) throw new Error('the sandbox is stopping');
+    const logFile = join(this.logDir, `${name}.log`);
+    const log = openSync(logFile, 'a');
+    const stdio: StdioOptions = [options.lifeline ? 'pipe' : 'ignore', log, log, options.ipc ? 'ipc' : 'ignore'];
+    const started = new Process(name, spawn(program, args, { env: options.env, detached: true, stdio }), logFile);
+    closeSync(log);
+    this.#running.set(started, options);
+    this.#tellReaper();
+    void started.exited.then(() => {
+      this.#running.delete(started);
+      this.#tellReaper();
+    });
+    return started;
+  }
+
+  /** Ends everything at once: a sandbox holds nothing that is worth a slow shutdown. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    const running = [...this.#running];
+    // Namespaces first: they cannot end while a process inside has lost its parent outside.
+    await Promise.all(running.filter(([, { lifeline }]) => lifeline).map(([each]) => each.stop()));
+    await Promise.all(running.map(([each]) => each.stop('SIGKILL')));
+    this.#reaper.stdin.end();
+  }
+
+  #tellReaper(): void {
+    const groups = [...this.#running].flatMap(([{ child }, { lifeline }]) => (lifeline ? [] : (child.pid ?? [])));
+    if (this.#reaper.stdin.writable) this.#reaper.stdin.write(`${groups.join(' ')}\n`);
+  }
+}

@@ -1,0 +1,167 @@
+import { join } from 'node:path';
+import { sleep } from '@podtender/async';
+import { askEveryReplica, Bus, readCheckpoints } from '@podtender/bus';
+import { resourcesReadBy, type ServiceName } from '@podtender/contracts';
+import { Kube } from '@podtender/kube';
+import { startCluster, type Cluster, type NodeChoice } from './cluster.ts';
+import { claimFolder, clearFolder, writeEnvironment, writeRecord } from './folder.ts';
+import { apply, grantAccess, writeKubeconfig } from './identities.ts';
+import { NatsServer } from './nats.ts';
+import type { Process } from './processes.ts';
+import { openWorkshop, type Progress, type Workshop } from './workshop.ts';
+
+export interface SandboxOptions {
+  dir: string;
+  /** The folder of the built `podtender.mjs` and `services/`. */
+  distDir: string;
+  node: NodeChoice;
+  /** An existing cluster to use, in place of a new one. */
+  kubeconfig?: string | undefined;
+  /** The services that will be started, which decides what is watched. */
+  services: ServiceName[];
+  /** Resources to watch beyond what those services read. */
+  resources: string[];
+  progress: Progress;
+  signal: AbortSignal;
+}
+
+interface Parts {
+  workshop: Workshop;
+  nats: NatsServer;
+  kube: Kube;
+  kubeconfig: string;
+  cluster: Cluster | undefined;
+}
+
+const RESTART_DELAY_MS = 1000;
+
+/** A cluster, NATS and podtender's services, all owned by this process. */
+export class Sandbox {
+  readonly #services = new Map<ServiceName, Process>();
+  #stopping = false;
+
+  private constructor(
+    private readonly options: SandboxOptions,
+    readonly parts: Parts,
+  ) {}
+
+  /** Starts all but the services. If that fails, or the signal aborts, nothing is left running. */
+  static async start(options: SandboxOptions): Promise<Sandbox> {
+    const { dir, signal, progress } = options;
+    claimFolder(dir);
+    const workshop = openWorkshop(dir, progress, signal);
+    const abandon = (): void => void workshop.processes.close();
+    signal.addEventListener('abort', abandon);
+    try {
+      const cluster = options.kubeconfig ? undefined : await startCluster(workshop, options.node);
+      const kubeconfig = cluster?.kubeconfig ?? options.kubeconfig ?? '';
+      const kube = cluster?.kube ?? new Kube({ name: 'podtender-sandbox', kubeconfig });
+      progress('starting nats-server');
+      const sandbox = new Sandbox(options, {
+        workshop,
+        nats: await NatsServer.start(workshop),
+        kube,
+        kubeconfig,
+        cluster,
+      });
+      await apply(kube, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: sandbox.ownNamespace } });
+      writeEnvironment(workshop, options.distDir, sandbox.environment);
+      return sandbox;
+    } catch (error) {
+      await workshop.processes.close();
+      clearFolder(dir);
+      throw error;
+    } finally {
+      signal.removeEventListener('abort', abandon);
+    }
+  }
+
+  /** In someone's own cluster, Leases are kept apart from those of an installed release, whose bus is another. */
+  get ownNamespace(): string {
+    return this.parts.cluster ? 'podtender' : 'podtender-local';
+  }
+
+  get environment(): Record<string, string> {
+    const { kubeconfig, nats } = this.parts;
+    return { KUBECONFIG: kubeconfig, NATS_URL: nats.url('admin'), PODTENDER_OWN_NAMESPACE: this.ownNamespace };
+  }
+
+  /** Starts services, each under its own ServiceAccount and NATS user, and waits until they are ready. */
+  async startServices(names: ServiceName[]): Promise<void> {
+    if (names.length === 0) return;
+    this.options.progress(`starting ${names.join(', ')}`);
+    await Promise.all(names.map(async (name) => this.#keepRunning(name, await this.#serviceEnvironment(name))));
+    // Without a watcher there are no streams, and the others wait for them.
+    if (!this.#services.has('watcher')) return;
+    const bus = await Bus.connect({ url: this.parts.nats.url('reader'), name: 'sandbox' });
+    try {
+      await Promise.all(names.map((name) => this.#untilReady(bus, name)));
+    } finally {
+      await bus.close();
+    }
+  }
+
+  /** Tells `sandbox up`, and anyone else who looks in the folder. */
+  markReady(): void {
+    writeRecord(this.options.dir, { ready: true, hasNode: this.parts.cluster?.hasNode ?? false });
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping = true;
+    // Only in a cluster that lives on is it worth handing back Leases and claims.
+    if (!this.parts.cluster) await Promise.all([...this.#services.values()].map((service) => service.stop()));
+    this.parts.kube.close();
+    await this.parts.workshop.processes.close();
+    clearFolder(this.options.dir);
+  }
+
+  get #watched(): string[] {
+    return [...new Set(['pods', ...resourcesReadBy(this.options.services), ...this.options.resources])];
+  }
+
+  async #serviceEnvironment(service: ServiceName): Promise<NodeJS.ProcessEnv> {
+    const { cluster, workshop, nats } = this.parts;
+    let { kubeconfig } = this.parts;
+    if (cluster) {
+      const token = await grantAccess(cluster.kube, {
+        service,
+        ownNamespace: this.ownNamespace,
+        watched: this.#watched,
+      });
+      kubeconfig = writeKubeconfig(workshop.data(`${service}.kubeconfig`), cluster.endpoint, { token });
+    }
+    return {
+      ...process.env,
+      PODTENDER_KUBECONFIG: kubeconfig,
+      PODTENDER_NATS_URL: nats.url(service),
+      PODTENDER_OWN_NAMESPACE: this.ownNamespace,
+      PODTENDER_SERVICES: this.options.services.join(),
+      PODTENDER_RESOURCES: this.#watched.join(),
+      PODTENDER_HTTP_PORT: '0',
+    };
+  }
+
+  /** Starts it again when it dies, as a kubelet would. */
+  #keepRunning(name: ServiceName, env: NodeJS.ProcessEnv): void {
+    const command = [process.execPath, join(this.options.distDir, 'podtender.mjs'), 'run', name] as const;
+    const service = this.parts.workshop.processes.start(name, command, { env });
+    this.#services.set(name, service);
+    void service.exited.then(async () => {
+      if (!this.#stopping) await sleep(RESTART_DELAY_MS);
+      if (!this.#stopping) this.#keepRunning(name, env);
+    });
+  }
+
+  async #untilReady(bus: Bus, name: ServiceName): Promise<void> {
+    const { signal } = this.options;
+    await this.#services.get(name)?.until(`${name} to be ready`, async () => {
+      if (signal.aborted) return true;
+      const [replica] = await askEveryReplica(bus, name, 100);
+      if (!replica?.ready) throw new Error(replica?.waitingFor.join('; ') ?? 'it does not answer');
+      const feeds = await readCheckpoints(bus, signal);
+      const settled = feeds.filter(({ checkpoint }) => checkpoint.synced || checkpoint.phase === 'absent');
+      return this.#watched.every((resource) => settled.some(({ checkpoint }) => checkpoint.resource === resource));
+    });
+    signal.throwIfAborted();
+  }
+}

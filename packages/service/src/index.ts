@@ -1,0 +1,5 @@
+export type { Logger } from './log.ts';
+export type { Metrics } from './metrics.ts';
+export { Reporter, type Report } from './reporter.ts';
+export { runService, type ServiceContext } from './run.ts';
+export { WorkQueue, type Outcome } from './work-queue.ts';

@@ -1,0 +1,31 @@
+import type { Waits } from '@podtender/async';
+import type { Logger } from './log.ts';
+
+const REPEAT_AFTER_MS = 60_000;
+
+/** What a service is waiting for. It is ready when that is nothing. */
+export class Readiness implements Waits {
+  readonly #waits = new Map<string, { reason: string; loggedAt: number }>();
+
+  constructor(private readonly log: Logger) {}
+
+  get waitingFor(): string[] {
+    return [...this.#waits].map(([topic, { reason }]) => `${topic}: ${reason}`);
+  }
+
+  expect(topic: string, reason: string): void {
+    this.#waits.set(topic, { reason, loggedAt: 0 });
+  }
+
+  waiting(topic: string, reason: string): void {
+    const known = this.#waits.get(topic);
+    if (known?.reason === reason && Date.now() - known.loggedAt < REPEAT_AFTER_MS) return;
+    this.#waits.set(topic, { reason, loggedAt: Date.now() });
+    this.log.warn(`waiting for ${topic}: ${reason}`);
+  }
+
+  settled(topic: string): void {
+    if (this.#waits.get(topic)?.loggedAt) this.log.info(`no longer waiting for ${topic}`);
+    this.#waits.delete(topic);
+  }
+}

@@ -1,0 +1,28 @@
+// Makes a fresh clone usable. It runs before anything is installed, so it imports only what Node.js has.
+import { spawnSync } from 'node:child_process';
+import { statSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+
+export const root = fileURLToPath(new URL('..', import.meta.url));
+
+const env = { ...process.env, TURBO_TELEMETRY_DISABLED: '1', TURBO_NO_UPDATE_NOTIFIER: '1', DO_NOT_TRACK: '1' };
+
+/** Its output goes to standard error, which leaves standard output to the command that the user asked for. */
+function succeeds(program, args) {
+  return spawnSync(program, args, { cwd: root, env, stdio: ['ignore', 2, 2] }).status === 0;
+}
+
+export function turbo(...args) {
+  return succeeds(`${root}node_modules/.bin/turbo`, ['run', ...args]);
+}
+
+export function build() {
+  if (!turbo('stage', '--output-logs=errors-only')) process.exit(1);
+}
+
+export function install() {
+  const changedAt = (file) => statSync(root + file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  if (changedAt('node_modules/.package-lock.json') >= changedAt('package-lock.json')) return;
+  console.error('Installing dependencies');
+  if (!succeeds('npm', ['ci', '--include=dev', '--ignore-scripts'])) process.exit(1);
+}

@@ -1,0 +1,58 @@
+import { exec, type Kube } from '@podtender/kube';
+import type { Claim } from './claims.ts';
+import type { StopCommand } from './fluid.ts';
+import { podKey } from './pod-key.ts';
+import { judge, type Verdict } from './verdict.ts';
+
+interface Attempt {
+  key: string;
+  verdict?: Verdict;
+  endedAt?: number;
+}
+
+/** The stop commands that this replica has started. They run outside the work queue, so one that hangs holds no slot. */
+export class Attempts {
+  readonly #byContainer = new Map<string, Attempt>();
+
+  constructor(
+    private readonly kube: Kube,
+    private readonly timeoutMs: number,
+    private readonly onEnded: (key: string) => void,
+  ) {}
+
+  get size(): number {
+    return this.#byContainer.size;
+  }
+
+  on(containerID: string): Attempt | undefined {
+    return this.#byContainer.get(containerID);
+  }
+
+  start({ pod, container, containerID }: Claim, stop: StopCommand): void {
+    const { timeoutMs } = this;
+    const request = { namespace: pod.namespace, pod: pod.name, container, command: stop.command, timeoutMs };
+    const attempt: Attempt = { key: podKey(pod) };
+    void exec(this.kube, request).then((result) => {
+      attempt.verdict = judge(result, stop, timeoutMs);
+      attempt.endedAt = Date.now();
+      this.onEnded(attempt.key);
+    });
+    this.#byContainer.set(containerID, attempt);
+  }
+
+  forget(containerID: string): void {
+    this.#byContainer.delete(containerID);
+  }
+
+  /** Forgets a pod's attempts on all but these containers: another replica may have released their claims. */
+  keepOnly(key: string, containerIDs: string[]): void {
+    for (const [containerID, attempt] of this.#byContainer) {
+      if (attempt.key === key && !containerIDs.includes(containerID)) this.forget(containerID);
+    }
+  }
+
+  /** The pods that have an attempt whose verdict is not recorded yet. */
+  keys(): string[] {
+    return [...new Set([...this.#byContainer.values()].map(({ key }) => key))];
+  }
+}

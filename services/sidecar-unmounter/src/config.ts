@@ -1,0 +1,34 @@
+import {
+  commonSettings,
+  duration,
+  integer,
+  optionalSetting,
+  parseSettings,
+  toggle,
+  type SettingsOf,
+} from '@podtender/service/settings';
+import { z } from 'zod';
+
+export const settings = {
+  ...commonSettings,
+  dryRun: toggle('Say in the log and on the bus what would be stopped, and change nothing in the cluster.'),
+  optOutLabel: optionalSetting(z.string().trim(), {
+    help: 'Leave alone any pod that has this label, whatever its value.',
+    alias: 'KEY_DISABLE_APP_CONTROLLER',
+  }),
+  stopTimeout: duration('2m', 'How long to wait for a stop command. One that takes longer is left to run.'),
+  confirmTimeout: duration('30s', 'How long a sidecar has to exit after its stop command, before that is run again.'),
+  retryDelay: duration('2s', 'The pause after the first failed stop. It doubles each time.'),
+  stuckAfter: integer(5, 'Attempts after which a sidecar is reported as stuck, and retried slowly.', { max: 20 }),
+  slowRetryDelay: duration('5m', 'The pause between attempts on a stuck sidecar.'),
+  claimDuration: duration('20s', "How long a dead replica's claim keeps others off a sidecar.", 1000),
+  concurrency: integer(16, 'Pods looked at together.', { max: 1000 }),
+  maxStops: integer(500, 'Stop commands that one replica has running at once.', { max: 10_000 }),
+  sweepInterval: duration('1m', 'How often to look over every pod on the bus.'),
+};
+
+export type Settings = SettingsOf<typeof settings>;
+
+export function readSettings(argv: string[], env: NodeJS.ProcessEnv): Settings {
+  return parseSettings(settings, argv, env);
+}

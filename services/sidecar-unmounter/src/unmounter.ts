@@ -1,0 +1,133 @@
+import type { Outcome, Reporter, ServiceContext } from '@podtender/service';
+import type { Attempts } from './attempts.ts';
+import type { Claim, Claims } from './claims.ts';
+import type { Settings } from './config.ts';
+import { readPod } from './live-pod.ts';
+import { pauseAfter, plan, sidecarsToStop, type Step } from './plan.ts';
+import { podKey, type PodIdentity } from './pod-key.ts';
+import * as reports from './reports.ts';
+
+type StepTo<Name> = Extract<Step, { do: Name }>;
+
+/** When to look again after losing a race for a claim, or while all of this replica's stops are taken. */
+const SOON_MS = 1000;
+/**
+ * The status of a container trails its end by a second or so, and a command often fails because its container ended
+ * under it. Failures are told once the status has had this long to show that.
+ */
+const STATUS_LAG_MS = 2000;
+
+/** Carries out the plan for one pod. Each step gives the time until the pod needs another look, if it does. */
+export class Unmounter {
+  constructor(
+    private readonly context: ServiceContext<Settings>,
+    private readonly claims: Claims,
+    private readonly attempts: Attempts,
+    private readonly reporter: Reporter,
+  ) {}
+
+  async reconcile(identity: PodIdentity, signal: AbortSignal): Promise<Outcome> {
+    const { kube, settings } = this.context;
+    // Claims first: a pod read before them could be older than a claim, and make a live one look left over.
+    const claims = await this.claims.of(identity, signal);
+    const pod = await readPod(kube, identity, signal);
+    this.attempts.keepOnly(
+      podKey(identity),
+      claims.map(({ containerID }) => containerID),
+    );
+    const attemptOn = this.attempts.on.bind(this.attempts);
+    const steps = plan({ pod, claims, attemptOn, optOutLabel: settings.optOutLabel, now: Date.now() });
+    // One sidecar's trouble must not keep another from its step.
+    const results = await Promise.allSettled(steps.map((step) => this.#take(step, identity, signal)));
+    const pauses = results.flatMap((result) => {
+      if (result.status === 'rejected') throw result.reason;
+      return result.value ?? [];
+    });
+    return pauses.length > 0 ? { againInMs: Math.min(...pauses) } : undefined;
+  }
+
+  async #take(step: Step, pod: PodIdentity, signal: AbortSignal): Promise<number | undefined> {
+    switch (step.do) {
+      case 'stop':
+        return this.#stop(step, pod, signal);
+      case 'give-up':
+        return this.#giveUp(step, pod);
+      case 'renew':
+        return this.#renew(step.claim);
+      case 'record':
+        return this.#record(step);
+      case 'wait':
+        return step.claim.heldUntil - Date.now();
+      case 'confirm':
+        await this.reporter.report(reports.stopped(step.claim, step.exitCode));
+        return this.#release(step.claim);
+      case 'release':
+        return this.#release(step.claim);
+    }
+  }
+
+  async #stop(
+    { sidecar, claim: earlier, stop }: StepTo<'stop'>,
+    pod: PodIdentity,
+    signal: AbortSignal,
+  ): Promise<number> {
+    const { kube, settings } = this.context;
+    if (this.attempts.size >= settings.maxStops || this.context.signal.aborted) return SOON_MS;
+    const attempts = (earlier?.attempts ?? 0) + 1;
+    const heldUntil = Date.now() + settings.claimDuration;
+    const claim = await this.claims.write({ ...earlier, pod, ...sidecar, attempts, heldUntil, method: stop.method });
+    if (!claim) return SOON_MS;
+    // Exec finds a pod by name alone, so make sure at the last moment that it is still this one and this container.
+    const running = sidecarsToStop(await readPod(kube, pod, signal), settings.optOutLabel);
+    if (!running.some(({ containerID }) => containerID === sidecar.containerID) || Date.now() > heldUntil) return 0;
+    this.attempts.start(claim, stop);
+    await this.reporter.report(reports.stopping(claim, stop.method));
+    if (earlier && earlier.failure === undefined && earlier.attempts >= settings.stuckAfter) {
+      const why = `it still runs after ${earlier.attempts} runs of ${stop.method} that reported no error; make that end the container's main process`;
+      await this.reporter.report(reports.stuck(claim, why, settings.slowRetryDelay));
+    }
+    return settings.claimDuration / 3;
+  }
+
+  async #giveUp({ sidecar, claim: earlier, why }: StepTo<'give-up'>, pod: PodIdentity): Promise<number> {
+    const pause = this.context.settings.slowRetryDelay;
+    const attempts = (earlier?.attempts ?? 0) + 1;
+    const claim = await this.claims.write({
+      ...earlier,
+      pod,
+      ...sidecar,
+      attempts,
+      heldUntil: Date.now() + pause,
+      failure: why,
+    });
+    if (!claim) return SOON_MS;
+    await this.reporter.report(reports.stuck(claim, why, pause));
+    return pause;
+  }
+
+  async #renew(claim: Claim): Promise<number> {
+    const { claimDuration } = this.context.settings;
+    if (claim.heldUntil - Date.now() < claimDuration * 0.8)
+      await this.claims.write({ ...claim, heldUntil: Date.now() + claimDuration });
+    return claimDuration / 3;
+  }
+
+  async #record({ claim, verdict }: StepTo<'record'>): Promise<number> {
+    const { settings } = this.context;
+    const lag = (this.attempts.on(claim.containerID)?.endedAt ?? 0) + STATUS_LAG_MS - Date.now();
+    if (!verdict.accepted && lag > 0) return Math.min(lag, await this.#renew(claim));
+    const pause = pauseAfter(claim.attempts, verdict, settings);
+    const failure = verdict.accepted ? undefined : verdict.why;
+    if (!(await this.claims.write({ ...claim, failure, heldUntil: Date.now() + pause }))) return 0;
+    this.attempts.forget(claim.containerID);
+    const report = claim.attempts >= settings.stuckAfter ? reports.stuck : reports.failed;
+    if (failure !== undefined) await this.reporter.report(report(claim, failure, pause));
+    return pause;
+  }
+
+  async #release(claim: Claim): Promise<undefined> {
+    await this.claims.release(claim);
+    this.attempts.forget(claim.containerID);
+    return undefined;
+  }
+}

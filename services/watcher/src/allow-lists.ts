@@ -1,0 +1,55 @@
+export interface AllowList {
+  /** Dotted paths. A path passes through arrays, and keeps everything below its end. */
+  fields: string[];
+  /** Keys, or prefixes that end in `*`. */
+  annotations: string[];
+}
+
+function under(parent: string, ...children: string[]): string[] {
+  return children.map((child) => `${parent}.${child}`);
+}
+
+/** Kept of every resource. */
+export const METADATA: AllowList = {
+  fields: [
+    ...under('metadata', 'name', 'namespace', 'uid', 'creationTimestamp', 'deletionTimestamp', 'labels'),
+    ...under('metadata.ownerReferences', 'apiVersion', 'kind', 'name', 'uid', 'controller'),
+  ],
+  annotations: ['podtender.io/*'],
+};
+
+const CONTAINER = ['name', 'image', 'restartPolicy', 'restartPolicyRules', 'resources.requests'];
+
+// A termination message is the container's own output, so only these parts of a state are kept.
+const CONTAINER_STATUS = [
+  'name',
+  'ready',
+  'restartCount',
+  'state.waiting.reason',
+  'state.running.startedAt',
+  ...under('state.terminated', 'exitCode', 'reason', 'finishedAt'),
+];
+
+const CONDITIONS = under('status.conditions', 'type', 'status', 'reason');
+
+export const BUILT_IN: Record<string, AllowList> = {
+  pods: {
+    fields: [
+      ...under('spec', 'nodeName', 'restartPolicy'),
+      ...under('spec.containers', ...CONTAINER),
+      ...under('spec.initContainers', ...CONTAINER),
+      ...under('status', 'phase', 'reason'),
+      ...under('status.containerStatuses', ...CONTAINER_STATUS),
+      ...under('status.initContainerStatuses', ...CONTAINER_STATUS),
+    ],
+    annotations: ['serverless.fluid.io/platform'],
+  },
+  nodes: {
+    fields: ['spec.unschedulable', 'status.allocatable', 'status.runtimeHandlers', ...CONDITIONS],
+    annotations: [],
+  },
+  'jobs.batch': {
+    fields: ['spec.suspend', ...under('status', 'active', 'succeeded', 'failed', 'completionTime'), ...CONDITIONS],
+    annotations: [],
+  },
+};

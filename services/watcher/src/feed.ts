@@ -1,0 +1,55 @@
+import { supervise, together, untilAborted } from '@podtender/async';
+import { ensureStreams, StateStore } from '@podtender/bus';
+import { feedName } from '@podtender/contracts';
+import type { FeedContext } from './feed-context.ts';
+import { Progress } from './progress.ts';
+import { Publisher } from './publisher.ts';
+import { restore } from './restore.ts';
+import { Source } from './source.ts';
+import { keepUp } from './upkeep.ts';
+
+async function runFromStream(feed: FeedContext, onRunning: () => void): Promise<void> {
+  const { bus, settings, term } = feed;
+  await ensureStreams(bus, {
+    replicas: settings.streamReplicas,
+    eventsMaxAgeMs: settings.eventsMaxAge,
+    eventsMaxBytes: settings.eventsMaxMib * 2 ** 20,
+  });
+  const restored = await restore(bus, feed, term.signal);
+  if (!restored.whole) {
+    feed.counters.repairs++;
+    feed.log.warn('the stream is not as it was published; listing again to repair it');
+  }
+  const publisher = new Publisher(restored.ledger, new StateStore(bus), term, settings.maxUnacknowledged);
+  const progress = new Progress(feed, publisher, restored);
+  // A position that cannot be trusted must be off the bus before the first repair, in case this process dies too.
+  if (progress.resourceVersion === undefined) await progress.save();
+  onRunning();
+  try {
+    await together(term.signal, [
+      (signal) => Promise.race([publisher.failed, untilAborted(signal)]),
+      (signal) => bus.failOnDisconnect(signal),
+      (signal) => new Source(feed, publisher, progress).run(signal),
+      (signal) => progress.beat(signal),
+      (signal) => keepUp(feed, publisher, signal),
+    ]);
+    await progress.save();
+  } finally {
+    await publisher.settle();
+  }
+}
+
+/**
+ * Keeps one feed on the bus for a leader's term. Every trouble with the bus has the same cure: read back what the
+ * stream holds, and go on from there.
+ */
+export async function runFeed(feed: FeedContext): Promise<void> {
+  const topic = `the stream of ${feedName(feed)}`;
+  const onFailure = (reason: string): void => {
+    feed.counters.now = { synced: false, objects: 0 };
+    feed.waits.waiting(topic, reason);
+  };
+  await supervise({ signal: feed.term.signal, onFailure }, () => runFromStream(feed, () => feed.waits.settled(topic)));
+  feed.counters.now = undefined;
+  feed.waits.settled(topic);
+}

@@ -1,0 +1,94 @@
+import { hash } from 'node:crypto';
+import type { Replaced } from '@podtender/contracts';
+import { isJson, type Json } from './trim.ts';
+
+/** What the bus holds for one subject. The content itself stays on the bus, which keeps the watcher small. */
+export interface Entry {
+  /** 0 until the first publish is acknowledged. */
+  sequence: number;
+  /** Set while a publish is in flight. */
+  pending: Promise<void> | undefined;
+  uid: string;
+  resourceVersion: string;
+  contentHash: number;
+  phase: string | undefined;
+  replaced: Replaced | undefined;
+  tombstone: { inferred: boolean; since: number } | undefined;
+}
+
+export type Content = Omit<Entry, 'sequence' | 'pending'>;
+
+const DIGEST_RANGE = 2 ** 48;
+
+/** Leaves out the resourceVersion, so that a change to a field that is not kept counts as no change. */
+export function contentHashOf(object: Json & { metadata: Json }): number {
+  const { resourceVersion } = object.metadata;
+  object.metadata.resourceVersion = undefined;
+  const text = JSON.stringify(object);
+  object.metadata.resourceVersion = resourceVersion;
+  return parseInt(hash('sha1', text).slice(0, 12), 16);
+}
+
+export function phaseOf(object: Json): string | undefined {
+  return isJson(object.status) && typeof object.status.phase === 'string' ? object.status.phase : undefined;
+}
+
+/** What to say of a name's earlier object, when `uid` is published over `previous`. */
+export function replacedBy(previous: Content | undefined, uid: string): Replaced | undefined {
+  if (!previous?.uid || previous.uid === uid) return previous?.replaced;
+  return { uid: previous.uid, phase: previous.phase, inferred: previous.tombstone?.inferred ?? true };
+}
+
+/** The watcher's account of one feed's slice of the stream. */
+export class Ledger {
+  readonly entries = new Map<string, Entry>();
+  /** The sum of the live objects' hashes. Each message carries it, so a new leader can tell if any went missing. */
+  digest = 0;
+  objects = 0;
+  /** The highest acknowledged sequence. */
+  sequence = 0;
+
+  record(subject: string, content: Content): Entry {
+    const previous = this.entries.get(subject);
+    if (previous) this.#count(previous, -1);
+    const entry: Entry = {
+      sequence: previous?.sequence ?? 0,
+      pending: undefined,
+      uid: content.uid,
+      resourceVersion: content.resourceVersion,
+      contentHash: content.contentHash,
+      phase: content.phase,
+      replaced: content.replaced,
+      tombstone: content.tombstone,
+    };
+    this.entries.set(subject, entry);
+    this.#count(entry, 1);
+    return entry;
+  }
+
+  acknowledge(entry: Entry, sequence: number): void {
+    entry.sequence = sequence;
+    this.sequence = Math.max(this.sequence, sequence);
+  }
+
+  forget(subject: string): void {
+    const entry = this.entries.get(subject);
+    if (entry) this.#count(entry, -1);
+    this.entries.delete(subject);
+  }
+
+  /** The first subject on which a scan of the stream, begun when `horizon` was acknowledged, disagrees. */
+  firstDifference(stored: ReadonlyMap<string, number>, horizon: number): string | undefined {
+    for (const [subject, { sequence, pending }] of this.entries) {
+      const found = stored.get(subject) ?? 0;
+      if (!pending && (sequence <= horizon ? found !== sequence : found > sequence)) return subject;
+    }
+    return [...stored.keys()].find((subject) => !this.entries.has(subject));
+  }
+
+  #count({ tombstone, contentHash }: Content, sign: 1 | -1): void {
+    if (tombstone) return;
+    this.objects += sign;
+    this.digest = (this.digest + sign * contentHash + DIGEST_RANGE) % DIGEST_RANGE;
+  }
+}

@@ -1,0 +1,19 @@
+import { runService } from '@podtender/service';
+import { readSettings } from './config.ts';
+import { Leadership } from './leadership.ts';
+import { FeedMetrics } from './metrics.ts';
+import { retireOldFeeds } from './retire.ts';
+
+await runService({
+  name: 'watcher',
+  readSettings,
+  async run(context) {
+    const metrics = new FeedMetrics(context.metrics);
+    const leaderships = context.settings.watched.map((watched) => new Leadership(context, watched, metrics));
+    context.addStatus(() => ({
+      leads: leaderships.filter(({ leading }) => leading).map(({ watched }) => watched.resource),
+      expects: context.settings.services,
+    }));
+    await Promise.all([...leaderships.map((leadership) => leadership.run()), retireOldFeeds(context)]);
+  },
+});

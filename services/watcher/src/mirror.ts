@@ -1,0 +1,146 @@
+import { decode, StateStore } from '@podtender/bus';
+import { firstIssue, stateSubject } from '@podtender/contracts';
+import { isOlder } from '@podtender/kube';
+import { z } from 'zod';
+import type { FeedContext } from './feed-context.ts';
+import { contentHashOf, phaseOf, replacedBy, type Content } from './ledger.ts';
+import type { Publisher } from './publisher.ts';
+import { storedStateSchema } from './restore.ts';
+import { isJson, type Json, type Trim } from './trim.ts';
+
+const identitySchema = z.object({
+  metadata: z.object({
+    name: z.string(),
+    namespace: z.string().optional(),
+    uid: z.string(),
+    resourceVersion: z.string(),
+  }),
+});
+
+/** An object as the API server showed it, trimmed. */
+interface Sighting {
+  subject: string;
+  uid: string;
+  resourceVersion: string;
+  object: Json & { metadata: Json };
+  contentHash: number;
+  oversize?: { bytes: number };
+}
+
+/** Room for the envelope and the headers. */
+const PAYLOAD_MARGIN_BYTES = 2048;
+
+/** Turns what a list or watch shows into the messages that bring the bus in line with it, and no others. */
+export class Mirror {
+  constructor(
+    private readonly feed: FeedContext,
+    private readonly publisher: Publisher,
+    private readonly trim: Trim,
+  ) {}
+
+  /** A list is the truth even where its versions are lower than the stored ones. Gives the subject. */
+  async listed(raw: unknown): Promise<string | undefined> {
+    const sighting = this.#sight(raw);
+    if (!sighting) return undefined;
+    await this.#upsert(sighting);
+    return sighting.subject;
+  }
+
+  /** A watch resumed from a checkpoint repeats what was published after it; those events are passed over. */
+  async watched(raw: unknown, deleted: boolean): Promise<void> {
+    const sighting = this.#sight(raw);
+    if (!sighting) return;
+    const entry = this.publisher.ledger.entries.get(sighting.subject);
+    if (isOlder(sighting.resourceVersion, entry?.resourceVersion)) return;
+    if (!deleted) await this.#upsert(sighting);
+    else if (entry?.uid !== sighting.uid || !entry.tombstone || entry.tombstone.inferred) {
+      await this.#publish(sighting, { inferred: false, since: Date.now() });
+    }
+  }
+
+  /** After a complete list: whatever it did not show is gone. */
+  async inferDeletes(listed: ReadonlySet<string>, signal: AbortSignal): Promise<void> {
+    const gone = [...this.publisher.ledger.entries].filter(
+      ([subject, entry]) => !entry.tombstone && !listed.has(subject),
+    );
+    for (const [subject] of gone) {
+      signal.throwIfAborted();
+      await this.#inferDelete(subject);
+    }
+  }
+
+  async #upsert(sighting: Sighting): Promise<void> {
+    const entry = this.publisher.ledger.entries.get(sighting.subject);
+    if (entry && !entry.tombstone) {
+      const rewound = isOlder(sighting.resourceVersion, entry.resourceVersion);
+      if (entry.contentHash === sighting.contentHash && !rewound) return;
+      if (entry.uid !== sighting.uid) await this.#inferDelete(sighting.subject);
+    }
+    await this.#publish(sighting, undefined);
+  }
+
+  async #inferDelete(subject: string): Promise<void> {
+    const { bus } = this.feed;
+    await this.publisher.blocker(subject);
+    const message = await new StateStore(bus).get(subject);
+    const last = message && decode(bus, message, storedStateSchema);
+    const entry = this.publisher.ledger.entries.get(subject);
+    if (last && entry)
+      await this.#publish({ ...entry, subject, object: last.object }, { inferred: true, since: Date.now() });
+    else await this.publisher.erase(subject);
+  }
+
+  async #publish(sighting: Sighting, tombstone: Content['tombstone']): Promise<void> {
+    const { subject, uid, resourceVersion, object, contentHash, oversize } = sighting;
+    for (let blocker; (blocker = this.publisher.blocker(subject));) await blocker;
+    const replaced = replacedBy(this.publisher.ledger.entries.get(subject), uid);
+    const deleted = tombstone && { inferred: tombstone.inferred };
+    const text = JSON.stringify({ v: 1, object, deleted, replaced, oversize });
+    const limit = this.feed.bus.maxPayloadBytes - PAYLOAD_MARGIN_BYTES;
+    // A character takes three bytes at most, so most texts need no measuring.
+    if (!oversize && text.length * 3 > limit && Buffer.byteLength(text) > limit) {
+      await this.#publishIdentity(sighting, Buffer.byteLength(text), tombstone);
+      return;
+    }
+    this.publisher.send(subject, text, {
+      uid,
+      resourceVersion,
+      contentHash,
+      phase: phaseOf(object),
+      replaced,
+      tombstone,
+    });
+    this.feed.counters.published[tombstone ? 'tombstone' : 'state']++;
+  }
+
+  async #publishIdentity(sighting: Sighting, bytes: number, tombstone: Content['tombstone']): Promise<void> {
+    const { apiVersion, kind, metadata } = sighting.object;
+    const { name, namespace, uid, resourceVersion } = metadata;
+    const object = { apiVersion, kind, metadata: { name, namespace, uid, resourceVersion } };
+    this.feed.counters.refused++;
+    this.feed.log.error(
+      { name, namespace, bytes },
+      "an object is too large for the bus, which gets only its name; keep fewer of its fields, or raise NATS's max_payload",
+    );
+    await this.#publish({ ...sighting, object, contentHash: contentHashOf(object), oversize: { bytes } }, tombstone);
+  }
+
+  #sight(raw: unknown): Sighting | undefined {
+    const identity = identitySchema.safeParse(raw);
+    if (!identity.success || !isJson(raw)) {
+      this.feed.counters.refused++;
+      this.feed.log.error(`passed over an object: ${identity.error ? firstIssue(identity.error) : 'it is no object'}`);
+      return undefined;
+    }
+    const { metadata } = identity.data;
+    const object = this.trim(raw);
+    object.metadata.resourceVersion = metadata.resourceVersion;
+    return {
+      subject: stateSubject(this.feed.resource, metadata),
+      uid: metadata.uid,
+      resourceVersion: metadata.resourceVersion,
+      object,
+      contentHash: contentHashOf(object),
+    };
+  }
+}

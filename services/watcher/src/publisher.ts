@@ -1,0 +1,85 @@
+import type { StateStore } from '@podtender/bus';
+import type { Term } from '@podtender/kube';
+import type { Content, Ledger } from './ledger.ts';
+import { DIGEST_HEADER } from './restore.ts';
+
+/**
+ * Writes a feed's messages, many at a time. Each names the sequence it replaces, so a deposed leader cannot overwrite
+ * a newer one. After one failure it writes no more: the ledger is then ahead of the stream, and must be read back.
+ */
+export class Publisher {
+  /** Rejects at the first failure. */
+  readonly failed: Promise<never>;
+  readonly #inFlight = new Set<Promise<void>>();
+  #failure: Error | undefined;
+  #fail: (error: Error) => void = () => undefined;
+
+  constructor(
+    readonly ledger: Ledger,
+    private readonly store: StateStore,
+    private readonly term: Term,
+    private readonly maxInFlight: number,
+  ) {
+    this.failed = new Promise((_, reject) => (this.#fail = reject));
+    this.failed.catch(() => undefined);
+  }
+
+  /** What to wait for before the subject may be written; undefined when that is nothing. */
+  blocker(subject: string): Promise<void> | undefined {
+    const [oldest] = this.#inFlight.size >= this.maxInFlight ? this.#inFlight : [];
+    return this.ledger.entries.get(subject)?.pending ?? oldest;
+  }
+
+  /** Sends without waiting for the acknowledgement. */
+  send(subject: string, text: string, content: Content): void {
+    this.#assertUsable();
+    const entry = this.ledger.record(subject, content);
+    entry.pending = this.#track(
+      this.put(subject, text, entry.sequence).then((sequence) => {
+        this.ledger.acknowledge(entry, sequence);
+        entry.pending = undefined;
+      }),
+    );
+  }
+
+  /** Takes a subject's message out of the stream, leaving no tombstone. */
+  async erase(subject: string): Promise<void> {
+    this.#assertUsable();
+    const entry = this.ledger.entries.get(subject);
+    if (!entry || entry.pending) return;
+    entry.pending = this.#track(this.store.remove(entry.sequence).then(() => this.ledger.forget(subject)));
+    await entry.pending;
+  }
+
+  put(subject: string, text: string, replaces: number): Promise<number> {
+    this.#assertUsable();
+    return this.store.put(subject, text, replaces, { [DIGEST_HEADER]: String(this.ledger.digest) });
+  }
+
+  /** Resolves when everything sent so far is acknowledged. */
+  async flush(): Promise<void> {
+    await Promise.all(this.#inFlight);
+  }
+
+  /** Resolves when nothing sent so far can still land, whatever became of it. */
+  async settle(): Promise<void> {
+    await Promise.allSettled(this.#inFlight);
+  }
+
+  #track(write: Promise<void>): Promise<void> {
+    this.#inFlight.add(write);
+    write.then(
+      () => this.#inFlight.delete(write),
+      (error: unknown) => {
+        this.#failure ??= error instanceof Error ? error : new Error(String(error));
+        this.#fail(this.#failure);
+      },
+    );
+    return write;
+  }
+
+  #assertUsable(): void {
+    if (this.#failure) throw this.#failure;
+    this.term.assertHeld();
+  }
+}

@@ -1,0 +1,73 @@
+import { decode, scan, StateStore, type Bus, type StoredMessage } from '@podtender/bus';
+import { checkpointSchema, stateFilter, syncSubject, type Checkpoint } from '@podtender/contracts';
+import { z } from 'zod';
+import { contentHashOf, Ledger, phaseOf, type Content } from './ledger.ts';
+import { isJson, type Json } from './trim.ts';
+
+export const DIGEST_HEADER = 'Podtender-Digest';
+
+/** Checks the object without copying it: its hash depends on the order of its keys. */
+const storedObjectSchema = z.custom<Json & { metadata: Json & { uid: string } }>(
+  (value) => isJson(value) && isJson(value.metadata) && typeof value.metadata.uid === 'string',
+  'expected an object with metadata.uid',
+);
+
+export const storedStateSchema = z.object({
+  object: storedObjectSchema,
+  deleted: z.object({ inferred: z.boolean() }).optional(),
+  replaced: z.object({ uid: z.string(), phase: z.string().optional(), inferred: z.boolean() }).optional(),
+});
+
+const UNREADABLE: Content = {
+  uid: '',
+  resourceVersion: '',
+  contentHash: 1,
+  phase: undefined,
+  replaced: undefined,
+  tombstone: undefined,
+};
+
+function contentOf(bus: Bus, message: StoredMessage): Content {
+  const state = decode(bus, message, storedStateSchema);
+  if (!state) return UNREADABLE;
+  const { object, deleted, replaced } = state;
+  const { uid, resourceVersion } = object.metadata;
+  return {
+    uid,
+    resourceVersion: typeof resourceVersion === 'string' ? resourceVersion : '',
+    contentHash: contentHashOf(object),
+    phase: phaseOf(object),
+    replaced,
+    tombstone: deleted && { inferred: deleted.inferred, since: message.time() },
+  };
+}
+
+export interface Restored {
+  ledger: Ledger;
+  checkpoint: Checkpoint | undefined;
+  checkpointSequence: number;
+  /** Whether the slice adds up to the digest that its last message carries. */
+  whole: boolean;
+}
+
+/** Reads back what earlier leaders published for a feed. */
+export async function restore(
+  bus: Bus,
+  { resource, namespace }: { resource: string; namespace: string | undefined },
+  signal: AbortSignal,
+): Promise<Restored> {
+  const ledger = new Ledger();
+  const sync = await new StateStore(bus).get(syncSubject(resource, namespace));
+  let last = sync;
+  const onMessage = (message: StoredMessage): void => {
+    ledger.acknowledge(ledger.record(message.subject, contentOf(bus, message)), message.sequence);
+    if (message.sequence > (last?.sequence ?? 0)) last = message;
+  };
+  await scan(bus, { filter: stateFilter(resource, namespace), onMessage }, signal);
+  return {
+    ledger,
+    checkpoint: sync && decode(bus, sync, checkpointSchema),
+    checkpointSequence: sync?.sequence ?? 0,
+    whole: !last || last.header(DIGEST_HEADER) === String(ledger.digest),
+  };
+}

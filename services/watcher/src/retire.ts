@@ -1,0 +1,50 @@
+import { every, sleep, supervise } from '@podtender/async';
+import { readCheckpoints, scan, StateStore, type StoredMessage } from '@podtender/bus';
+import { feedName, isSilent, stateFilter, type Checkpoint } from '@podtender/contracts';
+import type { ServiceContext } from '@podtender/service';
+import type { Settings } from './config.ts';
+
+/** The namespaces that have a feed of their own for a resource; undefined when one feed covers all. */
+export function scopeOf(settings: Pick<Settings, 'namespaces'>, namespaced: boolean): string[] | undefined {
+  return namespaced && settings.namespaces.length > 0 ? [...settings.namespaces].sort() : undefined;
+}
+
+/** For a feed that the settings no longer name: which of its subjects another feed has taken over. */
+function successorOf(settings: Settings, checkpoint: Checkpoint): ((subject: string) => boolean) | undefined {
+  if (!settings.watched.some(({ resource }) => resource === checkpoint.resource)) return () => false;
+  const scope = scopeOf(settings, checkpoint.names?.namespaced ?? checkpoint.namespace !== undefined);
+  const current = scope ? scope.includes(checkpoint.namespace ?? '') : checkpoint.namespace === undefined;
+  return current ? undefined : (subject) => scope?.includes(subject.split('.')[3] ?? '') ?? true;
+}
+
+async function retireOnce({ bus, settings, log, signal }: ServiceContext<Settings>): Promise<void> {
+  const store = new StateStore(bus);
+  for (const { checkpoint, sequence } of await readCheckpoints(bus, signal)) {
+    const takenOver = successorOf(settings, checkpoint);
+    // One that still beats belongs to a replica with other settings, in the middle of a rollout.
+    if (checkpoint.service !== 'watcher' || !takenOver || !isSilent(checkpoint, Date.now())) continue;
+    const leftovers: number[] = [];
+    const onMessage = (message: StoredMessage): void => {
+      if (!takenOver(message.subject)) leftovers.push(message.sequence);
+    };
+    await scan(
+      bus,
+      { filter: stateFilter(checkpoint.resource, checkpoint.namespace), headersOnly: true, onMessage },
+      signal,
+    );
+    // The checkpoint goes last, so that a crash leaves the job to be found again.
+    for (const each of [...leftovers, sequence]) if (!signal.aborted) await store.remove(each);
+    log.info({ messages: leftovers.length }, `removed the feed of ${feedName(checkpoint)}, which is no longer watched`);
+  }
+}
+
+/** Clears from the bus what an earlier configuration watched and this one does not. */
+export async function retireOldFeeds(context: ServiceContext<Settings>): Promise<void> {
+  const { settings, signal, log } = context;
+  const backoff = { firstMs: settings.staleAfter, maxMs: settings.staleAfter };
+  await sleep(settings.staleAfter, signal);
+  await supervise(
+    { signal, backoff, onFailure: (reason) => log.debug(`could not look for old feeds: ${reason}`) },
+    () => every(settings.staleAfter, signal, () => retireOnce(context)),
+  );
+}

@@ -1,0 +1,142 @@
+import { jitter, messageOf, scoped, sleep, supervise } from '@podtender/async';
+import {
+  currentResourceVersion,
+  discover,
+  isApiError,
+  isOlder,
+  isPositionRefused,
+  listPages,
+  openWatch,
+  pathOf,
+  type Collection,
+  type DiscoveredType,
+} from '@podtender/kube';
+import { z } from 'zod';
+import type { FeedContext } from './feed-context.ts';
+import { Mirror } from './mirror.ts';
+import type { Progress } from './progress.ts';
+import type { Publisher } from './publisher.ts';
+import { trimmerFor } from './trim.ts';
+
+const versionedSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
+
+/** A resumed watch sends its backlog at once and marks no end to it, so this much quiet is taken for the end. */
+const BACKLOG_QUIET_MS = 200;
+/** Keeps a server that ends every watch at once from being hammered. */
+const SHORTEST_WATCH_MS = 1000;
+
+/** Lists and watches one feed on the API server, for ever. */
+export class Source {
+  /** Set to 0 when the server refuses our position, which the checkpoint keeps until a list is complete. */
+  #relistAt: number;
+
+  constructor(
+    private readonly feed: FeedContext,
+    private readonly publisher: Publisher,
+    private readonly progress: Progress,
+  ) {
+    this.#relistAt = performance.now() + jitter(feed.settings.relistInterval);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { settings, kube, resource } = this.feed;
+    const backoff = { firstMs: settings.retryDelay, maxMs: settings.maxRetryDelay };
+    await supervise({ signal, backoff, onFailure: (reason) => this.progress.enter('retrying', reason) }, async () => {
+      const type = await discover(kube, resource, signal);
+      if (type) return this.#follow(type, signal);
+      this.progress.enter(
+        'absent',
+        `the cluster has no resource ${resource}; install its CRD, or check its plural and group`,
+      );
+      return sleep(jitter(settings.maxRetryDelay), signal);
+    });
+  }
+
+  async #follow(type: DiscoveredType, signal: AbortSignal): Promise<void> {
+    const { namespace, labelSelector, fieldSelector, allowList, settings } = this.feed;
+    const collection = { path: pathOf(type, namespace), labelSelector, fieldSelector };
+    const mirror = new Mirror(this.feed, this.publisher, trimmerFor(allowList, type));
+    this.progress.describe(type);
+    let refusals = 0;
+    while (!signal.aborted) {
+      const began = performance.now();
+      try {
+        await this.#watch(collection, mirror, await this.#prepare(collection, mirror, signal), signal);
+        refusals = 0;
+      } catch (error) {
+        if (!isPositionRefused(error)) throw withRemedy(error, this.feed.resource);
+        this.#relistAt = 0;
+        // Refusals in quick succession are a fault of their own, and back off like any other.
+        refusals = performance.now() - began > settings.maxRetryDelay ? 1 : refusals + 1;
+        if (refusals > 1) throw error;
+        this.progress.enter('listing', messageOf(error));
+        continue;
+      }
+      await sleep(began + SHORTEST_WATCH_MS - performance.now(), signal);
+    }
+  }
+
+  /** Lists if it must. Gives the version that the watch has to reach before the feed is synced, if it is behind. */
+  async #prepare(collection: Collection, mirror: Mirror, signal: AbortSignal): Promise<string | undefined> {
+    const position = this.progress.resourceVersion;
+    if (position !== undefined) {
+      // A watch from beyond the server's storage would be accepted, and stay silent.
+      const current = await currentResourceVersion(this.feed.kube, collection.path, signal);
+      if (isOlder(current, position)) {
+        this.progress.startOver();
+        this.progress.enter('listing', `the API server's storage went back from version ${position} to ${current}`);
+        await this.progress.save();
+      } else if (performance.now() < this.#relistAt) {
+        return isOlder(position, current) ? current : undefined;
+      }
+    }
+    await this.#list(collection, mirror, signal);
+    return undefined;
+  }
+
+  async #list(collection: Collection, mirror: Mirror, signal: AbortSignal): Promise<void> {
+    const { kube, settings, counters } = this.feed;
+    if (this.progress.phase === 'starting' || this.progress.phase === 'absent') this.progress.enter('listing');
+    const listed = new Set<string>();
+    let resourceVersion: string | undefined;
+    for await (const page of listPages(kube, collection, { pageSize: settings.pageSize, signal })) {
+      resourceVersion ??= page.resourceVersion;
+      for (const item of page.items) listed.add((await mirror.listed(item)) ?? '');
+    }
+    await mirror.inferDeletes(listed, signal);
+    this.progress.resourceVersion = resourceVersion;
+    this.#relistAt = performance.now() + jitter(settings.relistInterval);
+    counters.lists++;
+  }
+
+  #watch(collection: Collection, mirror: Mirror, backlogEnd: string | undefined, signal: AbortSignal): Promise<void> {
+    const { kube, settings } = this.feed;
+    return scoped(signal, async (scope) => {
+      const options = { resourceVersion: this.progress.resourceVersion ?? '', idleMs: settings.watchIdleTimeout };
+      const events = await openWatch(kube, collection, { ...options, signal: scope.signal });
+      const caughtUp = (): void => this.progress.enter('watching');
+      const relistDue = setTimeout(() => scope.abort(), Math.min(this.#relistAt - performance.now(), 2 ** 31 - 1));
+      let quiet = setTimeout(caughtUp, backlogEnd === undefined ? 0 : BACKLOG_QUIET_MS);
+      try {
+        for await (const { type, object } of events) {
+          clearTimeout(quiet);
+          const { resourceVersion } = versionedSchema.parse(object).metadata;
+          if (type !== 'BOOKMARK') await mirror.watched(object, type === 'DELETED');
+          this.progress.resourceVersion = resourceVersion;
+          if (this.progress.synced || !isOlder(resourceVersion, backlogEnd)) caughtUp();
+          else quiet = setTimeout(caughtUp, BACKLOG_QUIET_MS);
+        }
+      } catch (error) {
+        if (!scope.signal.aborted) throw error;
+      } finally {
+        clearTimeout(quiet);
+        clearTimeout(relistDue);
+      }
+    });
+  }
+}
+
+function withRemedy(error: unknown, resource: string): unknown {
+  if (!isApiError(error, 403)) return error;
+  return new Error(`${error.message}; give the watcher's ServiceAccount list and watch on ${resource}`);
+}

@@ -1,0 +1,76 @@
+import type { AllowList } from './allow-lists.ts';
+
+export type Json = Record<string, unknown>;
+
+/** `true` keeps a whole value; a map keeps only the children it names. */
+type Selection = true | Map<string, Selection>;
+
+export function isJson(value: unknown): value is Json {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Maps of the user's own words, in which `env` or `command` is just a label. */
+const LABEL_MAPS = new Set(['labels', 'matchLabels', 'nodeSelector']);
+const NEVER_KEPT = new Set(['env', 'command', 'args', 'annotations', 'managedFields']);
+
+/** The part of a path that names something which must not reach the bus. */
+export function forbiddenPart(path: string): string | undefined {
+  const parts = path.split('.');
+  return parts.find((part, index) => NEVER_KEPT.has(part) && !LABEL_MAPS.has(parts[index - 1] ?? ''));
+}
+
+/** A whole value, less what could hold a secret: `spec` of a Deployment has a pod's env and command inside. */
+function scrub(value: unknown, key: string): unknown {
+  if (typeof value !== 'object' || value === null || LABEL_MAPS.has(key)) return value;
+  if (Array.isArray(value)) return value.map((item) => scrub(item, key));
+  const kept = Object.entries(value).filter(([child]) => !NEVER_KEPT.has(child));
+  return Object.fromEntries(kept.map(([child, item]) => [child, scrub(item, child)]));
+}
+
+function select(value: unknown, key: string, selection: Selection): unknown {
+  if (selection === true) return scrub(value, key);
+  if (Array.isArray(value)) return value.map((item) => select(item, key, selection) ?? null);
+  return isJson(value) ? selectInto({}, value, selection) : undefined;
+}
+
+function selectInto(kept: Json, value: Json, selection: Map<string, Selection>): Json {
+  for (const [key, below] of selection) {
+    const child = value[key];
+    if (child !== undefined) kept[key] = select(child, key, below);
+  }
+  return kept;
+}
+
+function addPath(selection: Map<string, Selection>, [head = '', ...rest]: string[]): void {
+  const below = rest.length === 0 ? true : (selection.get(head) ?? new Map<string, Selection>());
+  selection.set(head, below);
+  if (below !== true) addPath(below, rest);
+}
+
+function annotationFilter(patterns: string[]): (annotations: unknown) => Json | undefined {
+  const keys = new Set(patterns);
+  const prefixes = patterns.filter((pattern) => pattern.endsWith('*')).map((pattern) => pattern.slice(0, -1));
+  // This one repeats the whole object, env and all, so no prefix lets it in.
+  const wanted = (key: string): boolean =>
+    key !== 'kubectl.kubernetes.io/last-applied-configuration' &&
+    (keys.has(key) || prefixes.some((prefix) => key.startsWith(prefix)));
+  return (annotations) => {
+    const kept = isJson(annotations) ? Object.entries(annotations).filter(([key]) => wanted(key)) : [];
+    return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+  };
+}
+
+export type Trim = (raw: Json) => Json & { metadata: Json };
+
+/** Items of a list lack `apiVersion` and `kind`, which watch events have; they are set here so both have one shape. */
+export function trimmerFor({ fields, annotations }: AllowList, type: { apiVersion: string; kind: string }): Trim {
+  const selection = new Map<string, Selection>();
+  for (const field of fields) addPath(selection, field.split('.'));
+  const keptAnnotations = annotationFilter(annotations);
+  return (raw) => {
+    const kept = selectInto({ apiVersion: type.apiVersion, kind: type.kind }, raw, selection);
+    const metadata = isJson(kept.metadata) ? kept.metadata : {};
+    metadata.annotations = keptAnnotations(isJson(raw.metadata) ? raw.metadata.annotations : undefined);
+    return Object.assign(kept, { metadata });
+  };
+}

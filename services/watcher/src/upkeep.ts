@@ -1,0 +1,49 @@
+import { jitter, sleep } from '@podtender/async';
+import { scan, streamIdentity, type StoredMessage } from '@podtender/bus';
+import { STATE_STREAM, stateFilter } from '@podtender/contracts';
+import type { FeedContext } from './feed-context.ts';
+import type { Publisher } from './publisher.ts';
+
+/** A NATS replica can lose single messages without a word. Throws when the stream is not what was published. */
+async function audit(
+  { bus, resource, namespace }: FeedContext,
+  { ledger }: Publisher,
+  signal: AbortSignal,
+): Promise<void> {
+  const horizon = ledger.sequence;
+  const stored = new Map<string, number>();
+  const onMessage = ({ subject, sequence }: StoredMessage): void => void stored.set(subject, sequence);
+  await scan(bus, { filter: stateFilter(resource, namespace), headersOnly: true, onMessage }, signal);
+  const subject = ledger.firstDifference(stored, horizon);
+  if (subject !== undefined) throw new Error(`the stream differs from what was published, first at ${subject}`);
+}
+
+async function removeOldTombstones(
+  { settings }: FeedContext,
+  publisher: Publisher,
+  signal: AbortSignal,
+): Promise<void> {
+  const cutoff = Date.now() - settings.tombstoneTtl;
+  for (const [subject, { tombstone }] of publisher.ledger.entries) {
+    if (tombstone && tombstone.since < cutoff && !signal.aborted) await publisher.erase(subject);
+  }
+}
+
+/** Audits the feed's slice and removes its old tombstones, on a timer and after a change of stream leader. */
+export async function keepUp(feed: FeedContext, publisher: Publisher, signal: AbortSignal): Promise<void> {
+  const { bus, settings } = feed;
+  const interval = Math.min(settings.auditInterval, settings.tombstoneTtl);
+  let audited = JSON.stringify(await streamIdentity(bus, STATE_STREAM));
+  let dueAt = performance.now() + interval;
+  for (;;) {
+    await sleep(Math.min(settings.heartbeatInterval, interval), signal);
+    if (signal.aborted) return;
+    const identity = JSON.stringify(await streamIdentity(bus, STATE_STREAM));
+    if (identity === audited && performance.now() < dueAt) continue;
+    // One after the other: a tombstone removed during an audit would look like a stranger's message.
+    await audit(feed, publisher, signal);
+    await removeOldTombstones(feed, publisher, signal);
+    audited = identity;
+    dueAt = performance.now() + jitter(interval);
+  }
+}
