@@ -1,3 +1,5 @@
-import { build } from './checkout.mjs';
+import { existsSync } from 'node:fs';
+import { build, root } from './checkout.mjs';
 
-build();
+// npm also runs this, as `prepare`, before every `npx podtender`.
+if (process.env.npm_command !== 'exec' || !existsSync(`${root}dist/podtender.mjs`)) build();

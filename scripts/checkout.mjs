@@ -5,11 +5,14 @@ import { fileURLToPath } from 'node:url';
 
 export const root = fileURLToPath(new URL('..', import.meta.url));
 
-const env = { ...process.env, TURBO_TELEMETRY_DISABLED: '1', TURBO_NO_UPDATE_NOTIFIER: '1', DO_NOT_TRACK: '1' };
+const NO_TELEMETRY = { TURBO_TELEMETRY_DISABLED: '1', TURBO_NO_UPDATE_NOTIFIER: '1', DO_NOT_TRACK: '1' };
 
 /** Its output goes to standard error, which leaves standard output to the command that the user asked for. */
 function succeeds(program, args) {
-  return spawnSync(program, args, { cwd: root, env, stdio: ['ignore', 2, 2] }).status === 0;
+  return (
+    spawnSync(program, args, { cwd: root, env: { ...process.env, ...NO_TELEMETRY }, stdio: ['ignore', 2, 2] })
+      .status === 0
+  );
 }
 
 export function turbo(...args) {

@@ -1,0 +1,25 @@
+// Installs, builds, lints, type-checks and tests. Further arguments choose test files.
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { install, turbo } from './checkout.mjs';
+
+const args = process.argv.slice(2);
+const scratch = mkdtempSync(join(tmpdir(), 'podtender-report-'));
+const reportFile = join(scratch, 'report.json');
+if (args.includes('--full')) process.env.TEST_FULL = '1';
+
+install();
+const checks = [turbo('lint', '--output-logs=errors-only'), turbo('typecheck', '--output-logs=errors-only')];
+const filters = args.filter((arg) => arg !== '--full');
+const reporters = ['--reporter=default', '--reporter=json', `--outputFile.json=${reportFile}`];
+const testsPassed = turbo('vitest', '--log-prefix=none', '--', ...reporters, ...filters);
+
+const report = existsSync(reportFile) ? JSON.parse(readFileSync(reportFile, 'utf8')) : {};
+rmSync(scratch, { recursive: true });
+const { numPassedTests = 0, numFailedTests = 0, numPendingTests = 0, numTodoTests = 0 } = report;
+const skipped = numPendingTests + numTodoTests;
+// A failed check, or a run that failed outside any test, counts as one failure.
+const failed = Math.max(numFailedTests, testsPassed ? 0 : 1) + checks.filter((passed) => !passed).length;
+console.log(`${numPassedTests} passed, ${failed} failed, ${skipped} skipped`);
+process.exit(failed > 0 || (process.env.CI && skipped > 0) ? 1 : 0);

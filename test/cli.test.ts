@@ -1,0 +1,170 @@
+import { publishEvent } from '@podtender/bus';
+import { describe, expect } from 'vitest';
+import { test } from './support/fixtures.ts';
+import { cleanEnvironment, eventually, podtender, PODTENDER } from './support/lab.ts';
+
+const table = ({ stdout }) =>
+  stdout
+    .trim()
+    .split('\n')
+    .map((line) => line.split(/ {2,}/));
+const names = ({ stdout }) => JSON.parse(stdout).items.map(({ metadata }) => metadata.name);
+
+function inBackground(lab, ...args) {
+  const env = { ...cleanEnvironment(), ...lab.userEnvironment };
+  const started = lab.workshop.processes.start('cli', [process.execPath, PODTENDER, ...args], { env });
+  return Object.assign(started, {
+    shows: (pattern) => eventually(`${pattern} in its output`, () => pattern.test(started.log())),
+  });
+}
+
+describe('get', () => {
+  test('takes resource names, namespaces and selectors as kubectl does', async ({ lab }) => {
+    const other = await lab.addNamespace(`${lab.namespace}-b`);
+    await lab.createPod('web.1', { labels: { app: 'web' } });
+    await lab.createPod('db', { labels: { app: 'db' } });
+    await lab.createPod('far', { namespace: other, labels: { app: 'web' } });
+    await lab.start('watcher', {
+      namespaces: `${lab.namespace},${other}`,
+      resources: 'pods,namespaces,deployments.apps',
+    });
+    await eventually(
+      'all to be well',
+      async () =>
+        JSON.parse((await lab.cli('status', '-o', 'json')).stdout).feeds.filter(({ fresh }) => fresh).length === 5,
+    );
+    const here = ['-n', lab.namespace];
+
+    expect(table(await lab.cli('get', 'po', ...here)).map((row) => row.slice(0, 4))).toEqual([
+      ['NAME', 'READY', 'STATUS', 'RESTARTS'],
+      ['db', '0/1', 'Pending', '0'],
+      ['web.1', '0/1', 'Pending', '0'],
+    ]);
+    expect(names(await lab.cli('get', 'Pod', '-A', '-l', 'app in (web),!absent', '-o', 'json'))).toEqual([
+      'web.1',
+      'far',
+    ]);
+    expect(JSON.parse((await lab.cli('get', 'pod/web.1', ...here, '-ojson')).stdout)).toMatchObject({
+      kind: 'Pod',
+      metadata: { name: 'web.1' },
+    });
+    expect((await lab.cli('get', 'ns', other, '-o', 'name')).stdout).toBe(`namespace/${other}\n`);
+    expect(JSON.parse((await lab.cli('get', 'deploy', ...here, '-o', 'json')).stdout)).toEqual({
+      items: [],
+      synced: true,
+    });
+    expect(await lab.cli('get', 'pods', 'nobody', ...here)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('not found'),
+    });
+    expect(await lab.cli('get', 'services')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('is not watched'),
+    });
+    expect(await lab.cli('get', 'pods', '-l', 'a b')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('--selector'),
+    });
+    expect(await lab.cli('get', 'pods')).toMatchObject({
+      code: 3,
+      stderr: expect.stringContaining('does not watch the namespace default'),
+    });
+  });
+
+  test('says "not synced", and never "not found", when the watcher is silent', async ({ lab }) => {
+    await lab.createPod('a');
+    const watcher = await lab.start('watcher', { staleAfter: '1s' });
+    await lab.checkpoint();
+    await watcher.stop('SIGKILL');
+    await eventually('the feed to go stale', async () => (await lab.cli('status')).stdout.includes('silent'));
+
+    expect(JSON.parse((await lab.cli('get', 'pods', '-A', '-o', 'json')).stdout)).toMatchObject({
+      items: [{}],
+      synced: false,
+    });
+    const { code, stderr } = await lab.cli('get', 'pod', 'nobody', '-n', lab.namespace);
+    expect([code, stderr.includes('not synced'), stderr.includes('not found')]).toEqual([3, true, false]);
+  });
+
+  test('-w shows each change once, across a wiped bus', async ({ lab }) => {
+    await lab.createPods('first', 'steady');
+    await lab.start('watcher');
+    await lab.checkpoint();
+    const watch = inBackground(lab, 'get', 'pods', '-n', lab.namespace, '-w');
+    await watch.shows(/ADDED +steady/);
+    await lab.setStatus('first', { phase: 'Running' });
+    await watch.shows(/MODIFIED +first +0\/1 +Running/);
+    await lab.nats.stop();
+    await lab.deletePod('first');
+    await lab.nats.wipe();
+    await watch.shows(/DELETED +first/);
+
+    expect(await watch.stop('SIGINT')).toBe(0);
+    expect(watch.log().match(/steady/g)).toHaveLength(1);
+  });
+});
+
+test('events shows what is stored, follows what is new, and makes control characters harmless', async ({ lab }) => {
+  await lab.start('watcher');
+  await lab.checkpoint();
+  const tell = (name, message) => {
+    const data = { namespace: 'batch', name, severity: 'Normal', message };
+    return eventually('the event to be stored', () =>
+      publishEvent(lab.bus, {
+        id: name,
+        service: 'test',
+        topic: 'sidecar',
+        what: 'stopped',
+        time: new Date(),
+        data,
+      }).then(() => true),
+    );
+  };
+  await tell('one', 'plain \u001b[2Jtext');
+  expect(table(await lab.cli('events'))[1].slice(1)).toEqual([
+    'Normal',
+    'sidecar.stopped',
+    'batch/one',
+    'plain \\u001b[2Jtext',
+  ]);
+  expect(JSON.parse((await lab.cli('events', '-n', 'other', '-o', 'json')).stdout).items).toEqual([]);
+
+  const follower = inBackground(lab, 'events', '-f');
+  await follower.shows(/batch\/one/);
+  await lab.nats.stop('SIGTERM');
+  await lab.nats.resume();
+  await tell('two', 'after a restart');
+  await follower.shows(/batch\/two/);
+  await lab.nats.wipe();
+  await tell('three', 'after a wipe');
+  await follower.shows(/batch\/three/);
+  expect(follower.log().match(/batch\/\w+/g)).toEqual(['batch/one', 'batch/two', 'batch/three']);
+});
+
+test('status exits 0 only when every expected service and every feed is well', async ({ lab }) => {
+  expect(await lab.cli('status')).toMatchObject({ code: 1, stdout: expect.stringContaining('watcher is not running') });
+  await lab.start('watcher', { services: 'watcher,sidecar-unmounter' });
+  await lab.checkpoint();
+  expect(await lab.cli('status')).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('sidecar-unmounter is not running'),
+  });
+
+  const replicas = await Promise.all([lab.start('sidecar-unmounter'), lab.start('sidecar-unmounter')]);
+  await Promise.all(replicas.map((replica) => replica.ready()));
+  await eventually('both replicas to show', async () => {
+    const well = await lab.cli('status');
+    return well.code === 0 && /sidecar-unmounter +2\/2 .* 0 waiting[^]*pods .* fresh[^]*All is well/.test(well.stdout);
+  });
+
+  await Promise.all(replicas.map((replica) => replica.stop()));
+  await lab.createPods('a', 'b');
+  await lab.checkpoint(({ objects }) => objects === 2);
+  const { services, healthy } = JSON.parse((await lab.cli('status', '-o', 'json')).stdout);
+  expect([healthy, services.find(({ name }) => name === 'sidecar-unmounter').workWaiting]).toEqual([false, 2]);
+});
+
+test('a command that cannot reach NATS says where it looked, without the password', async () => {
+  const { code, stderr } = await podtender(['status', '--nats-url', 'nats://reader:hunter2@127.0.0.1:1']);
+  expect([code, stderr]).toEqual([1, 'podtender: cannot connect to NATS at 127.0.0.1:1: connection refused\n']);
+});

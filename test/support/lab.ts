@@ -1,0 +1,262 @@
+import { execFile } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { waitFor } from '@podtender/async';
+import { Bus, readEvents, scan, StateStore } from '@podtender/bus';
+import { stateFilter, syncSubject } from '@podtender/contracts';
+import { Kube, unless } from '@podtender/kube';
+import { apply, freePort, grantAccess, NatsServer, openWorkshop, writeKubeconfig } from '@podtender/sandbox';
+import { ApiProxy } from './api-proxy.ts';
+
+export const PODTENDER = join(process.cwd(), 'dist', 'podtender.mjs');
+
+export function eventually(what, probe, timeoutMs = 60_000) {
+  return waitFor(what, probe, { timeoutMs, intervalMs: 100 });
+}
+
+/** The environment of a user who has set nothing of podtender's. */
+export function cleanEnvironment() {
+  const ours = /^(PODTENDER_(?!CACHE_DIR)|NATS_URL|KUBECONFIG|KUBERNETES_|npm_|INIT_CWD)/;
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !ours.test(name)));
+}
+
+/** Runs a program to its end, whatever its exit code. */
+export function execute(program, args, options = {}) {
+  return new Promise((resolve) => {
+    const settings = {
+      timeout: 170_000,
+      maxBuffer: 2 ** 26,
+      ...options,
+      env: { ...cleanEnvironment(), ...options.env },
+    };
+    execFile(program, args, settings, (error, stdout, stderr) =>
+      resolve({ code: error ? error.code : 0, stdout, stderr }),
+    );
+  });
+}
+
+export function podtender(args, env = {}) {
+  return execute(process.execPath, [PODTENDER, ...args], { env });
+}
+
+/** Short waits, where the defaults would make tests slow. */
+const BRISK = {
+  watcher: { heartbeatInterval: '300ms', retryDelay: '100ms', maxRetryDelay: '1s' },
+  'sidecar-unmounter': { retryDelay: '300ms' },
+};
+
+/** One test's corner of the shared cluster: its namespaces, its own NATS, and services with exactly their rights. */
+export class Lab {
+  #started = 0;
+  #cleanups = [];
+  #abort = new AbortController();
+  signal = this.#abort.signal;
+
+  constructor(cluster, { brisk = true } = {}) {
+    this.cluster = cluster;
+    this.brisk = brisk;
+    this.namespace = `t-${randomBytes(4).toString('hex')}`;
+    this.ownNamespace = `${this.namespace}-own`;
+    this.workshop = openWorkshop(join(cluster.dir, 'labs', this.namespace));
+    this.kube = new Kube({ name: 'test', kubeconfig: cluster.kubeconfig });
+    this.pods = `/api/v1/namespaces/${this.namespace}/pods`;
+  }
+
+  async open(natsSettings) {
+    await this.addNamespace(this.namespace);
+    this.nats = await NatsServer.start(this.workshop, natsSettings);
+    this.bus = await Bus.connect({ url: this.nats.url('admin'), name: 'test', timeoutMs: 10_000 });
+    this.proxy = await new ApiProxy(this.cluster.endpoint).listen(await freePort());
+    return this;
+  }
+
+  async close() {
+    this.#abort.abort();
+    await this.bus?.close();
+    await this.workshop.processes.close();
+    this.proxy?.close();
+    for (const cleanup of this.#cleanups) await cleanup();
+    this.kube.close();
+  }
+
+  /** Removes its pods at the end, which is what would burden the other tests. */
+  async addNamespace(name) {
+    await apply(this.kube, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+    await apply(this.kube, {
+      apiVersion: 'v1',
+      kind: 'ServiceAccount',
+      metadata: { name: 'default', namespace: name },
+    });
+    this.#cleanups.push(async () => {
+      await this.api('DELETE', `/apis/batch/v1/namespaces/${name}/jobs?propagationPolicy=Background`);
+      await this.kube.send({
+        method: 'DELETE',
+        path: `/api/v1/namespaces/${name}/pods?gracePeriodSeconds=0`,
+        timeoutMs: 120_000,
+      });
+    });
+    return name;
+  }
+
+  keepPods() {
+    this.#cleanups = [];
+  }
+
+  async api(method, path, body) {
+    const contentType = method === 'PATCH' ? 'application/merge-patch+json' : undefined;
+    return JSON.parse(await this.kube.send({ method, path, body, contentType }));
+  }
+
+  /** Waits until the API server's authorizer knows the new roles, so that tests can count calls. */
+  async token(service, watched = ['pods']) {
+    const token = await grantAccess(this.kube, { service, ownNamespace: this.ownNamespace, watched });
+    const user = `system:serviceaccount:${this.ownNamespace}:podtender-${service}`;
+    const resourceAttributes = {
+      namespace: this.ownNamespace,
+      verb: 'create',
+      group: 'coordination.k8s.io',
+      resource: 'leases',
+    };
+    const review = () =>
+      this.api('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', { spec: { user, resourceAttributes } });
+    await eventually('the roles to take effect', async () => (await review()).status.allowed);
+    return token;
+  }
+
+  /** Starts the built service. `settings` are flags by their camel-case names. It calls the API through the proxy. */
+  async start(service, settings = {}, { watched, user, direct = false, env } = {}) {
+    const name = `${service}-${++this.#started}`;
+    const endpoint = direct ? this.cluster.endpoint : { server: `http://127.0.0.1:${this.proxy.port}` };
+    const credentials = user ?? { token: await this.token(service, watched ?? settings.resources?.split(',')) };
+    const all = {
+      kubeconfig: writeKubeconfig(this.workshop.data(`${name}.kubeconfig`), endpoint, credentials),
+      natsUrl: this.nats.url(service),
+      ownNamespace: this.ownNamespace,
+      ...(service === 'watcher' && { namespaces: this.namespace }),
+      ...(this.brisk && BRISK[service]),
+      ...settings,
+    };
+    const flags = Object.entries(all).map(([key, value]) => `--${key.replace(/[A-Z]/g, '-$&').toLowerCase()}=${value}`);
+    const command = [process.execPath, PODTENDER, 'run', service, ...flags];
+    const started = this.workshop.processes.start(name, command, { env: { ...cleanEnvironment(), ...env } });
+    const address = await started.until('its first log line', () => /"address":"(.+?)"/.exec(started.log())?.[1]);
+    const http = async (path) => {
+      const response = await fetch(address + path);
+      return { status: response.status, text: await response.text() };
+    };
+    const ready = () => eventually(`${name} to be ready`, async () => (await http('/readyz')).status === 200);
+    const metric = async (series) =>
+      Number(new RegExp(`^podtender_${series}\\S* (.+)$`, 'm').exec((await http('/metrics')).text)?.[1] ?? 0);
+    return Object.assign(started, { http, ready, metric });
+  }
+
+  /** Kills a leader and frees its Leases, so that the next one need not wait for them. */
+  async crash(leader) {
+    await leader.stop('SIGKILL');
+    await this.api('DELETE', `/apis/coordination.k8s.io/v1/namespaces/${this.ownNamespace}/leases`);
+  }
+
+  /** A pod that no scheduler takes, so that only the test changes it. */
+  createPod(name, { labels, annotations, namespace = this.namespace, spec } = {}) {
+    return this.api('POST', `/api/v1/namespaces/${namespace}/pods`, {
+      metadata: { name, labels, annotations },
+      spec: { schedulerName: 'none', containers: [{ name: 'app', image: 'app:1' }], ...spec },
+    });
+  }
+
+  createPods(...names) {
+    return Promise.all(names.map((name) => this.createPod(name)));
+  }
+
+  label(name, labels) {
+    return this.api('PATCH', `${this.pods}/${name}`, { metadata: { labels } });
+  }
+
+  setStatus(name, status) {
+    return this.api('PATCH', `${this.pods}/${name}/status`, { status });
+  }
+
+  deletePod(name) {
+    return this.api('DELETE', `${this.pods}/${name}?gracePeriodSeconds=0`);
+  }
+
+  getPod(name) {
+    return unless(this.api('GET', `${this.pods}/${name}`), 404);
+  }
+
+  /** The stream's messages for a resource, by object name. */
+  async states(resource = 'pods') {
+    const states = {};
+    const onMessage = ({ text, sequence }) => {
+      const state = JSON.parse(text);
+      states[state.object.metadata.name] = { ...state, sequence };
+    };
+    await scan(this.bus, { filter: stateFilter(resource), onMessage }, this.signal);
+    return states;
+  }
+
+  state(name, holds = () => true, resource = 'pods') {
+    return eventually(`the state of ${name}`, async () => {
+      const state = (await this.states(resource))[name];
+      return state && Boolean(holds(state)) && state;
+    });
+  }
+
+  /** Waits for a checkpoint that was written after this call and that `holds`. */
+  checkpoint(holds = ({ synced }) => synced, resource = 'pods', namespace = this.namespace) {
+    const since = Date.now();
+    return eventually(`a checkpoint of ${resource}`, async () => {
+      const message = await new StateStore(this.bus).get(syncSubject(resource, namespace));
+      const checkpoint = JSON.parse(message.text);
+      if (Date.parse(checkpoint.time) > since && holds(checkpoint))
+        return { ...checkpoint, storedAt: message.sequence };
+      throw new Error(message.text);
+    });
+  }
+
+  /** Everything published on a subject from now on, in order. */
+  async record(subject = 'podtender.state.>') {
+    const messages = [];
+    this.bus.connection.subscribe(subject, { callback: (_, message) => messages.push(message.json()) });
+    await this.bus.connection.flush();
+    return messages;
+  }
+
+  async busEvents() {
+    const events = [];
+    await readEvents(this.bus, { onEvent: (event) => events.push(event) }, this.signal);
+    return events;
+  }
+
+  /** podtender's Kubernetes Events about an object. */
+  async kubeEvents(name) {
+    const { items } = await this.api(
+      'GET',
+      `/api/v1/namespaces/${this.namespace}/events?fieldSelector=involvedObject.name=${name}`,
+    );
+    return items.filter(({ source }) => source.component?.startsWith('podtender-'));
+  }
+
+  kubeEvent(name, reason) {
+    return eventually(`a ${reason} Event on ${name}`, async () =>
+      (await this.kubeEvents(name)).find((event) => event.reason === reason),
+    );
+  }
+
+  get userEnvironment() {
+    return { KUBECONFIG: this.cluster.kubeconfig, NATS_URL: this.nats.url('reader') };
+  }
+
+  /** The command line, with the read-only NATS user. */
+  cli(...args) {
+    return podtender(args, this.userEnvironment);
+  }
+
+  logs() {
+    const dir = join(this.workshop.dir, 'logs');
+    return readdirSync(dir)
+      .map((file) => `--- ${file}\n${readFileSync(join(dir, file), 'utf8').slice(-4000)}`)
+      .join('');
+  }
+}

@@ -1,0 +1,29 @@
+// One real cluster for all system tests. Each test has namespaces, a NATS server and services of its own.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { openWorkshop, startCluster } from '@podtender/sandbox';
+
+export async function startSharedCluster(node) {
+  const dir = mkdtempSync(join(tmpdir(), 'podtender-test-'));
+  const workshop = openWorkshop(dir, (message) => console.error(`sandbox: ${message}`));
+  try {
+    await workshop.programs.ensure(['nats-server']);
+    const { kube, ...cluster } = await startCluster(workshop, node);
+    kube.close();
+    const stop = async () => {
+      await workshop.processes.close();
+      rmSync(dir, { recursive: true, force: true });
+    };
+    return { cluster: { ...cluster, dir }, stop };
+  } catch (error) {
+    await workshop.processes.close();
+    throw error;
+  }
+}
+
+export default async function setup(project) {
+  const { cluster, stop } = await startSharedCluster(process.env.CI ? 'required' : 'if-possible');
+  project.provide('cluster', cluster);
+  return stop;
+}
