@@ -1,0 +1,38 @@
+import { parseArgs } from 'node:util';
+import { startSharedCluster } from '../support/shared-cluster.ts';
+import { coldSync } from './cold-sync.ts';
+import { idle } from './idle.ts';
+import { latency } from './latency.ts';
+import { stop } from './stop.ts';
+
+/** Each gets a new cluster, with the node only if it runs pods. */
+const BENCHMARKS = {
+  sync: { run: coldSync, node: 'none' },
+  latency: { run: latency, node: 'none' },
+  idle: { run: idle, node: 'none' },
+  stop: { run: stop, node: 'if-possible' },
+};
+
+const { values, positionals } = parseArgs({ options: { json: { type: 'boolean' } }, allowPositionals: true });
+const unknown = positionals.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown) {
+  console.error(`there is no benchmark "${unknown}"; there are ${Object.keys(BENCHMARKS).join(', ')}`);
+  process.exit(2);
+}
+
+const results = [];
+for (const name of positionals.length > 0 ? positionals : Object.keys(BENCHMARKS)) {
+  console.error(`benchmark ${name}`);
+  const { cluster, stop } = await startSharedCluster(BENCHMARKS[name].node);
+  try {
+    for await (const result of BENCHMARKS[name].run(cluster)) {
+      results.push(result);
+      const { name, value, unit, target, met, detail } = result;
+      const verdict = `, target ${target}: ${met ? 'met' : 'MISSED'}`;
+      console[values.json ? 'error' : 'log'](`${name}: ${value} ${unit}${verdict}\n    ${detail}`);
+    }
+  } finally {
+    await stop();
+  }
+}
+process.stdout.write(values.json ? `${JSON.stringify(results, null, 2)}\n` : '', () => process.exit(0));

@@ -1,0 +1,45 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { Lab } from '../support/lab.ts';
+
+export const round = (value) => Number(value.toPrecision(3));
+
+export function quantile(values, share) {
+  return values.toSorted((a, b) => a - b)[Math.ceil(values.length * share) - 1];
+}
+
+export const median = (values) => quantile(values, 0.5);
+
+/** A figure that should be at most `target`. */
+export function atMost(target, { name, value, ...rest }) {
+  return { name, value: round(value), target, met: value <= target, ...rest };
+}
+
+/** Resident memory in MiB, now and at its peak. Off Linux the peak is not known, and the present figure stands in. */
+export function memoryOf(pid) {
+  if (!existsSync(`/proc/${pid}/status`)) {
+    const now = Number(execFileSync('ps', ['-o', 'rss=', '-p', String(pid)])) / 1024;
+    return { now, peak: now };
+  }
+  const read = (field) =>
+    Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
+  return { now: read('VmRSS'), peak: read('VmHWM') };
+}
+
+/** Services here run with their default settings, and call the API server directly. */
+export async function openLab(cluster) {
+  const lab = await new Lab(cluster, { brisk: false }).open();
+  lab.keepPods();
+  return Object.assign(lab, {
+    run: (service, settings) =>
+      lab.start(service, { ...(service === 'watcher' && { namespaces: '' }), ...settings }, { direct: true }),
+  });
+}
+
+export function logTime(service, message) {
+  const line = service
+    .log()
+    .split('\n')
+    .find((each) => each.includes(`"msg":"${message}"`));
+  return Date.parse(JSON.parse(line).time);
+}
