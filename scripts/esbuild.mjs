@@ -15,6 +15,8 @@ export function bundle(options) {
     banner: {
       js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
     },
+    // fastify requires these only when it is given no compilers of ours, or is asked to inject a request.
+    external: ['@fastify/ajv-compiler', '@fastify/fast-json-stringify-compiler', 'light-my-request'],
     logLevel: 'warning',
     ...options,
   });

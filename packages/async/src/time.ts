@@ -36,7 +36,7 @@ export async function waitFor<T>(
   { timeoutMs, intervalMs = 100, signal }: WaitOptions,
 ): Promise<T> {
   const deadline = performance.now() + timeoutMs;
-  let cause = '';
+  let cause: string;
   do {
     signal?.throwIfAborted();
     try {

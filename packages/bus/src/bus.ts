@@ -10,6 +10,7 @@ import {
   type JetStreamManager,
   type NatsConnection,
 } from 'nats';
+import { explained, hasCode } from './errors.ts';
 
 export interface BusOptions {
   /** `nats://` or `tls://`, with `user:password@` if need be. Several servers are separated by commas. */
@@ -109,19 +110,26 @@ export class Bus {
     return this.connection.info?.max_payload ?? 1_048_576;
   }
 
-  /** Rejects when the connection drops, so that what depends on it starts afresh. Resolves when the signal aborts. */
-  async failOnDisconnect(signal: AbortSignal): Promise<void> {
-    let fail = (): void => undefined;
-    const dropped = new Promise<never>((_, reject) => {
-      fail = () => reject(new BusUnreachable('the connection to NATS is down'));
+  /**
+   * Makes a call, and gives undefined for the failures with these numbers. It fails as soon as the connection is down:
+   * the client would drop the request and wait out its timeout.
+   */
+  call<T>(request: () => Promise<T>): Promise<T>;
+  call<T>(request: () => Promise<T>, ...codes: number[]): Promise<T | undefined>;
+  call<T>(request: () => Promise<T>, ...codes: number[]): Promise<T | undefined> {
+    return new Promise((resolve, reject) => {
+      const fail = (): void => reject(new BusUnreachable('the connection to NATS is down'));
+      if (!this.#connected) return fail();
+      this.#onDisconnect.add(fail);
+      void request()
+        .then(resolve, (error: unknown) => (hasCode(error, ...codes) ? resolve(undefined) : reject(explained(error))))
+        .finally(() => this.#onDisconnect.delete(fail));
     });
-    if (!this.#connected) fail();
-    this.#onDisconnect.add(fail);
-    try {
-      await Promise.race([dropped, untilAborted(signal)]);
-    } finally {
-      this.#onDisconnect.delete(fail);
-    }
+  }
+
+  /** Rejects when the connection drops, so that what depends on it starts afresh. Resolves when the signal aborts. */
+  failOnDisconnect(signal: AbortSignal): Promise<void> {
+    return this.call(() => untilAborted(signal));
   }
 
   /** Resolves when the connection has ended for good, with the error that ended it, if any. */

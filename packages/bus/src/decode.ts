@@ -1,5 +1,5 @@
 import { firstIssue } from '@podtender/contracts';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { Bus } from './bus.ts';
 
 /** The message's value, or undefined when it fails its schema, in which case it is reported and set aside. */

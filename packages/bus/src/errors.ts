@@ -14,19 +14,9 @@ export function hasCode(error: unknown, ...codes: number[]): boolean {
   return error instanceof NatsError && codes.includes(error.api_error?.err_code ?? 0);
 }
 
-/** Turns the failures with these numbers into `undefined`. */
-export async function unless<T>(call: Promise<T>, ...codes: number[]): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (hasCode(error, ...codes)) return undefined;
-    throw explained(error);
-  }
-}
-
 /** The client reports some failures by a bare code. */
-export function explained(error: unknown): unknown {
-  if (!(error instanceof NatsError)) return error;
+export function explained(error: unknown): Error {
+  if (!(error instanceof NatsError)) return error instanceof Error ? error : new Error(String(error));
   if (hasCode(error, JetStreamCode.streamNotFound)) {
     return new Error("podtender's streams do not exist yet; the watcher creates them");
   }

@@ -11,7 +11,6 @@ import {
 } from '@podtender/contracts';
 import type { Bus } from './bus.ts';
 import { decode } from './decode.ts';
-import { unless } from './errors.ts';
 import { replay, scan, type StoredMessage } from './replay.ts';
 import { streamIdentity } from './streams.ts';
 
@@ -36,7 +35,7 @@ export async function publishEvent(bus: Bus, { id, service, topic, what, time, d
     datacontenttype: 'application/json',
     data,
   };
-  await unless(bus.jetstream.publish(eventSubject(topic, what, data), JSON.stringify(event), { msgID: id }));
+  await bus.call(() => bus.jetstream.publish(eventSubject(topic, what, data), JSON.stringify(event), { msgID: id }));
 }
 
 export interface EventReader extends EventSelection {

@@ -13,7 +13,7 @@ export interface Pull {
  * left to itself the client would carry on from its old position, even in a new stream, and skip messages.
  */
 export async function pullWhile(bus: Bus, pull: Pull, signal: AbortSignal, meanwhile: Task): Promise<void> {
-  const consumer = await bus.jetstream.consumers.get(pull.stream, pull.consumer);
+  const consumer = await bus.call(() => bus.jetstream.consumers.get(pull.stream, pull.consumer));
   const messages = await consumer.consume({
     max_messages: 1000,
     // Short, so that pulling resumes soon after a change of stream leader.

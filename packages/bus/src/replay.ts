@@ -3,7 +3,7 @@ import { Wake } from '@podtender/async';
 import { STATE_STREAM } from '@podtender/contracts';
 import { AckPolicy, DeliverPolicy, nanos, type JsMsg } from 'nats';
 import type { Bus } from './bus.ts';
-import { JetStreamCode, unless } from './errors.ts';
+import { JetStreamCode } from './errors.ts';
 import { pullWhile } from './pull.ts';
 
 export interface StoredMessage {
@@ -83,7 +83,7 @@ export async function replay(
   const { stream = STATE_STREAM, filter, after = 0 } = options;
   const { consumers, streams } = bus.manager;
   const consumer = `replay-${randomUUID()}`;
-  await unless(
+  await bus.call(() =>
     consumers.add(stream, {
       name: consumer,
       filter_subject: filter,
@@ -99,7 +99,7 @@ export async function replay(
     }),
   );
   const readHead = async (): Promise<number> =>
-    (await unless(streams.getMessage(stream, { last_by_subj: filter }), JetStreamCode.noMessage))?.seq ?? 0;
+    (await bus.call(() => streams.getMessage(stream, { last_by_subj: filter }), JetStreamCode.noMessage))?.seq ?? 0;
   const position = new Position(readHead, bus.timeoutMs, after);
   const onMessage = (message: JsMsg): void => {
     const { streamSequence, deliverySequence } = message.info;
@@ -110,7 +110,7 @@ export async function replay(
     await pullWhile(bus, { stream, consumer, onMessage }, signal, (scope) => meanwhile(position, scope));
   } finally {
     // The server removes an abandoned consumer by itself, so a failure here costs nothing.
-    if (bus.connected) await consumers.delete(stream, consumer).catch(() => undefined);
+    await bus.call(() => consumers.delete(stream, consumer)).catch(() => undefined);
   }
 }
 

@@ -1,10 +1,10 @@
 import { every, jitter, supervise } from '@podtender/async';
 import { STATE_STREAM, stateFilter, stateSchemaOf, type State } from '@podtender/contracts';
 import { AckPolicy, DeliverPolicy, nanos, type JsMsg } from 'nats';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { Bus } from './bus.ts';
 import { decode } from './decode.ts';
-import { JetStreamCode, unless } from './errors.ts';
+import { JetStreamCode } from './errors.ts';
 import { pullWhile } from './pull.ts';
 import { scan } from './replay.ts';
 
@@ -29,8 +29,8 @@ const UNUSED_AFTER_MS = 3_600_000;
 
 async function ensureDurable(bus: Bus, name: string, resource: string): Promise<void> {
   const { consumers } = bus.manager;
-  if (await unless(consumers.info(STATE_STREAM, name), JetStreamCode.consumerNotFound)) return;
-  await unless(
+  if (await bus.call(() => consumers.info(STATE_STREAM, name), JetStreamCode.consumerNotFound)) return;
+  await bus.call(() =>
     consumers.add(STATE_STREAM, {
       name,
       durable_name: name,
@@ -84,7 +84,7 @@ export interface Backlog {
 
 /** Undefined when the service shares no work, or has not run lately. */
 export async function backlogOf(bus: Bus, service: string): Promise<Backlog | undefined> {
-  const call = bus.manager.consumers.info(STATE_STREAM, service);
-  const info = await unless(call, JetStreamCode.consumerNotFound, JetStreamCode.streamNotFound);
+  const request = () => bus.manager.consumers.info(STATE_STREAM, service);
+  const info = await bus.call(request, JetStreamCode.consumerNotFound, JetStreamCode.streamNotFound);
   return info && { undelivered: info.num_pending, unacknowledged: info.num_ack_pending };
 }

@@ -2,7 +2,7 @@ import { checkpointSchema, STATE_STREAM, syncFilter, type Checkpoint } from '@po
 import { headers, type StoredMsg } from 'nats';
 import type { Bus } from './bus.ts';
 import { decode } from './decode.ts';
-import { explained, hasCode, JetStreamCode, unless } from './errors.ts';
+import { JetStreamCode } from './errors.ts';
 import { scan, type StoredMessage } from './replay.ts';
 
 /** The subject does not hold what its writer last put there. */
@@ -19,6 +19,17 @@ function stored(message: StoredMsg | undefined): StoredMessage | undefined {
   };
 }
 
+/** The client makes an Error for every request in case it times out, and its stack is a twentieth of a cold sync. */
+function withoutStackTraces<T>(call: () => T): T {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return call();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
 /** Single messages of the state stream, for the services that write it. */
 export class StateStore {
   constructor(private readonly bus: Bus) {}
@@ -27,28 +38,24 @@ export class StateStore {
   async put(subject: string, text: string, replaces: number, extra: Record<string, string> = {}): Promise<number> {
     const header = headers();
     for (const [name, value] of Object.entries(extra)) header.set(name, value);
-    try {
-      const ack = await this.bus.jetstream.publish(subject, Buffer.from(text), {
-        headers: header,
-        expect: { lastSubjectSequence: replaces },
-        timeout: this.bus.timeoutMs,
-      });
-      return ack.seq;
-    } catch (error) {
-      if (!hasCode(error, JetStreamCode.wrongLastSequence)) throw explained(error);
-      throw new Conflict(`${subject} was changed or lost behind its writer's back`);
-    }
+    const options = { headers: header, expect: { lastSubjectSequence: replaces }, timeout: this.bus.timeoutMs };
+    const ack = await this.bus.call(
+      () => withoutStackTraces(() => this.bus.jetstream.publish(subject, Buffer.from(text), options)),
+      JetStreamCode.wrongLastSequence,
+    );
+    if (!ack) throw new Conflict(`${subject} was changed or lost behind its writer's back`);
+    return ack.seq;
   }
 
   async get(subject: string): Promise<StoredMessage | undefined> {
-    const call = this.bus.manager.streams.getMessage(STATE_STREAM, { last_by_subj: subject });
-    return stored(await unless(call, JetStreamCode.noMessage));
+    const request = () => this.bus.manager.streams.getMessage(STATE_STREAM, { last_by_subj: subject });
+    return stored(await this.bus.call(request, JetStreamCode.noMessage));
   }
 
   /** Removes one message. If its subject has moved on since, nothing happens. */
   async remove(sequence: number): Promise<void> {
-    const call = this.bus.manager.streams.deleteMessage(STATE_STREAM, sequence, false);
-    await unless(call, JetStreamCode.messageDeleteFailed, JetStreamCode.sequenceNotFound);
+    const request = () => this.bus.manager.streams.deleteMessage(STATE_STREAM, sequence, false);
+    await this.bus.call(request, JetStreamCode.messageDeleteFailed, JetStreamCode.sequenceNotFound);
   }
 }
 

@@ -1,7 +1,7 @@
 import { EVENTS_STREAM, STATE_STREAM } from '@podtender/contracts';
 import { DiscardPolicy, nanos, StorageType, type StreamConfig } from 'nats';
 import type { Bus } from './bus.ts';
-import { JetStreamCode, unless } from './errors.ts';
+import { JetStreamCode } from './errors.ts';
 
 export interface StreamSettings {
   replicas: number;
@@ -13,13 +13,13 @@ const DUPLICATE_WINDOW_MS = 120_000;
 
 async function ensureStream(bus: Bus, name: string, wanted: Partial<StreamConfig>): Promise<void> {
   const { streams } = bus.manager;
-  const found = await unless(streams.info(name), JetStreamCode.streamNotFound);
+  const found = await bus.call(() => streams.info(name), JetStreamCode.streamNotFound);
   if (!found) {
-    await unless(streams.add({ name, storage: StorageType.File, ...wanted }));
+    await bus.call(() => streams.add({ name, storage: StorageType.File, ...wanted }));
     return;
   }
   const merged = { ...found.config, ...wanted };
-  if (JSON.stringify(merged) !== JSON.stringify(found.config)) await unless(streams.update(name, merged));
+  if (JSON.stringify(merged) !== JSON.stringify(found.config)) await bus.call(() => streams.update(name, merged));
 }
 
 /** Creates both streams, or brings their limits in line with the settings. */
@@ -43,6 +43,6 @@ export async function ensureStreams(bus: Bus, settings: StreamSettings): Promise
 
 /** `created` changes when the stream is made anew, and `leader` when another server takes it over. */
 export async function streamIdentity(bus: Bus, stream: string): Promise<{ created: string; leader: string }> {
-  const info = await unless(bus.manager.streams.info(stream));
-  return { created: info?.created ?? '', leader: info?.cluster?.leader ?? '' };
+  const info = await bus.call(() => bus.manager.streams.info(stream));
+  return { created: info.created, leader: info.cluster?.leader ?? '' };
 }

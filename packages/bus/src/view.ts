@@ -9,7 +9,7 @@ import {
   type ObjectName,
   type State,
 } from '@podtender/contracts';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { Bus } from './bus.ts';
 import { decode } from './decode.ts';
 import { FeedSet } from './feed-set.ts';

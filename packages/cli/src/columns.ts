@@ -1,5 +1,5 @@
 import { podSchema, type KubeObject, type Pod } from '@podtender/contracts';
-import { z } from 'zod';
+import * as z from 'zod';
 import { age } from './output.ts';
 
 export interface Columns {
@@ -8,15 +8,14 @@ export interface Columns {
 }
 
 /** As kubectl words it, except that a pod whose sidecar outlives its work is `NotReady`, and not `Completed`. */
-function podStatus({ metadata, status }: Pod): string {
-  const states = status?.containerStatuses?.map(({ state }) => state ?? {}) ?? [];
-  const reason = states.map(({ waiting, terminated }) => waiting?.reason ?? terminated?.reason).filter(Boolean);
-  const finished = status?.phase === 'Succeeded' || status?.phase === 'Failed';
-  if (metadata.deletionTimestamp && !finished) return 'Terminating';
-  const trouble = status?.reason ?? reason.find((each) => each !== 'Completed');
+function podStatus({ metadata, status = {} }: Pod): string {
+  const { phase = '', containerStatuses = [] } = status;
+  if (metadata.deletionTimestamp && phase !== 'Succeeded' && phase !== 'Failed') return 'Terminating';
+  const reasons = containerStatuses.flatMap(({ state }) => state?.waiting?.reason ?? state?.terminated?.reason ?? []);
+  const trouble = status.reason ?? reasons.find((reason) => reason !== 'Completed');
   if (trouble) return trouble;
-  if (reason.length > 0) return states.some(({ running }) => running) ? 'NotReady' : 'Completed';
-  return status?.phase ?? '';
+  if (reasons.length === 0) return phase;
+  return containerStatuses.some(({ state }) => state?.running) ? 'NotReady' : 'Completed';
 }
 
 export function podCells(pod: Pod): string[] {

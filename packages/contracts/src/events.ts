@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** What a service did or noticed, as a CloudEvents 1.0 document. */
 export const eventSchema = z.looseObject({

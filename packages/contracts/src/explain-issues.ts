@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 
 /** The first thing a schema objected to, on one line: `spec.replicas: expected number`. */
 export function firstIssue(error: z.ZodError): string {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { kubeObjectSchema, type KubeObject } from './objects.ts';
 
 const replacedSchema = z.looseObject({ uid: z.string(), phase: z.string().optional(), inferred: z.boolean() });

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** One replica's answer on `podtender.rpc.<service>.status`. Every replica answers. */
 export const replicaStatusSchema = z.looseObject({

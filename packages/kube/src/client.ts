@@ -2,7 +2,7 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { formatDuration, messageOf, TimedOut } from '@podtender/async';
 import { firstIssue, VERSION } from '@podtender/contracts';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { Credentials, type ClusterChoice } from './credentials.ts';
 import { ApiError, isApiError, parseStatus, unless } from './errors.ts';
 
@@ -76,6 +76,23 @@ export class Kube {
     }
   }
 
+  /** Reads an answer as fast as the caller takes it. The timeout runs only while it waits for the server. */
+  async *chunksOf(response: IncomingMessage): AsyncGenerator<Buffer> {
+    const startTimer = (): NodeJS.Timeout => setTimeout(() => response.destroy(this.#timedOut({})), this.timeoutMs);
+    let timer = startTimer();
+    try {
+      for await (const chunk of response) {
+        clearTimeout(timer);
+        if (Buffer.isBuffer(chunk)) yield chunk;
+        timer = startTimer();
+      }
+    } catch (error) {
+      throw this.#unreachable(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
   /** Resolves when the headers of a good answer have come. The body is the caller's to read, and to time. */
   async open(call: Call): Promise<IncomingMessage> {
     try {
@@ -122,7 +139,7 @@ export class Kube {
     }
   }
 
-  #timedOut(call: Call): TimedOut {
+  #timedOut(call: Pick<Call, 'timeoutMs'>): TimedOut {
     return new TimedOut(`the API server did not answer within ${formatDuration(call.timeoutMs ?? this.timeoutMs)}`);
   }
 

@@ -5,7 +5,7 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig, loadYaml } from '@kubernetes/client-node';
 import { messageOf } from '@podtender/async';
-import { z } from 'zod';
+import * as z from 'zod';
 
 export interface ClusterChoice {
   /** One file, or several as in KUBECONFIG. Without it, the pod's ServiceAccount is used. */

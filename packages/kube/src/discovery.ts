@@ -1,5 +1,5 @@
 import { splitResource } from '@podtender/contracts';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Kube } from './client.ts';
 import { apiPath, type ResourceType } from './paths.ts';
 

@@ -1,5 +1,5 @@
 import { RetryLater } from '@podtender/async';
-import { z } from 'zod';
+import * as z from 'zod';
 
 export const statusSchema = z.object({
   status: z.string().optional(),

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Kube } from './client.ts';
 import { unless } from './errors.ts';
 import { LEASES, pathOf } from './paths.ts';

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { ACCESS, watchRule, type PolicyRule, type ServiceName } from '@podtender/contracts';
 import { pathOf, type Kube } from '@podtender/kube';
 import { stringify } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 
 export interface Endpoint {
   server: string;

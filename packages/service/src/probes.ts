@@ -4,9 +4,17 @@ import type { Metrics } from './metrics.ts';
 import type { Readiness } from './readiness.ts';
 import { badSetting, type CommonSettings } from './settings.ts';
 
+/** Bodies are checked with zod. Naming compilers of our own keeps fastify from loading its two, and their memory. */
+function unused(): never {
+  throw new Error('routes take no JSON Schema');
+}
+
 /** Serves until the process ends, and gives the address. */
 export async function serveProbes(settings: CommonSettings, readiness: Readiness, metrics: Metrics): Promise<string> {
-  const server = fastify({ requestTimeout: 10_000 });
+  const server = fastify({
+    requestTimeout: 10_000,
+    schemaController: { compilersFactory: { buildValidator: unused, buildSerializer: unused } },
+  });
   // Liveness ignores NATS and the API server: a restart would not bring them back.
   server.get('/healthz', () => 'ok\n');
   server.get('/readyz', (_, reply) => {

@@ -52,10 +52,7 @@ export class Reporter {
     };
     const event = { regarding, type: severity, message, series, count, component: `podtender-${service}` };
     await Promise.all([
-      this.#deliver('bus', async () => {
-        if (!bus.connected) throw new Error('the connection to NATS is down');
-        await publishEvent(bus, occurrence);
-      }),
+      this.#deliver('bus', () => publishEvent(bus, occurrence)),
       reason !== undefined && this.#deliver('kubernetes', () => recordEvent(kube, { ...event, reason })),
     ]);
   }

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import {
   leaseSchema,
   LEASES,
-  listPages,
+  listInParts,
   microTime,
   pathOf,
   unless,
@@ -10,7 +10,7 @@ import {
   type Kube,
   type Lease,
 } from '@podtender/kube';
-import { z } from 'zod';
+import * as z from 'zod';
 import { podKey, type PodIdentity } from './pod-key.ts';
 
 const POD_LABEL = 'podtender.io/sidecar-of';
@@ -94,7 +94,7 @@ export class Claims {
   async #list(labelSelector: string, signal: AbortSignal): Promise<Claim[]> {
     const claims: Claim[] = [];
     const collection = { path: pathOf(LEASES, this.namespace), labelSelector };
-    for await (const { items } of listPages(this.kube, collection, { pageSize: 500, signal })) {
+    for await (const { items } of listInParts(this.kube, collection, { pageSize: 500, signal })) {
       claims.push(...items.flatMap((item) => claimOf(leaseSchema.parse(item)) ?? []));
     }
     return claims;

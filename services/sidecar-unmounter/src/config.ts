@@ -7,7 +7,7 @@ import {
   toggle,
   type SettingsOf,
 } from '@podtender/service/settings';
-import { z } from 'zod';
+import * as z from 'zod';
 
 export const settings = {
   ...commonSettings,

@@ -1,6 +1,6 @@
 import { containerSchema, podSchema, podSpecSchema } from '@podtender/contracts';
 import { pathOf, PODS, type Kube } from '@podtender/kube';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { PodIdentity } from './pod-key.ts';
 
 const liveContainerSchema = containerSchema.extend({

@@ -30,7 +30,7 @@ export const settings = {
   }),
   namespaces: setting(listOf(namespaceName), { fallback: '', help: 'Watch only these namespaces, and not all.' }),
   pageSize: integer(500, 'Objects in one page of a list.', { max: 10_000 }),
-  maxUnacknowledged: integer(1000, "A feed's publishes in flight; at the bound it stops reading.", { max: 10_000 }),
+  maxUnacknowledged: integer(256, "A feed's publishes in flight; at the bound it stops reading.", { max: 10_000 }),
   heartbeatInterval: duration('3s', 'How often a feed writes its checkpoint.'),
   staleAfter: duration('15s', 'Readers distrust a feed that has been silent this long.'),
   watchIdleTimeout: duration('150s', 'A watch that sends nothing for this long is opened again.'),

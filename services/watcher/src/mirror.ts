@@ -1,7 +1,7 @@
 import { decode, StateStore } from '@podtender/bus';
 import { firstIssue, stateSubject } from '@podtender/contracts';
 import { isOlder } from '@podtender/kube';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { FeedContext } from './feed-context.ts';
 import { contentHashOf, phaseOf, replacedBy, type Content } from './ledger.ts';
 import type { Publisher } from './publisher.ts';

@@ -11,6 +11,7 @@ export class Publisher {
   /** Rejects at the first failure. */
   readonly failed: Promise<never>;
   readonly #inFlight = new Set<Promise<void>>();
+  readonly #outbox: { write: () => void; reject: (error: unknown) => void }[] = [];
   #failure: Error | undefined;
   #fail: (error: Error) => void = () => undefined;
 
@@ -51,9 +52,13 @@ export class Publisher {
     await entry.pending;
   }
 
+  /** Messages leave in order, and those of one turn of the event loop in one write to the socket. */
   put(subject: string, text: string, replaces: number): Promise<number> {
-    this.#assertUsable();
-    return this.store.put(subject, text, replaces, { [DIGEST_HEADER]: String(this.ledger.digest) });
+    const headers = { [DIGEST_HEADER]: String(this.ledger.digest) };
+    return new Promise((resolve, reject) => {
+      const write = (): void => void this.store.put(subject, text, replaces, headers).then(resolve, reject);
+      if (this.#outbox.push({ write, reject }) === 1) setImmediate(() => this.#emptyOutbox());
+    });
   }
 
   /** Resolves when everything sent so far is acknowledged. */
@@ -64,6 +69,16 @@ export class Publisher {
   /** Resolves when nothing sent so far can still land, whatever became of it. */
   async settle(): Promise<void> {
     await Promise.allSettled(this.#inFlight);
+  }
+
+  #emptyOutbox(): void {
+    const messages = this.#outbox.splice(0);
+    try {
+      this.#assertUsable();
+      for (const { write } of messages) write();
+    } catch (error) {
+      for (const { reject } of messages) reject(error);
+    }
   }
 
   #track(write: Promise<void>): Promise<void> {

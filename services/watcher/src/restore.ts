@@ -1,6 +1,6 @@
 import { decode, scan, StateStore, type Bus, type StoredMessage } from '@podtender/bus';
 import { checkpointSchema, stateFilter, syncSubject, type Checkpoint } from '@podtender/contracts';
-import { z } from 'zod';
+import * as z from 'zod';
 import { contentHashOf, Ledger, phaseOf, type Content } from './ledger.ts';
 import { isJson, type Json } from './trim.ts';
 

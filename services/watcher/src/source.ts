@@ -5,13 +5,13 @@ import {
   isApiError,
   isOlder,
   isPositionRefused,
-  listPages,
+  listInParts,
   openWatch,
   pathOf,
   type Collection,
   type DiscoveredType,
 } from '@podtender/kube';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { FeedContext } from './feed-context.ts';
 import { Mirror } from './mirror.ts';
 import type { Progress } from './progress.ts';
@@ -99,9 +99,9 @@ export class Source {
     if (this.progress.phase === 'starting' || this.progress.phase === 'absent') this.progress.enter('listing');
     const listed = new Set<string>();
     let resourceVersion: string | undefined;
-    for await (const page of listPages(kube, collection, { pageSize: settings.pageSize, signal })) {
-      resourceVersion ??= page.resourceVersion;
-      for (const item of page.items) listed.add((await mirror.listed(item)) ?? '');
+    for await (const part of listInParts(kube, collection, { pageSize: settings.pageSize, signal })) {
+      resourceVersion ??= part.resourceVersion;
+      for (const item of part.items) listed.add((await mirror.listed(item)) ?? '');
     }
     await mirror.inferDeletes(listed, signal);
     this.progress.resourceVersion = resourceVersion;

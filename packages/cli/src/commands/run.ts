@@ -49,7 +49,7 @@ async function runServices(names: ServiceName[], argv: string[]): Promise<void> 
   if (!natsUrl) throw badSetting('natsUrl', 'name the NATS server, here or in NATS_URL');
   const tasks = names.map((name, index) => async (signal: AbortSignal): Promise<void> => {
     const port = String(httpPort === 0 ? 0 : httpPort + index);
-    const child = fork(join(DIST_DIR, 'services', `${name}.mjs`), { env: { ...env, PODTENDER_HTTP_PORT: port } });
+    const child = fork(join(DIST_DIR, 'podtender.mjs'), ['run', name], { env: { ...env, PODTENDER_HTTP_PORT: port } });
     signal.addEventListener('abort', () => child.kill('SIGTERM'));
     await once(child, 'exit');
     if (!signal.aborted) process.exitCode = child.exitCode ?? EXIT.failed;

@@ -3,7 +3,7 @@ import { podSchema, type Pod } from '@podtender/contracts';
 import { pathOf, PODS, unless, type Kube } from '@podtender/kube';
 import { fuseJobManifest, SANDBOX_NODE_LABEL } from '@podtender/sandbox';
 import { parse } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { podCells } from '../columns.ts';
 import { harmless, print, Table } from '../output.ts';
 

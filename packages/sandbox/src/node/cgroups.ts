@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 export interface Hierarchy {
-  type: 'cgroup' | 'cgroup2';
+  /** `cgroup` or `cgroup2`. */
+  type: string;
   /** The mount options that name it. */
   options: string;
   mountPoint: string;
@@ -14,26 +15,28 @@ export interface Hierarchy {
 const ROOT = '/sys/fs/cgroup';
 const NEEDED = ['cpu', 'cpuset', 'memory', 'pids'];
 
+const MOUNT = /^\S+ \S+ \S+ (\S+) (\/sys\/fs\/cgroup\S*) (r[ow])\b.* - (cgroup2?) \S+ (\S+)$/gm;
+
+/** This process's group in the hierarchy that is mounted with these options. */
+function groupIn(membership: string, type: string, superOptions: string[]): { controllers: string; path: string } {
+  const groups = [...membership.matchAll(/^\d+:([^:]*):(.*)$/gm)].map(([, controllers = '', path = '/']) => ({
+    controllers,
+    path,
+  }));
+  const found = groups.find(({ controllers }) =>
+    type === 'cgroup2' ? controllers === '' : controllers.split(',').every((name) => superOptions.includes(name)),
+  );
+  return found ?? { controllers: '', path: '/' };
+}
+
 /** The cgroup hierarchies, from the texts of /proc/self/mountinfo and /proc/self/cgroup. */
 export function parseHierarchies(mountinfo: string, membership: string): Hierarchy[] {
-  const groups = membership
-    .trim()
-    .split('\n')
-    .map((line) => /^\d+:([^:]*):(.*)$/.exec(line) ?? []);
-  return mountinfo.split('\n').flatMap((line): Hierarchy[] => {
-    const [own = '', filesystem = ''] = line.split(' - ');
-    const [, , , root = '/', mountPoint = '', mountOptions = ''] = own.split(' ');
-    const [type, , superOptions = ''] = filesystem.split(' ');
-    if ((type !== 'cgroup' && type !== 'cgroup2') || !mountPoint.startsWith(ROOT)) return [];
-    const named = (controllers: string): boolean =>
-      type === 'cgroup2'
-        ? controllers === ''
-        : controllers.split(',').every((name) => superOptions.split(',').includes(name));
-    const [, controllers = '', path = '/'] = groups.find(([, each = '']) => named(each)) ?? [];
+  return [...mountinfo.matchAll(MOUNT)].map(([, root = '/', mountPoint = '', mode, type = '', superOptions = '']) => {
+    const { controllers, path } = groupIn(membership, type, superOptions.split(','));
     // With cgroup v2 alone, a group that holds processes can hand no controller down, so ours goes at the top.
     const parent = mountPoint === ROOT ? ROOT : join(mountPoint, path.startsWith(root) ? path.slice(root.length) : '');
     const options = controllers.startsWith('name=') ? `none,${controllers}` : controllers || 'rw';
-    return [{ type, options, mountPoint, parent, writable: mountOptions.split(',').includes('rw') }];
+    return { type, options, mountPoint, parent, writable: mode === 'rw' };
   });
 }
 

@@ -1,6 +1,6 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { flags, type ControlPlane } from '../control-plane.ts';
 import { DEMO_IMAGE, SANDBOX_NODE_LABEL } from '../examples.ts';
 import { run, type Process } from '../processes.ts';

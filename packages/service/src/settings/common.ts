@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SettingsOf } from './parse.ts';
 import { duration, integer, namespaceName, oneOf, optionalSetting, parsed, readableFile, setting } from './types.ts';
 

@@ -1,5 +1,5 @@
 import { parseArgs } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { settingInfo, type Setting, type SettingInfo } from './types.ts';
 
 export type SettingsShape = Record<string, Setting<unknown>>;

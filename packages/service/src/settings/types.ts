@@ -1,6 +1,6 @@
 import { accessSync, constants } from 'node:fs';
 import { formatDuration, parseDuration } from '@podtender/async';
-import { z } from 'zod';
+import * as z from 'zod';
 
 export interface SettingInfo {
   help: string;

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { messageOf } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
 import { parseAllDocuments } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { readableFile } from './types.ts';
 
 /** Windows tools save UTF-16 with a byte order mark. The decoder drops the mark. */
@@ -16,7 +16,8 @@ function readEntries(path: string): unknown[] {
   return parseAllDocuments(decodeText(readFileSync(path)), { merge: true }).flatMap((document): unknown => {
     const [error] = document.errors;
     if (error) throw new Error(error.message.split('\n')[0]?.replace(/:$/, ''));
-    return document.toJS() ?? [];
+    const value: unknown = document.toJS();
+    return value ?? [];
   });
 }
 

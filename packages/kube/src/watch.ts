@@ -1,51 +1,8 @@
 import type { IncomingMessage } from 'node:http';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Kube } from './client.ts';
 import { ApiError, statusSchema } from './errors.ts';
-
-export interface Collection {
-  path: string;
-  labelSelector?: string | undefined;
-  fieldSelector?: string | undefined;
-}
-
-const pageSchema = z.object({
-  metadata: z.object({ resourceVersion: z.string(), continue: z.string().optional() }),
-  items: z.array(z.unknown()).nullable(),
-});
-
-export interface Page {
-  resourceVersion: string;
-  items: unknown[];
-}
-
-/** One consistent list, page by page. The next page is on its way while the caller works on this one. */
-export async function* listPages(
-  kube: Kube,
-  { path, labelSelector, fieldSelector }: Collection,
-  { pageSize, signal }: { pageSize: number; signal: AbortSignal },
-): AsyncGenerator<Page> {
-  const fetchPage = (token?: string): Promise<z.infer<typeof pageSchema>> => {
-    const query = { limit: pageSize, continue: token, labelSelector, fieldSelector };
-    const page = kube.read({ path, query, signal }, pageSchema);
-    // It may fail before it is awaited, or never be awaited.
-    page.catch(() => undefined);
-    return page;
-  };
-  let next: ReturnType<typeof fetchPage> | undefined = fetchPage();
-  while (next) {
-    const { metadata, items }: z.infer<typeof pageSchema> = await next;
-    next = metadata.continue ? fetchPage(metadata.continue) : undefined;
-    // Lets the request leave before the caller takes the thread.
-    if (next) await new Promise(setImmediate);
-    yield { resourceVersion: metadata.resourceVersion, items: items ?? [] };
-  }
-}
-
-/** Where the server's storage stands now. */
-export async function currentResourceVersion(kube: Kube, path: string, signal: AbortSignal): Promise<string> {
-  return (await kube.read({ path, query: { limit: 1 }, signal }, pageSchema)).metadata.resourceVersion;
-}
+import type { Collection } from './list.ts';
 
 const watchEventSchema = z.object({ type: z.string(), object: z.unknown() });
 export type WatchEvent = z.infer<typeof watchEventSchema>;
