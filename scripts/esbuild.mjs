@@ -11,7 +11,7 @@ export function bundle(options) {
     minifySyntax: true,
     lineLimit: 200,
     legalComments: 'external',
-    loader: { '.sh': 'text', '.yaml': 'text' },
+    loader: { '.sh': 'text', '.yaml': 'text', '': 'text' },
     banner: {
       js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
     },

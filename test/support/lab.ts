@@ -223,10 +223,8 @@ export class Lab {
     return messages;
   }
 
-  async busEvents() {
-    const events = [];
-    await readEvents(this.bus, { onEvent: (event) => events.push(event) }, this.signal);
-    return events;
+  busEvents() {
+    return readEvents(this.bus, {}, this.signal);
   }
 
   /** podtender's Kubernetes Events about an object. */

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { messageOf, untilAborted, type Waits } from '@podtender/async';
+import { messageOf, untilAborted, withTimeout } from '@podtender/async';
 import { inboxPrefix } from '@podtender/contracts';
 import {
   connect,
@@ -11,6 +11,7 @@ import {
   type NatsConnection,
 } from 'nats';
 import { explained, hasCode } from './errors.ts';
+import { tellingOnce, type BusObserver } from './observer.ts';
 
 export interface BusOptions {
   /** `nats://` or `tls://`, with `user:password@` if need be. Several servers are separated by commas. */
@@ -26,15 +27,8 @@ export interface BusOptions {
   timeoutMs?: number | undefined;
 }
 
-export interface BusObserver extends Waits {
-  /** A message failed its schema and was passed over. */
-  setAside(subject: string, reason: string): void;
-}
-
 export class BusUnreachable extends Error {}
 
-const ignore = (): void => undefined;
-const QUIET: BusObserver = { expect: ignore, waiting: ignore, settled: ignore, setAside: ignore };
 const DEFAULT_TIMEOUT_MS = 5000;
 
 function serversOf(url: string): URL[] {
@@ -89,7 +83,7 @@ export class Bus {
   }
 
   /** Tries once, and throws BusUnreachable. */
-  static async connect(options: BusOptions, observer: BusObserver = QUIET): Promise<Bus> {
+  static async connect(options: BusOptions, observer: BusObserver = tellingOnce(() => undefined)): Promise<Bus> {
     const servers = serversOf(options.url);
     const timeout = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     try {
@@ -138,6 +132,12 @@ export class Bus {
   }
 
   async close(): Promise<void> {
+    // Acknowledgements that are still in the buffer would be lost.
+    await withTimeout(
+      this.call(() => this.connection.flush()),
+      this.timeoutMs,
+      'flushing',
+    ).catch(() => undefined);
     await this.connection.close();
   }
 

@@ -1,4 +1,3 @@
-import { every, supervise } from '@podtender/async';
 import {
   EVENT_TYPE_PREFIX,
   eventFilter,
@@ -11,8 +10,7 @@ import {
 } from '@podtender/contracts';
 import type { Bus } from './bus.ts';
 import { decode } from './decode.ts';
-import { replay, scan, type StoredMessage } from './replay.ts';
-import { streamIdentity } from './streams.ts';
+import { scan, type StoredMessage } from './replay.ts';
 
 export interface Occurrence {
   /** The same occurrence published twice within two minutes is stored once. */
@@ -38,37 +36,13 @@ export async function publishEvent(bus: Bus, { id, service, topic, what, time, d
   await bus.call(() => bus.jetstream.publish(eventSubject(topic, what, data), JSON.stringify(event), { msgID: id }));
 }
 
-export interface EventReader extends EventSelection {
-  onEvent(event: BusEvent): void;
-}
-
-function deliver(bus: Bus, reader: EventReader, message: StoredMessage): void {
-  const event = decode(bus, message, eventSchema);
-  if (event) reader.onEvent(event);
-}
-
-/** Delivers the stored events, oldest first. */
-export function readEvents(bus: Bus, reader: EventReader, signal: AbortSignal): Promise<void> {
-  const onMessage = (message: StoredMessage): void => deliver(bus, reader, message);
-  return scan(bus, { stream: EVENTS_STREAM, filter: eventFilter(reader), onMessage }, signal);
-}
-
-const CHECK_INTERVAL_MS = 10_000;
-
-/** Delivers the stored events and then new ones, each once, across reconnects and a recreated stream. */
-export async function followEvents(bus: Bus, reader: EventReader, signal: AbortSignal): Promise<void> {
-  let place = { created: '', after: 0 };
+/** The stored events, oldest first. */
+export async function readEvents(bus: Bus, selection: EventSelection, signal: AbortSignal): Promise<BusEvent[]> {
+  const events: BusEvent[] = [];
   const onMessage = (message: StoredMessage): void => {
-    place.after = message.sequence;
-    deliver(bus, reader, message);
+    const event = decode(bus, message, eventSchema);
+    if (event) events.push(event);
   };
-  await supervise({ signal, onFailure: (reason) => bus.observer.waiting('events', reason) }, async () => {
-    const { created } = await streamIdentity(bus, EVENTS_STREAM);
-    if (created !== place.created) place = { created, after: 0 };
-    const options = { stream: EVENTS_STREAM, filter: eventFilter(reader), after: place.after, onMessage };
-    await replay(bus, options, signal, (position, scope) => {
-      bus.observer.settled('events');
-      return every(CHECK_INTERVAL_MS, scope, () => position.catchUp(scope));
-    });
-  });
+  await scan(bus, { stream: EVENTS_STREAM, filter: eventFilter(selection), onMessage }, signal);
+  return events;
 }

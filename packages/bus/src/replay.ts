@@ -18,8 +18,6 @@ export interface StoredMessage {
 export interface ReplayOptions {
   stream?: string;
   filter: string;
-  /** Start after this sequence, and not at the beginning. */
-  after?: number;
   headersOnly?: boolean;
   onMessage(message: StoredMessage): void;
 }
@@ -30,6 +28,7 @@ const REREAD_HEAD_MS = 250;
 
 /** A reader's place in a slice of a stream. */
 export class Position {
+  cursor = 0;
   #delivered = 0;
   #awaited = Infinity;
   readonly #arrived = new Wake();
@@ -37,7 +36,6 @@ export class Position {
   constructor(
     private readonly readHead: () => Promise<number>,
     private readonly stallMs: number,
-    public cursor: number,
   ) {}
 
   advance(sequence: number, delivery: number): void {
@@ -73,6 +71,30 @@ function stored(message: JsMsg, sequence: number): StoredMessage {
   };
 }
 
+/** Makes a consumer that delivers a slice once, in order, from after the sequence `after`. Gives its name. */
+export async function addReplayConsumer(
+  bus: Bus,
+  options: Omit<ReplayOptions, 'onMessage'>,
+  after = 0,
+): Promise<string> {
+  const { stream = STATE_STREAM, filter, headersOnly = false } = options;
+  const config = {
+    name: `replay-${randomUUID()}`,
+    filter_subject: filter,
+    ack_policy: AckPolicy.None,
+    // `last_per_subject` drops subjects on 2.9.10; with one message a subject, `all` is the same set.
+    ...(after > 0
+      ? { deliver_policy: DeliverPolicy.StartSequence, opt_start_seq: after + 1 }
+      : { deliver_policy: DeliverPolicy.All }),
+    headers_only: headersOnly,
+    inactive_threshold: nanos(ABANDONED_AFTER_MS),
+    mem_storage: true,
+    num_replicas: 1,
+  };
+  await bus.call(() => bus.manager.consumers.add(stream, config));
+  return config.name;
+}
+
 /** Delivers a slice in order, and then its changes, for as long as `meanwhile` runs. Any break in that order throws. */
 export async function replay(
   bus: Bus,
@@ -80,27 +102,12 @@ export async function replay(
   signal: AbortSignal,
   meanwhile: (position: Position, signal: AbortSignal) => Promise<unknown>,
 ): Promise<void> {
-  const { stream = STATE_STREAM, filter, after = 0 } = options;
+  const { stream = STATE_STREAM, filter } = options;
   const { consumers, streams } = bus.manager;
-  const consumer = `replay-${randomUUID()}`;
-  await bus.call(() =>
-    consumers.add(stream, {
-      name: consumer,
-      filter_subject: filter,
-      ack_policy: AckPolicy.None,
-      // `last_per_subject` drops subjects on 2.9.10; with one message a subject, `all` is the same set.
-      ...(after > 0
-        ? { deliver_policy: DeliverPolicy.StartSequence, opt_start_seq: after + 1 }
-        : { deliver_policy: DeliverPolicy.All }),
-      headers_only: options.headersOnly ?? false,
-      inactive_threshold: nanos(ABANDONED_AFTER_MS),
-      mem_storage: true,
-      num_replicas: 1,
-    }),
-  );
+  const consumer = await addReplayConsumer(bus, options);
   const readHead = async (): Promise<number> =>
     (await bus.call(() => streams.getMessage(stream, { last_by_subj: filter }), JetStreamCode.noMessage))?.seq ?? 0;
-  const position = new Position(readHead, bus.timeoutMs, after);
+  const position = new Position(readHead, bus.timeoutMs);
   const onMessage = (message: JsMsg): void => {
     const { streamSequence, deliverySequence } = message.info;
     position.advance(streamSequence, deliverySequence);

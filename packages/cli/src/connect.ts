@@ -1,21 +1,24 @@
-import { Bus, type BusObserver } from '@podtender/bus';
-import { Credentials, defaultKubeconfig } from '@podtender/kube';
+import { Bus, tellingOnce, type BusOptions } from '@podtender/bus';
+import { Credentials, defaultKubeconfig, Kube } from '@podtender/kube';
 import {
-  badSetting,
   busAddressOf,
   busSettings,
   commonSettings,
   describeSettings,
   duration,
+  namespaceName,
+  optionalSetting,
   parseSettings,
 } from '@podtender/service/settings';
 import { Option, type Command } from 'commander';
 import { interruption } from './exit.ts';
 import { warn } from './output.ts';
+import { findRelease, withReleaseBus } from './release.ts';
 
 const lookingSettings = {
   kubeconfig: commonSettings.kubeconfig,
   context: commonSettings.context,
+  ownNamespace: optionalSetting(namespaceName, { help: "The release's namespace." }),
   ...busSettings,
   timeout: duration('30s', 'How long to wait for an answer.'),
 };
@@ -23,7 +26,8 @@ const lookingSettings = {
 const SHORT_HELP: Record<string, string> = {
   kubeconfig: 'the kubeconfig, as for kubectl',
   context: 'a context of it other than the current one',
-  natsUrl: 'NATS, as nats://[user:password@]host:port (or NATS_URL)',
+  ownNamespace: "the release's namespace, if it is not found without",
+  natsUrl: 'use this NATS, as nats://[user:password@]host:port (or NATS_URL), and look for no release',
   timeout: 'how long to wait for an answer (default: 30s)',
 };
 
@@ -44,19 +48,6 @@ export interface Session {
   defaultNamespace(): string;
 }
 
-function telling(): BusObserver {
-  const waits = new Map<string, string>();
-  return {
-    expect: () => undefined,
-    waiting(topic, reason) {
-      if (waits.get(topic) !== reason) warn(`waiting for ${topic}: ${reason}`);
-      waits.set(topic, reason);
-    },
-    settled: (topic) => void waits.delete(topic),
-    setAside: (subject, reason) => warn(`passed over the message on ${subject}: ${reason}`),
-  };
-}
-
 /** Connects as the command's options say, and disconnects when `work` has ended. */
 export async function withSession(command: Command, work: (session: Session) => Promise<void>): Promise<void> {
   const flags = describeSettings(lookingSettings).flatMap(({ key, flag }) => {
@@ -73,12 +64,16 @@ export async function withSession(command: Command, work: (session: Session) => 
       return 'default';
     }
   };
+  const connected = async (address: Omit<BusOptions, 'name'>): Promise<void> => {
+    const bus = await Bus.connect({ ...address, name: 'reader', timeoutMs: settings.natsTimeout }, tellingOnce(warn));
+    try {
+      await work({ bus, timeoutMs: settings.timeout, signal: interruption(), defaultNamespace });
+    } finally {
+      await bus.close();
+    }
+  };
   const address = busAddressOf(settings);
-  if (!address) throw badSetting('natsUrl', 'name the NATS server, here or in NATS_URL');
-  const bus = await Bus.connect({ ...address, name: 'reader' }, telling());
-  try {
-    await work({ bus, timeoutMs: settings.timeout, signal: interruption(), defaultNamespace });
-  } finally {
-    await bus.close();
-  }
+  if (address) return connected(address);
+  const kube = new Kube({ ...choice, name: 'podtender', timeoutMs: settings.timeout });
+  return withReleaseBus(kube, await findRelease(kube, settings.ownNamespace), connected);
 }

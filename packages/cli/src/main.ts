@@ -3,7 +3,9 @@ import { VERSION } from '@podtender/contracts';
 import { BadSetting } from '@podtender/service/settings';
 import { Command, CommanderError } from 'commander';
 import { eventsCommand } from './commands/events.ts';
+import { exampleCommand } from './commands/example.ts';
 import { getCommand } from './commands/get.ts';
+import { natsCommand } from './commands/nats.ts';
 import { runCommand } from './commands/run.ts';
 import { sandboxCommand } from './commands/sandbox.ts';
 import { statusCommand } from './commands/status.ts';
@@ -30,7 +32,15 @@ const program = new Command('podtender')
   .description('Looks after Kubernetes pods from admission to exit.')
   .version(VERSION)
   .enablePositionalOptions();
-for (const command of [statusCommand, getCommand, eventsCommand, runCommand, sandboxCommand])
+for (const command of [
+  statusCommand,
+  getCommand,
+  eventsCommand,
+  runCommand,
+  sandboxCommand,
+  natsCommand,
+  exampleCommand,
+])
   program.addCommand(command());
 throwInsteadOfExiting(program);
 

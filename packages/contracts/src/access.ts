@@ -8,9 +8,11 @@ export interface PolicyRule {
   verbs: string[];
 }
 
+/** As a NATS server's configuration takes them. */
 export interface BusPermissions {
-  publish: string[];
-  subscribe: string[];
+  publish: { allow: string[]; deny: string[] };
+  subscribe: { allow: string[] };
+  allow_responses?: boolean;
 }
 
 export interface ServiceAccess {
@@ -28,9 +30,11 @@ function rule(resource: string, ...verbs: string[]): PolicyRule {
   return { apiGroups: [group], resources: [plural], verbs };
 }
 
+export const WATCH_VERBS = ['list', 'watch'];
+
 /** What the watcher needs for each resource that it watches. */
 export function watchRule(resource: string): PolicyRule {
-  return rule(resource, 'list', 'watch');
+  return rule(resource, ...WATCH_VERBS);
 }
 
 const LEASES = 'leases.coordination.k8s.io';
@@ -50,8 +54,28 @@ function viewing(resources: string[]): string[] {
   return consuming(STATE_STREAM, filters);
 }
 
+/** Creating, pulling from and removing one durable consumer. */
+export function durableSubjects(stream: string, consumer: string): string[] {
+  const calls = ['CREATE', 'DURABLE.CREATE', 'DELETE', 'MSG.NEXT'].map(
+    (call) => `$JS.API.CONSUMER.${call}.${stream}.${consumer}`,
+  );
+  return [...calls, `$JS.API.CONSUMER.CREATE.${stream}.${consumer}.>`, `$JS.ACK.${stream}.${consumer}.>`];
+}
+
+/** The services whose replicas share a durable consumer, which has the service's name. */
+const SHARING_WORK: ServiceName[] = ['sidecar-unmounter'];
+
+/** Replays have random names, so the right to read covers every name. This takes other users' durables out again. */
+function othersDurables(user: string): string[] {
+  return SHARING_WORK.flatMap((service) => (service === user ? [] : durableSubjects(STATE_STREAM, service)));
+}
+
 function serviceBus(service: ServiceName, publish: string[]): BusPermissions {
-  return { publish, subscribe: [`${inboxPrefix(service)}.>`, `podtender.rpc.${service}.*`, '$SRV.>'] };
+  return {
+    publish: { allow: publish, deny: othersDurables(service) },
+    subscribe: { allow: [`${inboxPrefix(service)}.>`, `podtender.rpc.${service}.*`, '$SRV.>'] },
+    allow_responses: true,
+  };
 }
 
 const ALL_STATE = ['podtender.state.>', 'podtender.sync.>'];
@@ -91,13 +115,21 @@ export function resourcesReadBy(services: readonly ServiceName[]): string[] {
 
 /** A NATS user that looks and asks, and changes nothing: the command line's, and the base of a subscriber's. */
 export function readerPermissions(user: string): BusPermissions {
-  return {
-    publish: [
-      ...consuming(STATE_STREAM, ALL_STATE),
-      ...consuming(EVENTS_STREAM, ['podtender.event.>']),
-      'podtender.rpc.>',
-      '$SRV.>',
-    ],
-    subscribe: [`${inboxPrefix(user)}.>`],
-  };
+  const allow = [
+    '$JS.API.INFO',
+    ...consuming(STATE_STREAM, ALL_STATE),
+    ...consuming(EVENTS_STREAM, ['podtender.event.>']),
+    'podtender.rpc.>',
+    '$SRV.>',
+  ];
+  return { publish: { allow, deny: othersDurables(user) }, subscribe: { allow: [`${inboxPrefix(user)}.>`] } };
 }
+
+/**
+ * Every NATS user that podtender has or will have. A Secret made today holds a password for each, so that it still
+ * serves after an upgrade which adds a service.
+ */
+export const RESERVED_USERS = [
+  ...['watcher', 'sidecar-unmounter', 'recovery', 'runtimeclass-cache', 'injector', 'migration-runner'],
+  ...['disk-provisioner', 'disk-attacher', 'disk-server', 'reader', 'route'],
+];

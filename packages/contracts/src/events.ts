@@ -21,6 +21,12 @@ export type BusEvent = z.infer<typeof eventSchema>;
 
 export const EVENT_TYPE_PREFIX = 'io.podtender.';
 
+/** What can happen, by topic. */
+export const EVENT_KINDS = {
+  sidecar: ['stopping', 'stopped', 'failed', 'stuck', 'would-stop', 'would-fail'],
+} as const;
+export type Topic = keyof typeof EVENT_KINDS;
+
 /** What events of the topic `sidecar` add to `data`. */
 export const sidecarEventDataSchema = z.looseObject({
   container: z.string(),

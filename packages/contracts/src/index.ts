@@ -1,4 +1,5 @@
 export * from './access.ts';
+export * from './channels.ts';
 export * from './events.ts';
 export * from './explain-issues.ts';
 export * from './objects.ts';

@@ -8,6 +8,7 @@ export * from './leader.ts';
 export * from './lease.ts';
 export * from './list.ts';
 export * from './paths.ts';
+export * from './port-forward.ts';
 export * from './resource-version.ts';
 export * from './selectors.ts';
 export * from './watch.ts';

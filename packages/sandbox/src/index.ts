@@ -4,6 +4,8 @@ export { DEMO_IMAGE, fuseJobManifest, SANDBOX_NODE_LABEL } from './examples.ts';
 export { apply, grantAccess, writeKubeconfig } from './identities.ts';
 export { NatsServer } from './nats.ts';
 export { copyProgram, importImage } from './node/images.ts';
+export { loadChartImages } from './node/chart-images.ts';
+export { Authority } from './pki.ts';
 export { whyNoNode } from './node/support.ts';
 export { freePort } from './ports.ts';
 export { Processes, run, type Process } from './processes.ts';

@@ -68,7 +68,7 @@ export class NatsServer {
     const users = [
       account('admin'),
       account('reader', readerPermissions('reader')),
-      ...SERVICE_NAMES.map((service) => account(service, { ...ACCESS[service].bus, allow_responses: true })),
+      ...SERVICE_NAMES.map((service) => account(service, ACCESS[service].bus)),
     ];
     const jetstream = { store_dir: this.workshop.data() };
     return { listen: `127.0.0.1:${this.port}`, jetstream, authorization: { users }, ...this.overrides };

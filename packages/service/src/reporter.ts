@@ -1,14 +1,14 @@
 import { hash } from 'node:crypto';
 import { messageOf, waitFor } from '@podtender/async';
 import { publishEvent } from '@podtender/bus';
-import { keyOf } from '@podtender/contracts';
+import { EVENT_KINDS, keyOf, type Topic } from '@podtender/contracts';
 import { recordEvent, type ObjectReference } from '@podtender/kube';
 import type { ServiceContext } from './run.ts';
 
 export interface Report {
   regarding: ObjectReference;
   /** The last word of the bus event's type. */
-  what: string;
+  what: (typeof EVENT_KINDS)[Topic][number];
   /** The reason of the Kubernetes Event. Without one, nothing is written to the cluster. */
   reason?: string;
   severity: 'Normal' | 'Warning';
@@ -30,10 +30,12 @@ export class Reporter {
 
   constructor(
     private readonly context: Pick<ServiceContext, 'name' | 'log' | 'metrics' | 'bus' | 'kube'>,
-    private readonly topic: string,
+    private readonly topic: Topic,
   ) {
     this.#reports = context.metrics.counter('events_total', 'What the service did or noticed.', ['topic', 'what']);
     this.#lost = context.metrics.counter('events_lost_total', 'Events that could not be delivered.', ['to']);
+    // An alert on an increase would miss the first event of a series that did not start at zero.
+    for (const what of EVENT_KINDS[topic]) this.#reports.inc({ topic, what }, 0);
   }
 
   /** Never rejects: a report that cannot be delivered must not stop the work. It is retried for two minutes. */

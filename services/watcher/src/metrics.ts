@@ -11,10 +11,11 @@ export interface FeedCounters {
 }
 
 export class FeedMetrics {
-  readonly #feeds = new Map<string, { labels: { resource: string; namespace: string }; counters: FeedCounters }>();
+  readonly #feeds = new Map<string, { labels: { resource: string; feed_namespace: string }; counters: FeedCounters }>();
 
   constructor(metrics: Metrics) {
-    const labels = ['resource', 'namespace'] as const;
+    // Prometheus gives the label `namespace` to the pod that it scrapes.
+    const labels = ['resource', 'feed_namespace'] as const;
     const each =
       (read: (counters: FeedCounters) => number | undefined) =>
       (): [Record<(typeof labels)[number], string>, number][] =>
@@ -46,7 +47,7 @@ export class FeedMetrics {
   of(resource: string, namespace = ''): FeedCounters {
     const key = `${resource} ${namespace}`;
     const feed = this.#feeds.get(key) ?? {
-      labels: { resource, namespace },
+      labels: { resource, feed_namespace: namespace },
       counters: { published: { state: 0, tombstone: 0 }, refused: 0, lists: 0, repairs: 0 },
     };
     this.#feeds.set(key, feed);

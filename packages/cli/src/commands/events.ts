@@ -23,12 +23,13 @@ async function showEvents(
 ): Promise<void> {
   const table = new Table(HEADINGS);
   if (follow) {
-    const onEvent = (event: BusEvent): void =>
-      isDataFormat(output) ? printData(output, event, { stream: true }) : table.print([row(event)]);
-    return followEvents(bus, { namespace, topic, onEvent }, signal);
+    for await (const event of followEvents(bus, { namespace, topic }, signal)) {
+      if (isDataFormat(output)) printData(output, event, { stream: true });
+      else table.print([row(event)]);
+    }
+    return;
   }
-  const items: BusEvent[] = [];
-  await readEvents(bus, { namespace, topic, onEvent: (event) => items.push(event) }, signal);
+  const items = await readEvents(bus, { namespace, topic }, signal);
   if (isDataFormat(output)) return printData(output, { items, synced: true });
   return items.length > 0 ? table.print(items.map(row)) : warn('No events.');
 }

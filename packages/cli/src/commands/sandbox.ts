@@ -1,14 +1,14 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { importImage, readRecord } from '@podtender/sandbox';
+import { importImage, loadChartImages, readRecord, shellQuote } from '@podtender/sandbox';
 import { readSettings } from '@podtender/watcher/config';
 import { Command, Option } from 'commander';
 import { interruption } from '../exit.ts';
 import { print } from '../output.ts';
 import { startDetached, stopDetached } from '../sandbox/detached.ts';
 import { runSandbox, type SandboxPlan } from '../sandbox/foreground.ts';
-import { parseServices } from '../services.ts';
+import { DIST_DIR, parseServices } from '../services.ts';
 
 interface StartOptions {
   dir?: string;
@@ -64,13 +64,25 @@ async function up(options: StartOptions & { dir: string }): Promise<void> {
   await startDetached(dir, args, interruption());
 }
 
-async function image(name: string, rootfs: string, options: { dir: string; entrypoint?: string[] }): Promise<void> {
-  const dir = resolve(options.dir);
+function dirWithNode(given: string): string {
+  const dir = resolve(given);
   const record = readRecord(dir);
   if (!record?.running) throw new Error(`no sandbox is running in ${dir}`);
   if (!record.hasNode) throw new Error(`the sandbox in ${dir} has no node; start it with --node`);
-  await importImage(dir, { name, rootfs: resolve(rootfs), entrypoint: options.entrypoint });
+  return dir;
+}
+
+async function image(name: string, rootfs: string, options: { dir: string; entrypoint?: string[] }): Promise<void> {
+  await importImage(dirWithNode(options.dir), { name, rootfs: resolve(rootfs), entrypoint: options.entrypoint });
   print(`Loaded ${name}. With the tag latest or none, a pod needs imagePullPolicy: IfNotPresent.`);
+}
+
+async function chartImages(options: { dir: string }): Promise<void> {
+  const values = await loadChartImages(dirWithNode(options.dir), DIST_DIR);
+  const chart = join(DIST_DIR, '..', 'deploy', 'chart');
+  print(`Loaded the images. To install the chart with them:
+
+  helm install podtender ${shellQuote(chart)} -n podtender -f ${shellQuote(values)} --wait`);
 }
 
 export function sandboxCommand(): Command {
@@ -94,5 +106,10 @@ export function sandboxCommand(): Command {
     .addOption(dir())
     .option('--entrypoint <words...>', "the image's command")
     .action(image);
+  sandbox
+    .command('chart-images')
+    .description("build the chart's images from local files, and load them into its node")
+    .addOption(dir())
+    .action(chartImages);
   return sandbox;
 }

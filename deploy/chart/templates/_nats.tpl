@@ -1,0 +1,89 @@
+{{/* Where a user's password is, as a secretKeyRef. Takes (list $ user). */}}
+{{- define "podtender.natsSecretRef" -}}
+{{- $nats := (first .).Values.nats -}}
+{{- $user := last . -}}
+{{- $name := default (include "podtender.name" (list (first .) "nats")) $nats.existingSecret -}}
+{{- if eq $user "reader" -}}
+{{- $name = coalesce $nats.existingReaderSecret $nats.existingSecret (printf "%s-reader" $name) -}}
+{{- end -}}
+{{- if not $nats.enabled -}}
+{{- $_ := required "nats.existingSecret must hold the credentials for your own NATS" $nats.existingSecret -}}
+{{- end -}}
+name: {{ $name }}
+key: {{ include "podtender.natsUser" . | quote }}
+{{- end }}
+
+{{- define "podtender.natsUser" -}}
+{{- $nats := (first .).Values.nats -}}
+{{- ternary (last .) (default (last .) $nats.external.user) $nats.enabled -}}
+{{- end }}
+
+{{- define "podtender.natsUrl" -}}
+{{- if .Values.nats.enabled -}}
+nats://{{ include "podtender.name" (list . "nats") }}.{{ .Release.Namespace }}.svc:4222
+{{- else -}}
+{{- required "nats.external.url is needed when nats.enabled is false" .Values.nats.external.url -}}
+{{- end -}}
+{{- end }}
+
+{{/* The bundled server's users, as a JSON map from each name to its permissions. */}}
+{{- define "podtender.natsUsers" -}}
+{{- $access := .Files.Get "access.json" | fromJson -}}
+{{- $users := dict -}}
+{{- range include "podtender.services" . | fromJsonArray }}{{ $_ := set $users .name .bus }}{{ end -}}
+{{- $readers := prepend .Values.nats.users (dict "name" "reader" "consumers" list) -}}
+{{- $durables := dict -}}
+{{- range $readers -}}
+{{- if or (has .name $access.reservedUsers | and (ne .name "reader")) (hasKey $durables .name) }}{{ fail (printf "nats.users: the name %s is taken" .name) }}{{ end -}}
+{{- $_ := set $durables .name (ternary .consumers (list .name) (hasKey . "consumers")) -}}
+{{- end -}}
+{{- range $name, $own := $durables -}}
+{{- $permissions := toJson $access.reader | replace "USER" $name | fromJson -}}
+{{- range $owner, $consumers := $durables -}}
+{{- range $consumers -}}
+{{- /* A user may work its own durables, and is kept from everyone else's. */ -}}
+{{- $list := ternary "allow" "deny" (has . $own) -}}
+{{- $subjects := toJson $access.durable | replace "CONSUMER_NAME" . | fromJsonArray -}}
+{{- $_ := set $permissions.publish $list (concat (index $permissions.publish $list) $subjects) -}}
+{{- end -}}
+{{- end -}}
+{{- $_ := set $users $name $permissions -}}
+{{- end -}}
+{{- toJson $users -}}
+{{- end }}
+
+{{- define "podtender.passwordVariable" -}}
+PASSWORD_{{ . | upper | replace "-" "_" }}
+{{- end }}
+
+{{- define "podtender.natsConfig" -}}
+{{- $name := include "podtender.name" (list . "nats") -}}
+server_name: $POD_NAME
+port: 4222
+http_port: 8222
+jetstream { store_dir: /data }
+authorization {
+  users: [
+    {{- range $user, $permissions := include "podtender.natsUsers" . | fromJson }}
+    {
+      user: {{ quote $user }}
+      password: $QUOTED_{{ include "podtender.passwordVariable" $user }}
+      permissions: {{ toRawJson $permissions }}
+    }
+    {{- end }}
+  ]
+}
+{{- if gt (int .Values.nats.replicas) 1 }}
+cluster {
+  name: {{ quote $name }}
+  port: 6222
+  no_advertise: true
+  authorization { user: route, password: $QUOTED_PASSWORD_ROUTE }
+  routes: [
+    {{- range until (int .Values.nats.replicas) }}
+    $ROUTE_{{ . }}
+    {{- end }}
+  ]
+}
+{{- end }}
+{{- end }}

@@ -1,0 +1,64 @@
+{{/* What every pod has in common. These take (list $ component values). */}}
+{{- define "podtender.podLabels" -}}
+{{- $own := include "podtender.labels" (initial .) | fromYaml -}}
+{{- toYaml (merge $own (last .).podLabels) -}}
+{{- end }}
+
+{{- define "podtender.podSpec" -}}
+{{- $root := first . -}}
+{{- $values := last . -}}
+# A Service's variables could be taken for settings.
+enableServiceLinks: false
+securityContext: {{- toYaml $root.Values.podSecurityContext | nindent 2 }}
+{{- with $root.Values.imagePullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- range $key := list "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+{{- with index $values $key }}
+{{ toYaml (dict $key .) }}
+{{- end }}
+{{- end }}
+{{- if not $values.topologySpreadConstraints }}
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {{- include "podtender.selector" (initial .) | nindent 8 }}
+{{- end }}
+{{- end }}
+
+{{- define "podtender.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities:
+  drop: [ALL]
+{{- end }}
+
+{{- define "podtender.disruptionBudget" -}}
+{{- if (last .).podDisruptionBudget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "podtender.metadata" (initial .) | nindent 2 }}
+spec:
+  maxUnavailable: {{ (last .).podDisruptionBudget.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "podtender.selector" (initial .) | nindent 6 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a map of settings by their camel-case names. */}}
+{{- define "podtender.settingsEnv" -}}
+{{- range $key, $value := . }}
+- name: PODTENDER_{{ snakecase $key | upper }}
+  {{- if kindIs "slice" $value }}
+  value: {{ join "," $value | quote }}
+  {{- else if kindIs "string" $value }}
+  value: {{ quote $value }}
+  {{- else }}
+  value: {{ toJson $value | quote }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,36 @@
+{{- $named := list . "cli" }}
+{{- $nats := .Values.nats }}
+{{- $secret := include "podtender.natsSecretRef" (list . "reader") | fromYaml }}
+{{- $bus := dict "user" $secret.key "secret" $secret.name }}
+{{- $pods := list }}
+{{- if $nats.enabled }}
+{{- range until (int $nats.replicas) }}{{ $pods = append $pods (printf "%s-%d" (include "podtender.name" (list $ "nats")) .) }}{{ end }}
+{{- $_ := set $bus "pods" $pods }}
+{{- else }}
+{{- $_ := merge $bus (pick $nats.external "url" "auth" "caSecret" "certSecret") }}
+{{- end }}
+# How the command line finds this release's bus.
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "podtender.metadata" $named | nindent 2 }}
+data:
+  bus.json: {{ toJson $bus | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "podtender.metadata" $named | nindent 2 }}
+rules:
+  - { apiGroups: [''], resources: [configmaps], verbs: [list] }
+  - { apiGroups: [''], resources: [secrets], verbs: [get], resourceNames: {{ list $bus.secret $bus.caSecret $bus.certSecret | compact | uniq | toJson }} }
+  {{- with $pods }}
+  - { apiGroups: [''], resources: [pods], verbs: [get], resourceNames: {{ toJson . }} }
+  - { apiGroups: [''], resources: [pods/portforward], verbs: [get, create], resourceNames: {{ toJson . }} }
+  {{- end }}
+{{- with .Values.cli.subjects }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "podtender.metadata" $named | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "podtender.name" $named }} }
+subjects: {{- toYaml . | nindent 2 }}
+{{- end }}

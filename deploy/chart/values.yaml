@@ -1,0 +1,157 @@
+# Replaces `<release>-podtender` at the start of every name.
+fullnameOverride: ''
+
+# The one image of every service. docs/install.md says how to build and push it.
+image:
+  registry: ''
+  repository: podtender
+  # The chart's appVersion when empty.
+  tag: ''
+  # `sha256:…`. It wins over the tag.
+  digest: ''
+  pullPolicy: IfNotPresent
+# For every image, as `- name: my-secret`.
+imagePullSecrets: []
+
+# Confines podtender to these namespaces, with Roles in place of ClusterRoles. Empty means the whole cluster.
+namespaces: []
+
+# Every pod meets the restricted Pod Security Standard. On OpenShift, set the three ids to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+watcher:
+  # A service that is off renders nothing: no pod, no rights, no NATS user, and no watch on its behalf.
+  enabled: true
+  # Further watchers stand by.
+  replicas: 2
+  # Settings from docs/configuration.md by their camel-case names, such as `tombstoneTtl: 2h`.
+  settings: {}
+  # Resources to put on the bus beyond what the services need. The watcher is granted list and watch on each.
+  #   - resource: deployments.apps
+  #     fields: [spec.replicas, status.readyReplicas]
+  #     annotations: [example.com/*]
+  #     labelSelector: tier=web
+  #     clusterScoped: false   # needed only with `namespaces`, for a custom resource that has none
+  extraResources: []
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+    limits: { memory: 512Mi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # When empty, replicas prefer different nodes.
+  topologySpreadConstraints: []
+  priorityClassName: ''
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  extraEnv: []
+  podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
+
+# The keys mean what they do for the watcher.
+sidecarUnmounter:
+  enabled: true
+  replicas: 1
+  # Such as `dryRun: true`.
+  settings: {}
+  resources:
+    requests: { cpu: 20m, memory: 96Mi }
+    limits: { memory: 256Mi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ''
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  extraEnv: []
+  podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
+  # A HorizontalPodAutoscaler, which then decides the replicas.
+  autoscaling: { enabled: false, minReplicas: 1, maxReplicas: 5, targetCPUUtilizationPercentage: 400 }
+
+nats:
+  # Runs NATS with JetStream. For your own server, switch this off and fill in `external`.
+  enabled: true
+  # 1 or 3. With 3, each stream has three copies.
+  replicas: 1
+  # A Secret with each NATS user's password under the user's name; `podtender nats secret` prints one.
+  # When empty, the chart makes up passwords and keeps them across upgrades, which needs a live cluster.
+  existingSecret: ''
+  # A Secret for the key `reader` alone, so that users of the command line need not read the other passwords.
+  existingReaderSecret: ''
+  # Further read-only users, for teams' own subscribers. Each may keep the durable consumers of events that it names.
+  #   - name: billing
+  #     consumers: [billing]   # the user's own name by default
+  users: []
+  image:
+    registry: docker.io
+    repository: library/nats
+    tag: 2.10.29
+    digest: ''
+    pullPolicy: IfNotPresent
+  persistence:
+    # Without a volume, the state is refilled after each restart and past events are lost.
+    enabled: true
+    size: 2Gi
+    # The cluster's default class when empty.
+    storageClassName: ''
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+    limits: { memory: 1Gi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ''
+  podLabels: {}
+  podAnnotations: {}
+  extraEnv: []
+  podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
+  external:
+    # nats://host:4222 or tls://host:4222; commas separate servers. Credentials go in `existingSecret`.
+    url: ''
+    # What `existingSecret` holds for each user: `password`, or `creds` for a credentials file.
+    auth: password
+    # One user for all services and the command line, in place of a user each.
+    user: ''
+    # Copies of each stream.
+    streamReplicas: 1
+    # A Secret with `ca.crt`.
+    caSecret: ''
+    # A Secret with `tls.crt` and `tls.key`, if the server asks for a client certificate.
+    certSecret: ''
+
+cli:
+  # Who may use the command line without being an administrator, as the subjects of a RoleBinding.
+  # They can read all that is on the bus.
+  subjects: []
+
+networkPolicy:
+  enabled: false
+  # Who may reach NATS besides podtender's own pods, as `from` peers.
+  natsClients: []
+  # Who may reach the services' metrics, as `from` peers. Empty means anyone.
+  metricsClients: []
+  # Where pods may connect besides the bundled NATS: DNS and the API server. Add your own NATS here.
+  egress:
+    - ports:
+        - { port: 53, protocol: UDP }
+        - { port: 53, protocol: TCP }
+        - { port: 443, protocol: TCP }
+        - { port: 6443, protocol: TCP }
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: { enabled: false, labels: {}, interval: 30s }
+  alertRules: { enabled: false, labels: {} }
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: { grafana_dashboard: '1' }

@@ -1,0 +1,103 @@
+import { messageOf, sleep } from '@podtender/async';
+import { eventFilter, EVENTS_STREAM, eventSchema, type BusEvent, type EventSelection } from '@podtender/contracts';
+import { AckPolicy, nanos, type JsMsg } from 'nats';
+import type { Bus } from './bus.ts';
+import { decode } from './decode.ts';
+import { addReplayConsumer } from './replay.ts';
+import { streamIdentity } from './streams.ts';
+
+export interface Following extends EventSelection {
+  /** The name of a durable consumer, which keeps the place across restarts. Readers with one name share the events. */
+  durable?: string | undefined;
+}
+
+const RETRY_MS = 500;
+const ACK_WAIT_MS = 60_000;
+/** A durable is given one event at a time, so that none waits in the hands of a reader that is slow or has left. */
+const BATCH = { durable: 1, replay: 500 };
+
+async function addDurable(bus: Bus, name: string, filter: string): Promise<string> {
+  const config = {
+    name,
+    durable_name: name,
+    filter_subject: filter,
+    ack_policy: AckPolicy.Explicit,
+    ack_wait: nanos(ACK_WAIT_MS),
+  };
+  await bus.call(() => bus.manager.consumers.add(EVENTS_STREAM, config));
+  return name;
+}
+
+/** Asks for a batch only when the last has been taken, so a slow reader holds no backlog in memory. */
+async function* messagesOf(bus: Bus, name: string, batch: number, signal: AbortSignal): AsyncGenerator<JsMsg> {
+  const consumer = await bus.call(() => bus.jetstream.consumers.get(EVENTS_STREAM, name));
+  bus.observer.settled('events');
+  while (!signal.aborted) {
+    const messages = await consumer.fetch({ max_messages: batch, expires: 2000 });
+    const stop = (): void => messages.stop();
+    signal.addEventListener('abort', stop);
+    try {
+      yield* messages;
+    } finally {
+      signal.removeEventListener('abort', stop);
+      stop();
+    }
+    // A consumer that is gone sends nothing and says nothing.
+    if (messages.getProcessed() === 0 && !signal.aborted) await bus.call(() => consumer.info());
+  }
+}
+
+async function* fromDurable(bus: Bus, name: string, filter: string, signal: AbortSignal): AsyncGenerator<JsMsg> {
+  for await (const message of messagesOf(bus, await addDurable(bus, name, filter), BATCH.durable, signal)) {
+    let handled = false;
+    try {
+      yield message;
+      handled = true;
+    } finally {
+      if (bus.connected) message[handled ? 'ack' : 'nak']();
+    }
+  }
+}
+
+/** `place` outlives a break. Sequences mean something only in the stream that was created at that time. */
+async function* fromPlace(
+  bus: Bus,
+  place: { created: string; after: number },
+  filter: string,
+  signal: AbortSignal,
+): AsyncGenerator<JsMsg> {
+  const { created } = await streamIdentity(bus, EVENTS_STREAM);
+  if (created !== place.created) Object.assign(place, { created, after: 0 });
+  const name = await addReplayConsumer(bus, { stream: EVENTS_STREAM, filter }, place.after);
+  let delivered = 0;
+  for await (const message of messagesOf(bus, name, BATCH.replay, signal)) {
+    if (message.info.deliverySequence !== ++delivered) throw new Error('a message was lost on its way from NATS');
+    place.after = message.seq;
+    yield message;
+  }
+}
+
+/**
+ * The stored events and then new ones, across reconnects and a recreated stream. With a durable, an event counts as
+ * handled when the next is asked for, and may come again if the reader dies first; without, each comes once.
+ */
+export async function* followEvents(bus: Bus, following: Following, signal: AbortSignal): AsyncGenerator<BusEvent> {
+  const { durable } = following;
+  const filter = eventFilter(following);
+  const place = { created: '', after: 0 };
+  while (!signal.aborted) {
+    try {
+      for await (const message of durable
+        ? fromDurable(bus, durable, filter, signal)
+        : fromPlace(bus, place, filter, signal)) {
+        const event = decode(bus, { subject: message.subject, text: message.string() }, eventSchema);
+        if (event) yield event;
+      }
+    } catch (error) {
+      // No retry mends these.
+      if (/permissions violation|invalid \w+ name|consumer already exists/i.test(messageOf(error))) throw error;
+      if (!signal.aborted) bus.observer.waiting('events', messageOf(error));
+      await sleep(RETRY_MS, signal);
+    }
+  }
+}

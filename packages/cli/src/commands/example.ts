@@ -1,0 +1,10 @@
+import { fuseJobManifest } from '@podtender/sandbox';
+import { Argument, Command } from 'commander';
+import { print } from '../output.ts';
+
+export function exampleCommand(): Command {
+  return new Command('example')
+    .description('print an example manifest, to pipe into `kubectl apply -f -`')
+    .addArgument(new Argument('<name>').choices(['fuse-job']))
+    .action(() => print(fuseJobManifest(false).trimEnd()));
+}

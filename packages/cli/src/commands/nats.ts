@@ -1,0 +1,31 @@
+import { randomBytes } from 'node:crypto';
+import { ACCESS, readerPermissions, RESERVED_USERS, SERVICE_NAMES } from '@podtender/contracts';
+import { Command } from 'commander';
+import { printData } from '../output.ts';
+
+function printSecret({ name, namespace, users = '' }: { name: string; namespace?: string; users?: string }): void {
+  const keys = [...RESERVED_USERS, ...users.split(',').flatMap((user) => user.trim() || [])];
+  const stringData = Object.fromEntries(keys.map((user) => [user, randomBytes(24).toString('hex')]));
+  printData('yaml', { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace }, stringData });
+}
+
+function printPermissions(): void {
+  const services = SERVICE_NAMES.map((user) => ({ user, permissions: ACCESS[user].bus }));
+  printData('json', [...services, { user: 'reader', permissions: readerPermissions('reader') }]);
+}
+
+export function natsCommand(): Command {
+  const nats = new Command('nats').description("help with setting up NATS's users");
+  nats
+    .command('secret')
+    .description("print a Secret of new passwords, for the chart's nats.existingSecret")
+    .option('--name <name>', "the Secret's name", 'podtender-passwords')
+    .option('-n, --namespace <name>', 'its namespace')
+    .option('--users <names>', "the names in the chart's nats.users, with commas")
+    .action(printSecret);
+  nats
+    .command('permissions')
+    .description('print the users and permissions that your own NATS server needs')
+    .action(printPermissions);
+  return nats;
+}

@@ -1,0 +1,91 @@
+import { messageOf } from '@podtender/async';
+import { Bus, followEvents, tellingOnce, View } from '@podtender/bus';
+import { kubeObjectSchema, podSchema, type BusEvent, type KubeObject, type Pod } from '@podtender/contracts';
+import type * as z from 'zod';
+import type { ConnectOptions, EventOptions, LiveView, Podtender, ViewOptions } from './types.ts';
+
+const DEFAULT_WAIT_MS = 30_000;
+
+class Client implements Podtender {
+  readonly #open = new Map<AbortController, Promise<void> | undefined>();
+
+  constructor(
+    private readonly bus: Bus,
+    private readonly onTrouble: (message: string) => void,
+  ) {}
+
+  view(resource: 'pods', options?: ViewOptions<Pod>): LiveView<Pod>;
+  view<T extends KubeObject>(resource: string, options: ViewOptions<T> & { schema: z.ZodType<T> }): LiveView<T>;
+  view(resource: string, options?: ViewOptions<KubeObject>): LiveView<KubeObject>;
+  view(
+    resource: string,
+    options: ViewOptions<KubeObject> & { schema?: z.ZodType<KubeObject> } = {},
+  ): LiveView<KubeObject> {
+    const { namespace, schema = resource === 'pods' ? podSchema : kubeObjectSchema } = options;
+    const view = new View(this.bus, {
+      resource,
+      namespace,
+      schema,
+      select: (object) => (this.#guarded(() => options.filter?.(object) ?? true) ? object : undefined),
+      onChange: (change) => (change.before ?? change.after) && this.#guarded(() => options.onChange?.(change)),
+    });
+    return {
+      ...this.#keepRunning(view),
+      get: (name, where = namespace) => view.get({ name, namespace: where }),
+      list: () => view.list(),
+    };
+  }
+
+  async *events({ signal, ...following }: EventOptions = {}): AsyncGenerator<BusEvent> {
+    const stop = new AbortController();
+    const abort = (): void => stop.abort();
+    if (signal?.aborted) return;
+    signal?.addEventListener('abort', abort);
+    this.#open.set(stop, undefined);
+    try {
+      yield* followEvents(this.bus, following, stop.signal);
+    } finally {
+      signal?.removeEventListener('abort', abort);
+      this.#open.delete(stop);
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#open.keys()].map((stop) => this.#stop(stop)));
+    await this.bus.close();
+  }
+
+  #keepRunning<O extends KubeObject, T>(view: View<O, T>): Omit<LiveView<T>, 'get' | 'list'> {
+    const stop = new AbortController();
+    this.#open.set(stop, view.run(stop.signal));
+    return {
+      whyStale: () => view.whyStale(),
+      whenFresh: (timeoutMs = DEFAULT_WAIT_MS) => view.whenFresh(timeoutMs, stop.signal),
+      close: () => this.#stop(stop),
+    };
+  }
+
+  async #stop(stop: AbortController): Promise<void> {
+    stop.abort();
+    await this.#open.get(stop);
+    this.#open.delete(stop);
+  }
+
+  /** A callback that throws for one object must not stop the view for the rest. */
+  #guarded<T>(callback: () => T): T | undefined {
+    try {
+      return callback();
+    } catch (error) {
+      this.onTrouble(`a view's callback failed: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+}
+
+/** Connects to podtender's bus. It throws if that fails now; once connected, it reconnects for ever. */
+export async function connect(options: ConnectOptions = {}): Promise<Podtender> {
+  const url = options.url || process.env.PODTENDER_NATS_URL || process.env.NATS_URL;
+  if (!url) throw new Error('podtender: pass the url of NATS, or set NATS_URL');
+  const { onTrouble = (message: string) => console.error(`podtender: ${message}`) } = options;
+  return new Client(await Bus.connect({ ...options, url, name: 'reader' }, tellingOnce(onTrouble)), onTrouble);
+}

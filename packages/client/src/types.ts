@@ -1,0 +1,67 @@
+import type { BusEvent, KubeObject, Pod, State } from '@podtender/contracts';
+import type * as z from 'zod';
+
+export interface ConnectOptions {
+  /** `nats://user:password@host:4222`. The default is PODTENDER_NATS_URL, and then NATS_URL. */
+  url?: string;
+  user?: string;
+  password?: string;
+  credsFile?: string;
+  caFile?: string;
+  certFile?: string;
+  keyFile?: string;
+  /** How long a call to NATS may take. The default is 5 s. */
+  timeoutMs?: number;
+  /** Told of reconnects, of messages that were passed over, and of errors in `onChange`. The default prints them. */
+  onTrouble?: (message: string) => void;
+}
+
+export interface ObjectChange<T> {
+  /** `namespace/name`, or the name alone. */
+  key: string;
+  before: T | undefined;
+  /** Undefined when the object is gone. */
+  after: T | undefined;
+  /** The message behind the change. Undefined when a replay showed that the object is gone. */
+  state: State<T> | undefined;
+}
+
+export interface ViewOptions<T> {
+  namespace?: string;
+  /** Keeps only the objects for which this holds. */
+  filter?: (object: T) => boolean;
+  /** Called for what is stored, and then for each change. After a reconnect the same state may come again. */
+  onChange?: (change: ObjectChange<T>) => void;
+}
+
+/** A resource in memory, kept up to date. `get` and `list` throw NotSynced when it cannot be trusted. */
+export interface LiveView<T> {
+  get(name: string, namespace?: string): T | undefined;
+  list(): T[];
+  /** Why it cannot be trusted now; undefined when it can. */
+  whyStale(): string | undefined;
+  /** Throws NotSynced, with the reason, when the time is up. The default is 30 s. */
+  whenFresh(timeoutMs?: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface EventOptions {
+  topic?: string;
+  namespace?: string;
+  /**
+   * A durable consumer that this NATS user may keep. It holds the place across restarts: an event counts as handled
+   * when the loop asks for the next one.
+   */
+  durable?: string;
+  signal?: AbortSignal;
+}
+
+export interface Podtender {
+  view(resource: 'pods', options?: ViewOptions<Pod>): LiveView<Pod>;
+  /** `resource` is a plural with its group: `deployments.apps`. A zod schema checks and types its objects. */
+  view<T extends KubeObject>(resource: string, options: ViewOptions<T> & { schema: z.ZodType<T> }): LiveView<T>;
+  view(resource: string, options?: ViewOptions<KubeObject>): LiveView<KubeObject>;
+  /** The stored events and then new ones, until the signal aborts or the client closes. */
+  events(options?: EventOptions): AsyncIterable<BusEvent>;
+  close(): Promise<void>;
+}

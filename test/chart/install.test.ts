@@ -1,0 +1,273 @@
+import { spawn } from 'node:child_process';
+import { mkdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Bus } from '@podtender/bus';
+import { connect } from '@podtender/client';
+import { SERVICE_NAMES } from '@podtender/contracts';
+import { Authority, freePort, fuseJobManifest, loadChartImages, Programs, writeKubeconfig } from '@podtender/sandbox';
+import { beforeAll, describe, expect } from 'vitest';
+import { parse } from 'yaml';
+import { valuesKeyOf } from '../generated/configs.ts';
+import { cluster, FULL, nodeTest as test } from '../support/fixtures.ts';
+import { helm, kubectl, scratchFile, succeeds } from '../support/helm.ts';
+import { eventually, podtender } from '../support/lab.ts';
+
+let imageValues;
+beforeAll(async () => {
+  if (cluster.hasNode) imageValues = await loadChartImages(cluster.dir, 'dist');
+});
+
+/** A release in the lab's own namespace, which enforces restricted Pod Security. */
+async function releaseFor(lab, onTestFinished) {
+  const namespace = await lab.addNamespace(lab.ownNamespace);
+  await lab.api('PATCH', `/api/v1/namespaces/${namespace}`, {
+    metadata: { labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } },
+  });
+  const inside = ['--namespace', namespace];
+  onTestFinished(async ({ task }) => {
+    if (task.result?.state === 'fail') {
+      console.error((await kubectl('get', 'pods,events', ...inside)).stdout);
+      console.error(
+        (await kubectl('logs', ...inside, '--prefix', '--tail=15', '-l', 'app.kubernetes.io/name=podtender')).stdout,
+      );
+    }
+    await helm('uninstall', 'podtender', ...inside, '--ignore-not-found');
+  });
+  let jobs = 0;
+  return {
+    inside,
+    // The node has two cores to share out, which the real requests would not leave to the Jobs.
+    apply(values) {
+      const small = Object.fromEntries(
+        [...SERVICE_NAMES, 'nats'].map((name) => [valuesKeyOf(name), { resources: { requests: { cpu: '1m' } } }]),
+      );
+      const files = [imageValues, scratchFile(small), scratchFile(values)].flatMap((file) => ['--values', file]);
+      return succeeds(
+        helm('upgrade', '--install', 'podtender', 'deploy/chart', ...inside, ...files, '--wait', '--timeout=5m'),
+      );
+    },
+    cli: (...args) => podtender([...args, '--own-namespace', namespace], { KUBECONFIG: cluster.kubeconfig }),
+    async passwords() {
+      const secrets = (
+        await lab.api('GET', `/api/v1/namespaces/${namespace}/secrets?labelSelector=app.kubernetes.io/name=podtender`)
+      ).items;
+      return Object.fromEntries(
+        secrets.flatMap(({ data }) => Object.entries(data).map(([user, password]) => [user, atob(password)])),
+      );
+    },
+    async finishJob() {
+      const job = { ...parse(fuseJobManifest(true)), metadata: { name: `job-${++jobs}` } };
+      const path = `/apis/batch/v1/namespaces/${lab.namespace}/jobs`;
+      await lab.api('POST', path, job);
+      await eventually(
+        `${job.metadata.name} to complete`,
+        async () => (await lab.api('GET', `${path}/${job.metadata.name}`)).status.completionTime,
+        120_000,
+      );
+    },
+    async forwardNats() {
+      const port = await freePort();
+      const command = ['port-forward', ...inside, 'service/podtender-nats', `${port}:4222`];
+      const forward = spawn(new Programs().path('kubectl'), command, { env: { KUBECONFIG: cluster.kubeconfig } });
+      onTestFinished(() => void forward.kill());
+      await new Promise((resolve) => forward.stdout.once('data', resolve));
+      return `127.0.0.1:${port}`;
+    },
+  };
+}
+
+const untilWell = (release) => eventually('the release to be well', () => succeeds(release.cli('status')));
+
+async function provideVolume(lab) {
+  const path = join(cluster.dir, `volume-${lab.namespace}`);
+  mkdirSync(path);
+  const nodeAffinity = {
+    required: { nodeSelectorTerms: [{ matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'Exists' }] }] },
+  };
+  const spec = {
+    capacity: { storage: '2Gi' },
+    accessModes: ['ReadWriteOnce'],
+    storageClassName: lab.namespace,
+    local: { path },
+    nodeAffinity,
+  };
+  await lab.api('POST', '/api/v1/persistentvolumes', { metadata: { name: lab.namespace }, spec });
+  return { enabled: true, storageClassName: lab.namespace };
+}
+
+async function expectBusGuarded(release) {
+  const passwords = await release.passwords();
+  const as = async (user) => ({ url: await release.forwardNats(), user, password: passwords[user], name: 'test' });
+  await expect(Bus.connect({ url: await release.forwardNats(), name: 'anonymous' })).rejects.toThrow(
+    /authorization violation/,
+  );
+  for (const [user, subject] of [
+    ['sidecar-unmounter', 'podtender.state.pods.a.b'],
+    ['watcher', 'podtender.event.sidecar.stopped.a.b'],
+    ['reader', '$JS.API.CONSUMER.DELETE.PODTENDER_STATE.sidecar-unmounter'],
+    ['reader', '$JS.API.CONSUMER.MSG.NEXT.PODTENDER_EVENTS.billing'],
+    ['billing', 'podtender.event.sidecar.stopped.a.b'],
+  ]) {
+    const bus = await Bus.connect(await as(user));
+    await expect(bus.connection.request(subject, '', { timeout: 10_000 })).rejects.toThrow(/Permissions Violation/);
+    await bus.close();
+  }
+  const billing = await connect(await as('billing'));
+  const next = (durable) => billing.events({ topic: 'sidecar', durable })[Symbol.asyncIterator]().next();
+  expect((await next('billing')).value.type).toBe('io.podtender.sidecar.stopping');
+  await billing.close();
+}
+
+describe('the chart', { concurrent: false, timeout: 600_000 }, () => {
+  test('installs, finishes Jobs through a scale-up, a lost leader and an upgrade, and leaves nothing in the way', async ({
+    lab,
+    onTestFinished,
+  }) => {
+    const release = await releaseFor(lab, onTestFinished);
+    const values = {
+      namespaces: [lab.namespace],
+      nats: { persistence: await provideVolume(lab), users: [{ name: 'billing' }] },
+      cli: { subjects: [{ kind: 'ServiceAccount', name: 'default', namespace: lab.namespace }] },
+    };
+    expect(await release.apply(values)).toContain('podtender status');
+    const pods = (await lab.api('GET', `/api/v1/namespaces/${lab.ownNamespace}/pods`)).items;
+    expect(pods.map(({ status }) => status.containerStatuses[0].ready)).toEqual(
+      Array(SERVICE_NAMES.length + 2).fill(true),
+    );
+    await release.finishJob();
+    await expectBusGuarded(release);
+
+    const passwords = await release.passwords();
+    let disrupting = true;
+    let finished = 0;
+    const jobs = (async () => {
+      for (; disrupting; finished++) await release.finishJob();
+    })();
+    const disruptions = (async () => {
+      await succeeds(kubectl('scale', ...release.inside, 'deployment/podtender-sidecar-unmounter', '--replicas=2'));
+      const leader = async () =>
+        (
+          await lab.api(
+            'GET',
+            `/apis/coordination.k8s.io/v1/namespaces/${lab.ownNamespace}/leases/podtender-watcher-pods`,
+          )
+        ).spec.holderIdentity;
+      const first = await leader();
+      await succeeds(kubectl('delete', 'pod', ...release.inside, first.replace(/-\w+$/, '')));
+      await eventually('a new leader', async () => ![first, ''].includes(await leader()));
+      // A new user restarts NATS, and a new setting restarts each service.
+      await release.apply({
+        ...values,
+        nats: { ...values.nats, users: [{ name: 'billing' }, { name: 'audit' }] },
+        watcher: { extraResources: [{ resource: 'jobs.batch' }] },
+        sidecarUnmounter: { replicas: 2, settings: { concurrency: 8 } },
+      });
+    })().finally(() => (disrupting = false));
+    await Promise.all([jobs, disruptions]);
+    await release.finishJob();
+    expect(await release.passwords()).toEqual({ ...passwords, audit: expect.any(String) });
+
+    expect(await untilWell(release)).toMatch(/sidecar-unmounter +2\/2[^]*jobs.batch .* fresh/);
+    const tokenPath = `/api/v1/namespaces/${lab.namespace}/serviceaccounts/default/token`;
+    const { token } = (await lab.api('POST', tokenPath, { spec: {} })).status;
+    const kubeconfig = writeKubeconfig(lab.workshop.data('oncall.kubeconfig'), cluster.endpoint, { token });
+    const { items } = JSON.parse(
+      await succeeds(release.cli('get', 'jobs', '-A', '-o', 'json', '--kubeconfig', kubeconfig)),
+    );
+    expect([items.length, finished > 1]).toEqual([finished + 2, true]);
+    // The events from before NATS was restarted are still on its volume.
+    expect(await succeeds(release.cli('events'))).toMatch(/sidecar.stopped +\S+\/job-1-/);
+
+    await succeeds(helm('uninstall', 'podtender', ...release.inside, '--wait'));
+    const kinds =
+      'clusterroles,clusterrolebindings,roles,rolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations';
+    expect(await succeeds(kubectl('get', kinds, '-A', '-o', 'name', '-l', 'app.kubernetes.io/name=podtender'))).toBe(
+      '',
+    );
+    await lab.createPod('after');
+    await succeeds(kubectl('delete', 'namespace', lab.namespace, lab.ownNamespace, '--timeout=120s'));
+  });
+
+  test("works with the user's own NATS over TLS, where the command line needs only a kubeconfig too", async ({
+    lab,
+    onTestFinished,
+  }) => {
+    const authority = await Authority.create();
+    const [server, client] = [await authority.issue('CN=nats', ['localhost']), await authority.issue('CN=client')];
+    const file = (name, text) => lab.workshop.write(name, text);
+    const tls = {
+      cert_file: file('s.crt', server.certificate),
+      key_file: file('s.key', server.key),
+      ca_file: file('ca.crt', authority.certificate),
+      verify: true,
+    };
+    const users = JSON.parse(await succeeds(podtender(['nats', 'permissions']))).map((user) => ({
+      ...user,
+      password: `4e2-${user.user}`,
+    }));
+    const port = await freePort();
+    const config = file('own.conf', {
+      listen: `127.0.0.1:${port}`,
+      tls,
+      jetstream: { store_dir: lab.workshop.data('own') },
+      authorization: { users },
+    });
+    lab.workshop.processes.start('own-nats', [new Programs().path('nats-server'), '--config', config]);
+    const url = `tls://localhost:${port}`;
+    const files = {
+      natsCaFile: tls.ca_file,
+      natsCertFile: file('c.crt', client.certificate),
+      natsKeyFile: file('c.key', client.key),
+    };
+    await lab.start('watcher', { natsUrl: url, natsUser: 'watcher', natsPassword: '4e2-watcher', ...files });
+
+    // The server is outside the node's network, so the release has no pods: it only tells the command line the way.
+    const release = await releaseFor(lab, onTestFinished);
+    const secret = (name, stringData) =>
+      lab.api('POST', `/api/v1/namespaces/${lab.ownNamespace}/secrets`, { metadata: { name }, stringData });
+    await secret('mine', { reader: '4e2-reader' });
+    await secret('tls', {
+      'ca.crt': readFileSync(tls.ca_file, 'utf8'),
+      'tls.crt': client.certificate,
+      'tls.key': client.key,
+    });
+    const off = Object.fromEntries(SERVICE_NAMES.map((name) => [valuesKeyOf(name), { enabled: false }]));
+    await release.apply({
+      ...off,
+      nats: { enabled: false, existingSecret: 'mine', external: { url, caSecret: 'tls', certSecret: 'tls' } },
+    });
+
+    const found = await eventually('the release to be found', () =>
+      succeeds(podtender(['status'], { KUBECONFIG: cluster.kubeconfig })),
+    );
+    expect(found).toContain('All is well');
+  });
+
+  // A cluster-wide release would finish the pods of every other test, so it is only told of a dry run.
+  for (const replicas of FULL ? [3] : []) {
+    test(`runs cluster-wide on ${replicas} NATS servers with an existing Secret, and outlives each of them`, async ({
+      lab,
+      onTestFinished,
+    }) => {
+      const release = await releaseFor(lab, onTestFinished);
+      await succeeds(
+        kubectl('apply', ...release.inside, '-f', scratchFile(await succeeds(podtender(['nats', 'secret'])))),
+      );
+      await release.apply({
+        nats: { replicas, existingSecret: 'podtender-passwords' },
+        sidecarUnmounter: { settings: { dryRun: true } },
+      });
+      for (let server = 0; server < replicas; server++) {
+        await succeeds(kubectl('delete', 'pod', ...release.inside, `podtender-nats-${server}`));
+        await lab.createPod(`after-${server}`);
+        await eventually(
+          'the pod to be on the bus',
+          () => succeeds(release.cli('get', 'pod', `after-${server}`, '-n', lab.namespace)),
+          120_000,
+        );
+        await succeeds(kubectl('rollout', 'status', ...release.inside, 'statefulset/podtender-nats'));
+      }
+      expect(await untilWell(release)).toMatch(/pods +\(all\) +fresh/);
+    });
+  }
+});

@@ -1,0 +1,182 @@
+import { readFileSync } from 'node:fs';
+import { ACCESS, SERVICE_NAMES } from '@podtender/contracts';
+import { expect } from 'vitest';
+import { parse } from 'yaml';
+import { valuesKeyOf } from '../generated/configs.ts';
+import { test } from '../support/fixtures.ts';
+import { kubectl, render, scratchFile, succeeds, template } from '../support/helm.ts';
+import { podtender } from '../support/lab.ts';
+
+const on = { enabled: true };
+const forEveryService = (values) => Object.fromEntries(SERVICE_NAMES.map((name) => [valuesKeyOf(name), values]));
+const resourcesOf = (role) => role.rules.flatMap(({ resources }) => resources);
+
+test('the API server accepts every object, with every option on', async ({ lab }) => {
+  const scheduling = {
+    nodeSelector: { pool: 'system' },
+    tolerations: [{ operator: 'Exists' }],
+    priorityClassName: 'system-cluster-critical',
+    podDisruptionBudget: on,
+  };
+  const values = {
+    ...forEveryService(scheduling),
+    sidecarUnmounter: { ...scheduling, autoscaling: on, settings: { dryRun: true, maxStops: 10_000 } },
+    nats: { ...scheduling, replicas: 3, users: [{ name: 'billing' }] },
+    namespaces: [lab.namespace],
+    cli: { subjects: [{ kind: 'Group', name: 'oncall' }] },
+    networkPolicy: { ...on, natsClients: [{ namespaceSelector: {} }], metricsClients: [{ namespaceSelector: {} }] },
+    monitoring: { dashboard: on },
+  };
+  const manifests = scratchFile(await succeeds(template(values, lab.namespace)));
+  const created = await succeeds(kubectl('create', '--dry-run=server', '--validate=strict', '-f', manifests));
+  for (const kind of ['poddisruptionbudget', 'horizontalpodautoscaler', 'networkpolicy', 'statefulset'])
+    expect(created).toContain(kind);
+});
+
+test('what depends on add-ons or policy is off by default, and every port has an appProtocol', async () => {
+  const { objects, all } = await render();
+  expect(objects.map(({ kind }) => kind).join()).not.toMatch(
+    /PodDisruptionBudget|NetworkPolicy|Autoscaler|ServiceMonitor|PrometheusRule/,
+  );
+  expect(new Set(all('Service').flatMap(({ spec }) => spec.ports.map(({ appProtocol }) => appProtocol)))).toEqual(
+    new Set(['http', 'tcp']),
+  );
+});
+
+test('a service that is off renders nothing, and nothing is watched for it', async () => {
+  const off = forEveryService({ enabled: false });
+  const values = {
+    ...off,
+    watcher: { extraResources: [{ resource: 'Deployments.apps' }] },
+    networkPolicy: on,
+    monitoring: { alertRules: on },
+  };
+  const { objects, one, envOf } = await render(values);
+  const others = SERVICE_NAMES.filter((name) => name !== 'watcher');
+  // The bus denies a durable's name to others whether or not its service runs.
+  const mentions = JSON.stringify(objects).replace(/\$JS[^"]*/g, '');
+  expect(others.filter((name) => mentions.includes(name))).toEqual([]);
+  expect(one('ClusterRole', 'watcher').rules).toEqual([
+    { apiGroups: ['apps'], resources: ['deployments'], verbs: ['list', 'watch'] },
+  ]);
+  expect(envOf('watcher')).toMatchObject({ PODTENDER_RESOURCES: 'deployments.apps', PODTENDER_SERVICES: 'watcher' });
+});
+
+test('with namespaces, only cluster-scoped resources are granted cluster-wide', async () => {
+  const extraResources = [
+    { resource: 'nodes' },
+    { resource: 'jobs.batch' },
+    { resource: 'zones.example.com', clusterScoped: true },
+  ];
+  const { all, envOf } = await render({
+    ...forEveryService({ enabled: false }),
+    sidecarUnmounter: on,
+    namespaces: ['a', 'b'],
+    watcher: { extraResources },
+  });
+  expect(all('ClusterRole').map(resourcesOf)).toEqual([['nodes', 'zones']]);
+  for (const namespace of ['a', 'b']) {
+    const roles = all('Role').filter(({ metadata }) => metadata.namespace === namespace);
+    expect(roles.map(resourcesOf)).toEqual([
+      ['jobs', 'pods'],
+      resourcesOf({ rules: ACCESS['sidecar-unmounter'].workloadRules }),
+    ]);
+  }
+  expect(envOf('watcher').PODTENDER_NAMESPACES).toBe('a,b');
+});
+
+test('registry, digest, pull secrets, labels, annotations and env reach every pod', async () => {
+  const digest = `sha256:${'a'.repeat(64)}`;
+  const image = { registry: 'mirror.example', digest };
+  const own = {
+    podLabels: { team: 'x', 'app.kubernetes.io/name': 'hijacked' },
+    podAnnotations: { note: 'y' },
+    extraEnv: [{ name: 'EXTRA', value: 'z' }],
+  };
+  const { pods } = await render({
+    ...forEveryService(own),
+    image,
+    nats: { ...own, image },
+    imagePullSecrets: [{ name: 'pull' }],
+  });
+  expect(pods).toHaveLength(SERVICE_NAMES.length + 1);
+  for (const { metadata, spec } of pods) {
+    expect(metadata).toMatchObject({
+      labels: { team: 'x', 'app.kubernetes.io/name': 'podtender' },
+      annotations: { note: 'y' },
+    });
+    expect(spec.imagePullSecrets).toEqual([{ name: 'pull' }]);
+    expect(spec.containers[0].image).toMatch(new RegExp(`^mirror.example/[a-z/]+@${digest}$`));
+    expect([spec.containers[0].env.at(-1), spec.containers[0].securityContext.readOnlyRootFilesystem]).toEqual([
+      own.extraEnv[0],
+      true,
+    ]);
+  }
+});
+
+test('with an existing Secret two renderings are the same bytes, and one command makes that Secret', async () => {
+  const values = {
+    nats: { existingSecret: 'podtender-passwords', replicas: 3, users: [{ name: 'b' }, { name: 'a' }] },
+    networkPolicy: on,
+  };
+  const renderings = await Promise.all([1, 2, 3].map(() => succeeds(template(values))));
+  expect(new Set(renderings).size).toBe(1);
+
+  const secret = parse(await succeeds(podtender(['nats', 'secret', '--users', 'a,b'])));
+  const { pods, all } = await render(values);
+  const references = pods.flatMap(({ spec }) =>
+    spec.containers[0].env.flatMap(({ valueFrom }) => valueFrom?.secretKeyRef ?? []),
+  );
+  expect([all('Secret'), references.length > 5]).toEqual([[], true]);
+  expect(references.filter(({ name, key }) => name !== secret.metadata.name || !secret.stringData[key])).toEqual([]);
+});
+
+test("the user's own NATS takes the place of the bundled one", async () => {
+  const external = { url: 'tls://bus:4222', auth: 'creds', caSecret: 'ca', certSecret: 'cert', streamReplicas: 3 };
+  const { all, one, envOf } = await render({ nats: { enabled: false, existingSecret: 'mine', external } });
+  expect([all('StatefulSet'), all('Secret')]).toEqual([[], []]);
+  expect(envOf('watcher')).toMatchObject({
+    PODTENDER_NATS_URL: 'tls://bus:4222',
+    PODTENDER_NATS_CREDS_FILE: '/etc/podtender/nats.creds',
+    PODTENDER_STREAM_REPLICAS: '3',
+  });
+  expect(envOf('watcher').PODTENDER_NATS_PASSWORD).toBeUndefined();
+  expect(
+    one('Deployment', 'watcher').spec.template.spec.volumes[0].projected.sources.map(({ secret }) => secret.name),
+  ).toEqual(['mine', 'ca', 'cert']);
+});
+
+test.for([
+  [{ watcher: { replica: 2 } }, 'replica'],
+  [{ sidecarUnmounter: { settings: { dryrun: true } } }, 'dryrun'],
+  [{ sidecarUnmouter: { enabled: false } }, 'sidecarUnmouter'],
+  [{ watcher: { resources: { request: {} } } }, 'request'],
+  [{ nats: { replicas: 2 } }, 'replicas'],
+  [{ nats: { users: [{ name: 'watcher' }] } }, 'the name watcher is taken'],
+  [{ nats: { users: [{ name: 'reader' }] } }, 'the name reader is taken'],
+  [{ nats: { enabled: false, existingSecret: 'mine' } }, 'nats.external.url is needed'],
+  [{ nats: { enabled: false, external: { url: 'nats://bus' } } }, 'nats.existingSecret must hold'],
+  [{ watcher: { extraResources: [{ resource: 'Secrets' }] } }, 'Secrets are refused'],
+])('the values %j are refused', async ([values, message]) => {
+  expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
+});
+
+test('alerts and the dashboard use only metrics that the services have, and each alert has a runbook entry', async ({
+  lab,
+}) => {
+  const { one } = await render({ monitoring: { serviceMonitor: on, alertRules: on, dashboard: on } });
+  const rules = one('PrometheusRule', 'alerts').spec.groups.flatMap((group) => group.rules);
+  const panels = JSON.parse(one('ConfigMap', 'dashboard').data['podtender.json']).panels;
+  const queries = [...rules, ...panels.flatMap(({ targets }) => targets)].map(({ expr }) => expr);
+  const services = await Promise.all(SERVICE_NAMES.map((name) => lab.start(name)));
+  await lab.checkpoint();
+  await services[1].ready();
+  const exposed = (await Promise.all(services.map(({ http }) => http('/metrics')))).map(({ text }) => text).join('');
+
+  const used = queries.flatMap((query) => query.match(/\w+(?=\{namespace="ops")/g));
+  expect(used.filter((metric) => !exposed.includes(`\n${metric}`))).toEqual([]);
+  expect(rules.filter(({ alert }) => !readFileSync('docs/operations.md', 'utf8').includes(alert))).toEqual([]);
+  expect(one('ServiceMonitor', 'metrics').spec.endpoints).toMatchObject([
+    { port: one('Service', 'watcher').spec.ports[0].name },
+  ]);
+});

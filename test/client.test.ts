@@ -1,0 +1,105 @@
+import { publishEvent } from '@podtender/bus';
+import { connect, NotSynced } from '@podtender/client';
+import { expect } from 'vitest';
+import * as z from 'zod';
+import { test } from './support/fixtures.ts';
+import { eventually } from './support/lab.ts';
+
+async function clientOf(lab, user, onTestFinished) {
+  const troubles = [];
+  const client = await connect({ url: lab.nats.url(user), onTrouble: (message) => troubles.push(message) });
+  onTestFinished(() => client.close());
+  return Object.assign(client, { troubles });
+}
+
+const tell = (lab, name) =>
+  publishEvent(lab.bus, {
+    id: name,
+    service: 'test',
+    topic: 'sidecar',
+    what: 'stopped',
+    time: new Date(),
+    data: { name, severity: 'Normal', message: '' },
+  });
+
+async function take(events, count) {
+  const names = [];
+  for await (const { data } of events) if (names.push(data.name) === count) break;
+  return names;
+}
+
+test('a view follows what passes its filter, and outlives a callback that throws', async ({ lab, onTestFinished }) => {
+  const client = await clientOf(lab, 'reader', onTestFinished);
+  const changes = [];
+  const onChange = ({ before, after }) => {
+    changes.push([before?.metadata.name, after?.metadata.name]);
+    throw new Error('a bug of the subscriber');
+  };
+  const pods = client.view('pods', {
+    namespace: lab.namespace,
+    filter: (pod) => pod.metadata.labels?.app === 'web',
+    onChange,
+  });
+  expect(() => pods.get('a')).toThrow(NotSynced);
+  await expect(pods.whenFresh(200)).rejects.toThrow(/pods are not synced/);
+
+  await Promise.all([lab.createPod('a', { labels: { app: 'web' } }), lab.createPod('b')]);
+  await lab.start('watcher');
+  await pods.whenFresh();
+  expect([pods.get('a').spec.containers[0].image, pods.get('b'), pods.list().length]).toEqual(['app:1', undefined, 1]);
+  await lab.label('a', { app: 'db' });
+  await eventually('it to leave', () => pods.list().length === 0);
+  expect(changes).toEqual([
+    [undefined, 'a'],
+    ['a', undefined],
+  ]);
+  expect(client.troubles).toContain("a view's callback failed: a bug of the subscriber");
+});
+
+test("a view of any resource checks its objects with the user's schema", async ({ lab, onTestFinished }) => {
+  const path = `/api/v1/namespaces/${lab.namespace}/configmaps`;
+  await lab.api('POST', path, { metadata: { name: 'good' }, data: { size: '3' } });
+  await lab.api('POST', path, { metadata: { name: 'bad' } });
+  const resourcesFile = lab.workshop.write('r.yaml', 'resource: configmaps\nfields: [data.size]');
+  await lab.start('watcher', { resources: 'configmaps', resourcesFile });
+  const client = await clientOf(lab, 'reader', onTestFinished);
+  const schema = z.object({
+    metadata: z.object({ name: z.string(), uid: z.string() }),
+    data: z.object({ size: z.coerce.number() }),
+  });
+  const view = client.view('configmaps', { schema });
+  await view.whenFresh();
+
+  expect(view.list().map(({ data }) => data.size)).toEqual([3]);
+  expect(client.troubles.join()).toMatch(/passed over the message on \S+\.bad: object\.data/);
+});
+
+test('a durable keeps its place between readers, and an event that was not finished comes again', async ({
+  lab,
+  onTestFinished,
+}) => {
+  await lab.start('watcher');
+  await lab.checkpoint();
+  for (const name of ['one', 'two']) await tell(lab, name);
+  const first = await clientOf(lab, 'admin', onTestFinished);
+  expect(await take(first.events({ durable: 'team' }), 2)).toEqual(['one', 'two']);
+  await first.close();
+  await tell(lab, 'three');
+
+  const second = await clientOf(lab, 'admin', onTestFinished);
+  expect((await take(second.events({ durable: 'team' }), 2)).sort()).toEqual(['three', 'two']);
+  expect(await take(second.events(), 3)).toEqual(['one', 'two', 'three']);
+});
+
+test('closing the client ends its event loops', async ({ lab, onTestFinished }) => {
+  await lab.start('watcher');
+  await lab.checkpoint();
+  const client = await clientOf(lab, 'reader', onTestFinished);
+  const loop = take(client.events(), 1);
+  await eventually(
+    'its consumer',
+    async () => (await lab.bus.manager.streams.info('PODTENDER_EVENTS')).state.consumer_count === 1,
+  );
+  await client.close();
+  expect(await loop).toEqual([]);
+});

@@ -1,0 +1,152 @@
+// Each of these files has its source in the code. The tests fail when one is out of date; `npm run generate` writes them.
+import { readFileSync } from 'node:fs';
+import {
+  ACCESS,
+  channels,
+  durableSubjects,
+  EVENT_KINDS,
+  EVENTS_STREAM,
+  readerPermissions,
+  RESERVED_USERS,
+  SERVICE_NAMES,
+  VERSION,
+  WATCH_VERBS,
+} from '@podtender/contracts';
+import { format, resolveConfig } from 'prettier';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import * as z from 'zod';
+import { BUILT_IN, METADATA } from '../../services/watcher/src/allow-lists.ts';
+import { COMMON, OWN, valuesKeyOf } from './configs.ts';
+import { valuesSchema } from './values-schema.ts';
+
+async function expectFile(filepath, content) {
+  const text = typeof content === 'string' ? content : JSON.stringify(content);
+  await expect(await format(text, { ...(await resolveConfig(filepath)), filepath })).toMatchFileSnapshot(
+    `../../${filepath}`,
+  );
+}
+
+const jsonSchema = (schema) => z.toJSONSchema(schema, { target: 'draft-7', io: 'input' });
+const CHANNELS = Object.entries(channels());
+
+/** Kubernetes' own resources that have no namespace. */
+const CLUSTER_SCOPED = [
+  ...['nodes', 'namespaces', 'persistentvolumes', 'runtimeclasses.node.k8s.io', 'priorityclasses.scheduling.k8s.io'],
+  ...['storageclasses', 'csidrivers', 'csinodes', 'volumeattachments'].map((plural) => `${plural}.storage.k8s.io`),
+  ...['ingressclasses.networking.k8s.io', 'customresourcedefinitions.apiextensions.k8s.io'],
+  ...['clusterroles', 'clusterrolebindings'].map((plural) => `${plural}.rbac.authorization.k8s.io`),
+];
+
+test("the chart's rights are those of the contracts", () =>
+  expectFile('deploy/chart/access.json', {
+    generatedFrom: 'packages/contracts/src/access.ts',
+    services: SERVICE_NAMES.map((name) => ({ name, valuesKey: valuesKeyOf(name), ...ACCESS[name] })),
+    watchVerbs: WATCH_VERBS,
+    clusterScoped: CLUSTER_SCOPED,
+    reservedUsers: RESERVED_USERS,
+    reader: readerPermissions('USER'),
+    durable: durableSubjects(EVENTS_STREAM, 'CONSUMER_NAME'),
+  }));
+
+test("the chart's schema follows its values", () => expectFile('deploy/chart/values.schema.json', valuesSchema()));
+
+test("the chart has the package's version", () => {
+  expect(parse(readFileSync('deploy/chart/Chart.yaml', 'utf8'))).toMatchObject({
+    version: VERSION,
+    appVersion: VERSION,
+  });
+});
+
+test.for(CHANNELS)('the JSON Schema of %s follows the contracts', ([name, { message, description }]) =>
+  expectFile(`docs/schemas/${name}.json`, { title: name, description, ...jsonSchema(message) }),
+);
+
+test('the AsyncAPI document follows the contracts', () => {
+  const channelOf = ({ address, description }, payload) => ({
+    address,
+    description,
+    parameters: Object.fromEntries(
+      [...(address ?? '').matchAll(/\{(\w+)\}/g)].map(([, name]) => [name, { description: 'One encoded token.' }]),
+    ),
+    messages: { json: { payload } },
+  });
+  const document = { channels: {}, operations: {} };
+  for (const [name, channel] of CHANNELS) {
+    const message = { $ref: `./schemas/${name}.json` };
+    const ref = (to) => ({ channel: { $ref: `#/channels/${to}` } });
+    document.channels[name] = channelOf(channel, channel.request ? jsonSchema(channel.request) : message);
+    if (channel.request) document.channels[`${name}-reply`] = channelOf({ address: null }, message);
+    document.operations[name] = channel.request
+      ? { action: 'receive', ...ref(name), reply: ref(`${name}-reply`) }
+      : { action: 'send', ...ref(name) };
+  }
+  const info = {
+    title: 'podtender',
+    version: VERSION,
+    description: 'bus.md gives the encoding of tokens and the rules for reading.',
+  };
+  return expectFile('docs/asyncapi.json', {
+    asyncapi: '3.0.0',
+    info,
+    defaultContentType: 'application/json',
+    ...document,
+  });
+});
+
+test('the configuration page follows the settings', () => {
+  const row = ({ flag, alias, fallback, help }) =>
+    `| \`--${flag}\` | ${fallback ? `\`${fallback}\`` : ''} | ${help}${alias ? ` Also read from \`${alias}\`.` : ''} |`;
+  const section = (title, settings) =>
+    `## ${title}\n\n| Flag | Default | Meaning |\n|---|---|---|\n${settings.map(row).join('\n')}\n`;
+  const introduction = `# Configuration
+
+<!-- Generated from the services' settings by \`npm run generate\`. -->
+
+Every setting is a flag of \`podtender run\`, and a variable: \`--page-size\` is \`PODTENDER_PAGE_SIZE\`. The flag wins. In the
+chart it is \`<service>.settings.pageSize\`; the chart itself sets those for the cluster, NATS and what is watched, from
+[its own values](../deploy/chart/values.yaml). A duration needs a unit: \`500ms\`, \`30s\`, \`1h30m\`, \`7d\`. A bad setting stops
+the service with exit code 2 and one line that names it.
+`;
+  const own = Object.entries(OWN).filter(([, settings]) => settings.length > 0);
+  const sections = [section('Every service', COMMON), ...own.map(([name, settings]) => section(name, settings))];
+  return expectFile('docs/configuration.md', [introduction, ...sections].join('\n'));
+});
+
+function fieldsOf(schema, path) {
+  if (schema.items) return fieldsOf(schema.items, `${path}[]`);
+  const children = Object.entries(schema.properties ?? {});
+  return children.flatMap(([key, child]) => [
+    `${path}.${key}${typeof child.type === 'string' ? `: ${child.type}` : ''}`,
+    ...fieldsOf(child, `${path}.${key}`),
+  ]);
+}
+
+function publicSurface() {
+  return [
+    ...CHANNELS.map(([, { address }]) => `subject ${address}`),
+    ...CHANNELS.flatMap(([name, { message }]) => fieldsOf(jsonSchema(message), `field ${name}`)),
+    ...CHANNELS.flatMap(([name, { request }]) => (request ? fieldsOf(jsonSchema(request), `request ${name}`) : [])),
+    ...Object.entries(EVENT_KINDS).flatMap(([topic, kinds]) => kinds.map((what) => `event ${topic}.${what}`)),
+    ...Object.entries({ all: METADATA, ...BUILT_IN }).flatMap(([resource, { fields, annotations }]) =>
+      [...fields, ...annotations].map((kept) => `kept ${resource} ${kept}`),
+    ),
+    ...Object.entries({ all: COMMON, ...OWN }).flatMap(([service, settings]) =>
+      settings.map(({ flag }) => `flag ${service} --${flag}`),
+    ),
+    ...fieldsOf(valuesSchema(), 'value '),
+  ];
+}
+
+const released = () => readFileSync('test/generated/released.txt', 'utf8').split('\n').filter(Boolean);
+
+test('no released subject, field, flag or chart value has disappeared', () => {
+  const present = new Set(publicSurface());
+  expect(released().filter((line) => !present.has(line))).toEqual([]);
+});
+
+test('everything public is on the list of what is released, which only grows', async () => {
+  await expect(`${[...new Set([...released(), ...publicSurface()])].sort().join('\n')}\n`).toMatchFileSnapshot(
+    'released.txt',
+  );
+});

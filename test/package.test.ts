@@ -1,0 +1,85 @@
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { describe, expect } from 'vitest';
+import { nodeTest as test } from './support/fixtures.ts';
+import { succeeds } from './support/helm.ts';
+import { eventually, execute } from './support/lab.ts';
+
+const run = (cwd, program, ...args) => succeeds(execute(program, args, { cwd, timeout: 500_000 }));
+
+async function tarball(dir) {
+  // The build has run; `prepare` would replace dist/ under the other tests.
+  await run('.', 'npm', 'pack', '--ignore-scripts', '--pack-destination', dir);
+  return join(
+    dir,
+    readdirSync(dir).find((name) => name.endsWith('.tgz')),
+  );
+}
+
+/** A repository of the files as they are now, committed or not. */
+async function gitUrl(dir) {
+  const repository = join(dir, 'repository');
+  const files = (await run('.', 'git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard')).split('\0');
+  for (const file of files.filter((each) => existsSync(each))) cpSync(file, join(repository, file));
+  await run(
+    repository,
+    'sh',
+    '-ec',
+    'git init -q; git add -A; git -c user.name=test -c user.email=test@example.com commit -qm test',
+  );
+  return `git+file://${repository}`;
+}
+
+describe('the package', { concurrent: false, timeout: 600_000 }, () => {
+  test.for([
+    ['its tarball', tarball],
+    ['git', gitUrl],
+  ])(
+    "installed from %s finishes the hung Job, and runs the README's subscriber",
+    async ([, source], { onTestFinished }) => {
+      const dir = mkdtempSync(join(tmpdir(), 'podtender-package-'));
+      const project = join(dir, 'project');
+      const podtender = (...args) => run(project, join(project, 'node_modules', '.bin', 'podtender'), ...args);
+      onTestFinished(async () => {
+        await podtender('sandbox', 'down', '--dir', 'sandbox').catch(() => {});
+        rmSync(dir, { recursive: true, force: true });
+      });
+      mkdirSync(project);
+      writeFileSync(join(project, 'package.json'), '{ "type": "module" }');
+      await run(project, 'npm', 'install', '--prefer-offline', await source(dir));
+      expect(readdirSync(join(project, 'node_modules')).filter((name) => !name.startsWith('.'))).toEqual([
+        'podtender',
+        'zod',
+      ]);
+      expect(existsSync(join(project, 'node_modules', 'podtender', 'deploy', 'chart', 'values.yaml'))).toBe(true);
+
+      await podtender('sandbox', 'up', '--dir', 'sandbox');
+      const script =
+        'kubectl apply -f sandbox/examples/fuse-job.yaml; kubectl wait job/fuse-job --for=condition=Complete --timeout=120s';
+      await run(project, 'sh', '-ec', `. sandbox/env; ${script}`);
+
+      const [, subscriber] = /```ts\n([^]*?)```/.exec(readFileSync('README.md', 'utf8'));
+      expect(subscriber.trim().split('\n').length).toBeLessThanOrEqual(10);
+      writeFileSync(join(project, 'subscriber.ts'), subscriber);
+      writeFileSync(join(project, 'wrong.ts'), `${subscriber}\npods.list()[0]?.spec.containers[0]?.name.toFixed();`);
+      const compile = (file) =>
+        execute(resolve('node_modules/.bin/tsc'), ['--strict', '--module', 'nodenext', '--target', 'es2022', file], {
+          cwd: project,
+        });
+      expect(await compile('subscriber.ts')).toMatchObject({ code: 0, stdout: '' });
+      expect((await compile('wrong.ts')).stdout).toContain("'toFixed' does not exist on type 'string'");
+
+      const stop = new AbortController();
+      const running = execute('sh', ['-c', '. sandbox/env; exec node subscriber.js >output'], {
+        cwd: project,
+        signal: stop.signal,
+      });
+      const output = () => readFileSync(join(project, 'output'), 'utf8');
+      await eventually('its output', () => output().includes('has stopped'));
+      stop.abort();
+      await running;
+      expect(output()).toMatch(/default\/fuse-job-\w+ Succeeded/);
+    },
+  );
+});
