@@ -2,7 +2,8 @@ import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    maxWorkers: 2,
+    // More than the cores, since most of a system test is waiting.
+    maxWorkers: 3,
     projects: [
       {
         test: {
@@ -17,8 +18,7 @@ export default defineConfig({
           include: ['test/**/*.test.ts'],
           exclude: ['test/generated/**'],
           globalSetup: 'test/support/shared-cluster.ts',
-          sequence: { concurrent: true, groupOrder: 1 },
-          maxConcurrency: 3,
+          sequence: { groupOrder: 1 },
           testTimeout: 180_000,
           hookTimeout: 180_000,
         },

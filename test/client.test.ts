@@ -47,6 +47,7 @@ test('a view follows what passes its filter, and outlives a callback that throws
   await lab.start('watcher');
   await pods.whenFresh();
   expect([pods.get('a').spec.containers[0].image, pods.get('b'), pods.list().length]).toEqual(['app:1', undefined, 1]);
+  expect(() => pods.get('a', 'other')).toThrow('holds only the namespace');
   await lab.label('a', { app: 'db' });
   await eventually('it to leave', () => pods.list().length === 0);
   expect(changes).toEqual([

@@ -31,7 +31,7 @@ async function gitUrl(dir) {
   return `git+file://${repository}`;
 }
 
-describe('the package', { concurrent: false, timeout: 600_000 }, () => {
+describe('the package', { timeout: 600_000 }, () => {
   test.for([
     ['its tarball', tarball],
     ['git', gitUrl],

@@ -47,8 +47,7 @@ function startInForeground(...args) {
   return { child, shows, output: () => output };
 }
 
-// Each starts a cluster beside the shared one, so they take turns.
-describe('a sandbox', { concurrent: false }, () => {
+describe('a sandbox', () => {
   nodeTest(
     "shows the Job stuck and then completed, takes an image, and leaves nothing at its owner's death",
     async ({ onTestFinished }) => {
@@ -56,6 +55,8 @@ describe('a sandbox', { concurrent: false }, () => {
       const owner = startInForeground('--dir', dir, '--examples', '--node');
       await owner.shows('Ctrl-C stops it');
       expect(owner.output()).toMatch(/stuck:[^]* 1\/2 +NotReady[^]*SidecarStopped[^]*completed:[^]* 0\/2 +Completed/);
+
+      expect(owner.output()).toMatch(/etl +root.etl +\w+ .*cpu=150m,memory=96Mi[^]*Handler: +runc/);
 
       const rootfs = join(dir, 'rootfs');
       await copyProgram(new Programs().path('busybox'), rootfs);

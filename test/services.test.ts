@@ -9,7 +9,7 @@ const says = (service, text) =>
 
 describe.for(SERVICE_NAMES)('%s', (name) => {
   test('waits for NATS and the API server, at start and later, and says so', async ({ lab }) => {
-    if (name !== 'watcher') await lab.start('watcher', {}, { direct: true });
+    if (name !== 'watcher') await lab.start('watcher', { services: name }, { direct: true });
     const cutOff = async () => {
       await lab.nats.stop();
       lab.proxy.close();

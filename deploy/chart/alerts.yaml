@@ -35,3 +35,18 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'A sidecar keeps a finished pod running; `podtender events --topic sidecar` says which and why.'
+  - name: podtender-recovery
+    rules:
+      - alert: PodtenderPodsLost
+        expr: sum(increase(podtender_events_total{namespace="RELEASE_NAMESPACE",topic="application",what="pods-lost"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'Unfinished pods vanished while podtender was not watching; `podtender apps report` names them.'
+  - name: podtender-runtimeclass-cache
+    rules:
+      - alert: PodtenderRuntimeClassTrouble
+        expr: max(podtender_runtime_class_warnings{namespace="RELEASE_NAMESPACE"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Pods lack their runtime handler or their class; `podtender runtime-class` names them.'

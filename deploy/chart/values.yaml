@@ -51,10 +51,12 @@ watcher:
   podLabels: {}
   podAnnotations: {}
   serviceAccountAnnotations: {}
+  # Keep it above `settings.drainTimeout`.
+  terminationGracePeriodSeconds: 30
   extraEnv: []
   podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
 
-# The keys mean what they do for the watcher.
+# In the services below, the keys mean what they do for the watcher.
 sidecarUnmounter:
   enabled: true
   replicas: 1
@@ -71,9 +73,56 @@ sidecarUnmounter:
   podLabels: {}
   podAnnotations: {}
   serviceAccountAnnotations: {}
+  terminationGracePeriodSeconds: 30
   extraEnv: []
   podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
   # A HorizontalPodAutoscaler, which then decides the replicas.
+  autoscaling: { enabled: false, minReplicas: 1, maxReplicas: 5, targetCPUUtilizationPercentage: 400 }
+
+recovery:
+  enabled: true
+  # All answer look-ups, and one writes.
+  replicas: 1
+  settings: {}
+  # Your own rules for grouping pods; see docs/applications.md. The watcher keeps the annotations that they name.
+  #   - name: pipeline
+  #     label: example.com/pipeline-run
+  #     queueAnnotation: example.com/queue
+  rules: []
+  resources:
+    requests: { cpu: 20m, memory: 128Mi }
+    limits: { memory: 512Mi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ''
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  terminationGracePeriodSeconds: 30
+  extraEnv: []
+  podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
+  autoscaling: { enabled: false, minReplicas: 1, maxReplicas: 5, targetCPUUtilizationPercentage: 400 }
+
+runtimeclassCache:
+  enabled: true
+  replicas: 1
+  settings: {}
+  resources:
+    requests: { cpu: 20m, memory: 96Mi }
+    limits: { memory: 256Mi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ''
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  terminationGracePeriodSeconds: 30
+  extraEnv: []
+  podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
   autoscaling: { enabled: false, minReplicas: 1, maxReplicas: 5, targetCPUUtilizationPercentage: 400 }
 
 nats:

@@ -3,6 +3,8 @@ import { startSharedCluster } from '../support/shared-cluster.ts';
 import { coldSync } from './cold-sync.ts';
 import { idle } from './idle.ts';
 import { latency } from './latency.ts';
+import { lookUp } from './look-up.ts';
+import { recovery } from './recovery.ts';
 import { stop } from './stop.ts';
 
 /** Each gets a new cluster, with the node only if it runs pods. */
@@ -11,6 +13,8 @@ const BENCHMARKS = {
   latency: { run: latency, node: 'none' },
   idle: { run: idle, node: 'none' },
   stop: { run: stop, node: 'if-possible' },
+  recovery: { run: recovery, node: 'none' },
+  'look-up': { run: lookUp, node: 'none' },
 };
 
 const { values, positionals } = parseArgs({ options: { json: { type: 'boolean' } }, allowPositionals: true });

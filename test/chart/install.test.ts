@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Bus } from '@podtender/bus';
 import { connect } from '@podtender/client';
 import { SERVICE_NAMES } from '@podtender/contracts';
-import { Authority, freePort, fuseJobManifest, loadChartImages, Programs, writeKubeconfig } from '@podtender/sandbox';
+import { Authority, freePort, exampleManifest, loadChartImages, Programs, writeKubeconfig } from '@podtender/sandbox';
 import { beforeAll, describe, expect } from 'vitest';
 import { parse } from 'yaml';
 import { valuesKeyOf } from '../generated/configs.ts';
@@ -56,7 +56,7 @@ async function releaseFor(lab, onTestFinished) {
       );
     },
     async finishJob() {
-      const job = { ...parse(fuseJobManifest(true)), metadata: { name: `job-${++jobs}` } };
+      const job = { ...parse(exampleManifest('fuse-job', true)), metadata: { name: `job-${++jobs}` } };
       const path = `/apis/batch/v1/namespaces/${lab.namespace}/jobs`;
       await lab.api('POST', path, job);
       await eventually(
@@ -118,7 +118,7 @@ async function expectBusGuarded(release) {
   await billing.close();
 }
 
-describe('the chart', { concurrent: false, timeout: 600_000 }, () => {
+describe('the chart', { timeout: 600_000 }, () => {
   test('installs, finishes Jobs through a scale-up, a lost leader and an upgrade, and leaves nothing in the way', async ({
     lab,
     onTestFinished,
@@ -175,6 +175,11 @@ describe('the chart', { concurrent: false, timeout: 600_000 }, () => {
       await succeeds(release.cli('get', 'jobs', '-A', '-o', 'json', '--kubeconfig', kubeconfig)),
     );
     expect([items.length, finished > 1]).toEqual([finished + 2, true]);
+    expect(await succeeds(release.cli('apps', '-n', lab.namespace))).toMatch(/job:job-1 +- +Succeeded +1 succeeded/);
+    expect(await release.cli('runtime-class', 'phantom')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('not found'),
+    });
     // The events from before NATS was restarted are still on its volume.
     expect(await succeeds(release.cli('events'))).toMatch(/sidecar.stopped +\S+\/job-1-/);
 

@@ -114,6 +114,16 @@ test('registry, digest, pull secrets, labels, annotations and env reach every po
   }
 });
 
+test("the watcher keeps the annotations that recovery's rules name", async () => {
+  const rules = [{ name: 'run', annotation: 'example.com/run', queueLabel: 'team' }];
+  const { one, envOf } = await render({ recovery: { rules } });
+  expect(parse(one('ConfigMap', 'watcher').data.resourcesFile)).toEqual([
+    { resource: 'pods', annotations: ['example.com/run'] },
+  ]);
+  expect(parse(one('ConfigMap', 'recovery').data.rulesFile)).toEqual(rules);
+  expect(envOf('recovery').PODTENDER_RULES_FILE).toBe('/etc/podtender/rulesFile');
+});
+
 test('with an existing Secret two renderings are the same bytes, and one command makes that Secret', async () => {
   const values = {
     nats: { existingSecret: 'podtender-passwords', replicas: 3, users: [{ name: 'b' }, { name: 'a' }] },
@@ -168,9 +178,11 @@ test('alerts and the dashboard use only metrics that the services have, and each
   const rules = one('PrometheusRule', 'alerts').spec.groups.flatMap((group) => group.rules);
   const panels = JSON.parse(one('ConfigMap', 'dashboard').data['podtender.json']).panels;
   const queries = [...rules, ...panels.flatMap(({ targets }) => targets)].map(({ expr }) => expr);
-  const services = await Promise.all(SERVICE_NAMES.map((name) => lab.start(name)));
+  const services = await Promise.all(
+    SERVICE_NAMES.map((name) => lab.start(name, name === 'watcher' ? { services: SERVICE_NAMES.join() } : {})),
+  );
   await lab.checkpoint();
-  await services[1].ready();
+  await Promise.all(services.map(({ ready }) => ready()));
   const exposed = (await Promise.all(services.map(({ http }) => http('/metrics')))).map(({ text }) => text).join('');
 
   const used = queries.flatMap((query) => query.match(/\w+(?=\{namespace="ops")/g));

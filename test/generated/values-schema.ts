@@ -43,6 +43,10 @@ const SPECIAL = {
   '.namespaces': { ...listOf(name), uniqueItems: true },
   '.nats.replicas': { enum: [1, 3] },
   '.nats.users': listOf(strict({ name, consumers: listOf({ type: 'string', pattern: '^[A-Za-z0-9_-]+$' }) }, ['name'])),
+  '.recovery.rules': listOf({
+    ...strict({ name, label: text, annotation: text, queueLabel: text, queueAnnotation: text }, ['name']),
+    anyOf: [{ required: ['label'] }, { required: ['annotation'] }],
+  }),
   '.external.auth': { enum: ['password', 'creds'] },
   '.external.url': { type: 'string', pattern: '^[^@]*$' },
   '.extraResources': listOf(

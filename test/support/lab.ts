@@ -4,7 +4,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor } from '@podtender/async';
 import { Bus, readEvents, scan, StateStore } from '@podtender/bus';
-import { stateFilter, syncSubject } from '@podtender/contracts';
+import { connect } from '@podtender/client';
+import { ACCESS, resourcesReadBy, stateFilter, syncSubject } from '@podtender/contracts';
 import { Kube, unless } from '@podtender/kube';
 import { apply, freePort, grantAccess, NatsServer, openWorkshop, writeKubeconfig } from '@podtender/sandbox';
 import { ApiProxy } from './api-proxy.ts';
@@ -44,6 +45,7 @@ export function podtender(args, env = {}) {
 const BRISK = {
   watcher: { heartbeatInterval: '300ms', retryDelay: '100ms', maxRetryDelay: '1s' },
   'sidecar-unmounter': { retryDelay: '300ms' },
+  recovery: { heartbeatInterval: '300ms' },
 };
 
 /** One test's corner of the shared cluster: its namespaces, its own NATS, and services with exactly their rights. */
@@ -111,6 +113,7 @@ export class Lab {
   /** Waits until the API server's authorizer knows the new roles, so that tests can count calls. */
   async token(service, watched = ['pods']) {
     const token = await grantAccess(this.kube, { service, ownNamespace: this.ownNamespace, watched });
+    if (ACCESS[service].ownRules.length === 0) return token;
     const user = `system:serviceaccount:${this.ownNamespace}:podtender-${service}`;
     const resourceAttributes = {
       namespace: this.ownNamespace,
@@ -128,12 +131,20 @@ export class Lab {
   async start(service, settings = {}, { watched, user, direct = false, env } = {}) {
     const name = `${service}-${++this.#started}`;
     const endpoint = direct ? this.cluster.endpoint : { server: `http://127.0.0.1:${this.proxy.port}` };
-    const credentials = user ?? { token: await this.token(service, watched ?? settings.resources?.split(',')) };
+    const credentials = user ?? {
+      token: await this.token(
+        service,
+        watched ?? [
+          ...(settings.resources ?? 'pods').split(','),
+          ...resourcesReadBy(settings.services?.split(',') ?? []),
+        ],
+      ),
+    };
     const all = {
       kubeconfig: writeKubeconfig(this.workshop.data(`${name}.kubeconfig`), endpoint, credentials),
       natsUrl: this.nats.url(service),
       ownNamespace: this.ownNamespace,
-      ...(service === 'watcher' && { namespaces: this.namespace }),
+      ...(service === 'watcher' && { namespaces: this.namespace, resources: 'pods' }),
       ...(this.brisk && BRISK[service]),
       ...settings,
     };
@@ -249,6 +260,13 @@ export class Lab {
   /** The command line, with the read-only NATS user. */
   cli(...args) {
     return podtender(args, this.userEnvironment);
+  }
+
+  /** `podtender/client`, as the read-only user. */
+  async client() {
+    const client = await connect({ url: this.nats.url('reader'), onTrouble: () => {} });
+    this.signal.addEventListener('abort', () => void client.close());
+    return client;
   }
 
   logs() {

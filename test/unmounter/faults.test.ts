@@ -234,3 +234,11 @@ test('after the bus is wiped, pods are finished again', async ({ lab }) => {
   await finishAnother(lab);
   expect(execsIn(lab, 'witness')).toHaveLength(1);
 });
+
+test('a sidecar that fails when stopped, and so is restarted, is reported stuck', async ({ lab }) => {
+  await startBoth(lab);
+  const failing = { ...sidecar(), command: ['sh', '-c', 'until [ -e /tmp/stop ]; do sleep 0.2; done; exit 1'] };
+  await runPod(lab, 'p', [failing, app()], { restartPolicy: 'OnFailure' });
+  expect((await lab.kubeEvent('p', 'SidecarStuck')).message).toContain('the kubelet starts it again');
+  expect((await lab.kubeEvents('p')).map(({ reason }) => reason)).not.toContain('SidecarStopped');
+});

@@ -1,4 +1,5 @@
-import { fuseJobManifest } from '@podtender/sandbox';
+import { backlogOf } from '@podtender/bus';
+import { exampleManifest } from '@podtender/sandbox';
 import { expect } from 'vitest';
 import { parse } from 'yaml';
 import { nodeTest as test } from '../support/fixtures.ts';
@@ -21,7 +22,7 @@ import {
 
 test('the example Job hangs on its bindfs sidecar, and completes once the unmounter runs', async ({ lab }) => {
   const jobs = `/apis/batch/v1/namespaces/${lab.namespace}/jobs`;
-  await lab.api('POST', jobs, parse(fuseJobManifest(true)));
+  await lab.api('POST', jobs, parse(exampleManifest('fuse-job', true)));
   const { name } = await eventually('its pod', async () => (await lab.api('GET', lab.pods)).items[0]?.metadata);
   await untilHung(lab, name);
   await startBoth(lab);
@@ -157,9 +158,14 @@ test('S19: pods that always restart, are unprivileged, have native sidecars, are
 });
 
 test('a dry run says once what it would stop, and writes nothing to the cluster', async ({ lab }) => {
-  const unmounter = await startBoth(lab, { dryRun: true, sweepInterval: '200ms' });
+  const unmounter = await startBoth(lab, { dryRun: true });
   await runPod(lab, 'p');
-  await eventually('five looks at the pod', async () => (await unmounter.metric('work_steps_total')) >= 5);
+  await untilHung(lab, 'p');
+  await eventually('five looks at the pod', async () => {
+    await lab.label('p', { touched: String(Date.now()) });
+    return (await unmounter.metric('work_steps_total')) >= 5;
+  });
+  expect(await backlogOf(lab.bus, 'sidecar-unmounter')).toBeUndefined();
 
   expect(await lab.busEvents()).toMatchObject([{ type: 'io.podtender.sidecar.would-stop' }]);
   expect(unmounter.log().match(/Dry run: would stop sidecar fluid-fuse-0/g)).toHaveLength(1);

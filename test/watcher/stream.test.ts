@@ -35,6 +35,21 @@ describe('repair', () => {
     expect(await stored(lab)).toEqual(['a', 'b']);
   });
 
+  test('a stream of events that is deleted comes back, and one that NATS refuses holds up no feed', async ({ lab }) => {
+    const first = await lab.start('watcher');
+    await first.ready();
+    await lab.bus.manager.streams.delete('PODTENDER_EVENTS');
+    await eventually('the stream to be back', () => lab.bus.manager.streams.info('PODTENDER_EVENTS'));
+    await first.stop();
+
+    await lab.bus.manager.streams.delete('PODTENDER_EVENTS');
+    await lab.bus.manager.streams.add({ name: 'IN_THE_WAY', subjects: ['podtender.event.>'] });
+    const second = await lab.start('watcher');
+    await lab.createPod('a');
+    await lab.state('a');
+    expect((await second.http('/readyz')).text).toContain('waiting for the stream of events');
+  });
+
   test('the audit finds a lost, a forged and a malformed message, and republishes only those', async ({ lab }) => {
     await lab.createPods('lost', 'garbled', 'untouched');
     const watcher = await lab.start('watcher', { auditInterval: '500ms' });

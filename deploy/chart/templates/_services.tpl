@@ -3,10 +3,16 @@
 {{/* A service's configuration files, as a map from the setting that names each to its text. Takes (list $ service). */}}
 {{- define "podtender.configFiles" -}}
 {{- $values := (first .).Values -}}
-{{- if and (eq (last .) "watcher") $values.watcher.extraResources -}}
+{{- $rules := ternary $values.recovery.rules list $values.recovery.enabled -}}
+{{- if eq (last .) "watcher" -}}
 {{- $entries := list -}}
 {{- range $values.watcher.extraResources }}{{ $entries = append $entries (omit . "clusterScoped") }}{{ end -}}
-resourcesFile: {{ toYaml $entries | quote }}
+{{- range $rules -}}
+{{- with list .annotation .queueAnnotation | compact }}{{ $entries = append $entries (dict "resource" "pods" "annotations" .) }}{{ end -}}
+{{- end -}}
+{{- with $entries }}resourcesFile: {{ toYaml . | quote }}{{ end -}}
+{{- else if and (eq (last .) "recovery") $rules -}}
+rulesFile: {{ toYaml $rules | quote }}
 {{- end -}}
 {{- end }}
 

@@ -6,7 +6,7 @@
 {{- $named := list $ .name }}
 {{- $pod := list $ .name .values }}
 {{- $secret := include "podtender.natsSecretRef" $named | fromYaml }}
-{{- $settings := dict "ownNamespace" $.Release.Namespace "httpHost" "::" "httpPort" 8080 "natsUrl" (include "podtender.natsUrl" $) "natsUser" (include "podtender.natsUser" $named) }}
+{{- $settings := dict "ownNamespace" $.Release.Namespace "httpHost" (default "::" .values.settings.httpHost) "httpPort" 8080 "natsUrl" (include "podtender.natsUrl" $) "natsUser" (include "podtender.natsUser" $named) }}
 {{- $annotations := deepCopy .values.podAnnotations }}
 {{- /* Files that the service reads, gathered in one volume. */}}
 {{- $files := list }}
@@ -52,6 +52,7 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
+      terminationGracePeriodSeconds: {{ .values.terminationGracePeriodSeconds }}
       serviceAccountName: {{ include "podtender.name" $named }}
       {{- include "podtender.podSpec" $pod | nindent 6 }}
       containers:

@@ -45,7 +45,7 @@ export function together(signal: AbortSignal, tasks: Task[]): Promise<void> {
 }
 
 /** Runs `step` now and then after each pause, until the signal aborts or a step throws. */
-export async function every(ms: number, signal: AbortSignal, step: () => Promise<unknown>): Promise<void> {
+export async function every(ms: number, signal: AbortSignal, step: () => unknown): Promise<void> {
   while (!signal.aborted) {
     await step();
     await sleep(ms, signal);

@@ -41,8 +41,9 @@ function serversOf(url: string): URL[] {
 
 function credentialsOf(options: BusOptions, server: URL | undefined): ConnectionOptions {
   if (options.credsFile) return { authenticator: credsAuthenticator(readFileSync(options.credsFile)) };
-  const user = options.user ?? decodeURIComponent(server?.username ?? '');
-  const pass = options.password ?? decodeURIComponent(server?.password ?? '');
+  const inUrl = [server?.username, server?.password].map((part) => decodeURIComponent(part ?? ''));
+  const user = inUrl[0] || options.user;
+  const pass = inUrl[1] || options.password;
   if (!user) return {};
   return pass ? { user, pass } : { token: user };
 }

@@ -19,9 +19,17 @@ export class FeedSet {
     return !watched || !namespace || watched.includes(namespace);
   }
 
+  get namespaced(): boolean {
+    return this.checkpoints.at(-1)?.names?.namespaced ?? false;
+  }
+
+  get current(): Checkpoint[] {
+    return this.#needed().flatMap(({ checkpoint }) => checkpoint ?? []);
+  }
+
   /** The stream sequence that a reader must have reached for these checkpoints to speak for it. */
   get sequence(): number {
-    return Math.max(0, ...this.#needed().map(({ checkpoint }) => checkpoint?.sequence ?? 0));
+    return Math.max(0, ...this.current.map(({ sequence }) => sequence));
   }
 
   /** Whether a reader that followed `earlier` may hold objects for which no tombstone will come. */

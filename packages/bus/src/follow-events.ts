@@ -77,6 +77,13 @@ async function* fromPlace(
   }
 }
 
+async function* decoded(bus: Bus, messages: AsyncIterable<JsMsg>): AsyncGenerator<BusEvent> {
+  for await (const message of messages) {
+    const event = decode(bus, { subject: message.subject, text: message.string() }, eventSchema);
+    if (event) yield event;
+  }
+}
+
 /**
  * The stored events and then new ones, across reconnects and a recreated stream. With a durable, an event counts as
  * handled when the next is asked for, and may come again if the reader dies first; without, each comes once.
@@ -87,12 +94,7 @@ export async function* followEvents(bus: Bus, following: Following, signal: Abor
   const place = { created: '', after: 0 };
   while (!signal.aborted) {
     try {
-      for await (const message of durable
-        ? fromDurable(bus, durable, filter, signal)
-        : fromPlace(bus, place, filter, signal)) {
-        const event = decode(bus, { subject: message.subject, text: message.string() }, eventSchema);
-        if (event) yield event;
-      }
+      yield* decoded(bus, durable ? fromDurable(bus, durable, filter, signal) : fromPlace(bus, place, filter, signal));
     } catch (error) {
       // No retry mends these.
       if (/permissions violation|invalid \w+ name|consumer already exists/i.test(messageOf(error))) throw error;

@@ -1,11 +1,12 @@
 export { Bus, BusUnreachable, type BusOptions } from './bus.ts';
 export { followEvents, type Following } from './follow-events.ts';
 export { publishEvent, readEvents, type Occurrence } from './events.ts';
-export { scan, type StoredMessage } from './replay.ts';
-export { askEveryReplica, serve } from './requests.ts';
+export { scan, storedSequences, type StoredMessage } from './replay.ts';
+export { allPages, lastReports, waitUntilRecovered } from './look-ups.ts';
+export { ask, askEveryReplica, Responder } from './requests.ts';
 export { backlogOf, shareWork, type Backlog, type Priority, type SharedWork } from './shared-work.ts';
 export { Conflict, readCheckpoints, StateStore } from './state-store.ts';
-export { ensureStreams, streamIdentity, type StreamSettings } from './streams.ts';
-export { NotSynced, View, type Change, type ViewOptions } from './view.ts';
+export { ensureEventsStream, ensureStateStream, streamIdentity } from './streams.ts';
+export { View, type Change, type ViewOptions } from './view.ts';
 export { decode } from './decode.ts';
 export { tellingOnce, type BusObserver } from './observer.ts';

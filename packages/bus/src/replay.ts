@@ -126,3 +126,11 @@ export async function scan(bus: Bus, options: ReplayOptions, signal: AbortSignal
   await replay(bus, options, signal, (position, scope) => position.catchUp(scope));
   signal.throwIfAborted();
 }
+
+/** The sequence at which each subject of a slice is stored. */
+export async function storedSequences(bus: Bus, filter: string, signal: AbortSignal): Promise<Map<string, number>> {
+  const sequences = new Map<string, number>();
+  const onMessage = ({ subject, sequence }: StoredMessage): void => void sequences.set(subject, sequence);
+  await scan(bus, { filter, headersOnly: true, onMessage }, signal);
+  return sequences;
+}

@@ -1,20 +1,129 @@
-import { replicaStatusSchema, rpcSubject, VERSION, type ReplicaStatus } from '@podtender/contracts';
-import { ErrorCode, NatsError, RequestStrategy } from 'nats';
+import { messageOf } from '@podtender/async';
+import {
+  BadRequest,
+  firstIssue,
+  NotSynced,
+  Refusal,
+  refusalOf,
+  replicaStatusSchema,
+  rpcSubject,
+  VERSION,
+  type LookUp,
+  type ReplicaStatus,
+} from '@podtender/contracts';
+import { ErrorCode, NatsError, RequestStrategy, ServiceError, type Service, type ServiceMsg } from 'nats';
+import type * as z from 'zod';
 import type { Bus } from './bus.ts';
 import { decode } from './decode.ts';
 
-/** Registers a replica with the NATS services API, and answers `status`. */
-export async function serve(bus: Bus, status: () => ReplicaStatus): Promise<void> {
-  const { service, replica } = status();
-  const registered = await bus.connection.services.add({ name: `podtender-${service}`, version: VERSION });
-  registered.addEndpoint('status', {
-    subject: rpcSubject(service, 'status'),
-    // A queue group of its own, so that every replica answers.
-    queue: replica,
-    handler: (error, message) => {
-      if (!error) message.respond(JSON.stringify(status()));
-    },
-  });
+export type Answer<Request extends z.ZodType, Reply extends z.ZodType> = (
+  request: z.output<Request>,
+) => z.output<Reply> | Promise<z.output<Reply>>;
+
+const MAX_IN_HAND = 1000;
+const MAX_HEADER_LENGTH = 2000;
+
+function readRequest<Request extends z.ZodType>(schema: Request, text: string): z.output<Request> {
+  let json: unknown;
+  try {
+    json = JSON.parse(text || '{}');
+  } catch {
+    throw new BadRequest('the request is not JSON');
+  }
+  const parsed = schema.safeParse(json);
+  if (!parsed.success) throw new BadRequest(firstIssue(parsed.error));
+  return parsed.data;
+}
+
+/** A replica's registration with the NATS services API. */
+export class Responder {
+  #inHand = 0;
+
+  private constructor(
+    private readonly bus: Bus,
+    private readonly registered: Service,
+    private readonly onAnswered: (method: string, code: number) => void,
+  ) {}
+
+  /** Registers, and answers `status`. */
+  static async start(
+    bus: Bus,
+    status: () => ReplicaStatus,
+    onAnswered: (method: string, code: number) => void,
+  ): Promise<Responder> {
+    const { service, replica } = status();
+    const registered = await bus.connection.services.add({ name: `podtender-${service}`, version: VERSION });
+    registered.addEndpoint('status', {
+      subject: rpcSubject(service, 'status'),
+      // A queue group of its own, so that every replica answers.
+      queue: replica,
+      handler: (error, message) => void (error ?? message.respond(JSON.stringify(status()))),
+    });
+    return new Responder(bus, registered, onAnswered);
+  }
+
+  /** Shares a look-up's requests with the other replicas. `answer` says no by throwing a Refusal. */
+  answer<Request extends z.ZodType, Reply extends z.ZodType>(
+    lookUp: LookUp<Request, Reply>,
+    answer: Answer<Request, Reply>,
+  ): void {
+    const { service, method, request } = lookUp;
+    this.registered.addEndpoint(method, {
+      subject: rpcSubject(service, method),
+      handler: (error, message) =>
+        void (error ?? this.#reply(method, message, () => answer(readRequest(request, message.string())))),
+    });
+  }
+
+  /** Takes no more requests, so that they go to the other replicas. */
+  async stop(): Promise<void> {
+    await this.bus.call(() => this.registered.stop()).catch(() => undefined);
+  }
+
+  async #reply(method: string, message: ServiceMsg, answer: () => unknown): Promise<void> {
+    try {
+      if (++this.#inHand > MAX_IN_HAND)
+        throw new NotSynced(`this replica has ${MAX_IN_HAND} requests in hand; ask again later`);
+      message.respond(Buffer.from(JSON.stringify(await answer())));
+      this.onAnswered(method, 200);
+    } catch (error) {
+      const refusal = {
+        code: error instanceof Refusal ? error.code : 500,
+        message: messageOf(error).slice(0, MAX_HEADER_LENGTH),
+      };
+      const header = refusal.message.replace(/[^ -~]/g, '?');
+      if (this.bus.connected)
+        message.respondError(refusal.code, header, Buffer.from(JSON.stringify({ error: refusal })));
+      this.onAnswered(method, refusal.code);
+    } finally {
+      this.#inHand--;
+    }
+  }
+}
+
+function hasNoResponders(error: unknown): boolean {
+  return error instanceof NatsError && error.code === String(ErrorCode.NoResponders);
+}
+
+/** Asks one replica, and throws its Refusal. A service that is not running counts as not synced. */
+export async function ask<Request extends z.ZodType, Reply extends z.ZodType>(
+  bus: Bus,
+  { service, method, reply }: LookUp<Request, Reply>,
+  request: z.input<Request>,
+  timeout = bus.timeoutMs,
+): Promise<z.output<Reply>> {
+  const answer = await bus.call(() =>
+    bus.connection
+      .request(rpcSubject(service, method), Buffer.from(JSON.stringify(request)), { timeout })
+      .catch((error: unknown) => {
+        throw hasNoResponders(error) ? new NotSynced(`the service ${service} is not running`) : error;
+      }),
+  );
+  const refused = ServiceError.toServiceError(answer);
+  if (refused) throw refusalOf(refused.code, refused.message);
+  const parsed = reply.safeParse(answer.json());
+  if (!parsed.success) throw new Error(`the answer of ${service} is not as expected: ${firstIssue(parsed.error)}`);
+  return parsed.data;
 }
 
 /** The status of each replica that answers within `windowMs`. */
@@ -28,7 +137,7 @@ export async function askEveryReplica(bus: Bus, service: string, windowMs: numbe
       if (status) replicas.push(status);
     }
   } catch (error) {
-    if (!(error instanceof NatsError && error.code === String(ErrorCode.NoResponders))) throw error;
+    if (!hasNoResponders(error)) throw error;
   }
   return replicas;
 }

@@ -6,7 +6,7 @@ import type { Bus } from './bus.ts';
 import { decode } from './decode.ts';
 import { JetStreamCode } from './errors.ts';
 import { pullWhile } from './pull.ts';
-import { scan } from './replay.ts';
+import { replay, scan, type StoredMessage } from './replay.ts';
 
 export type Priority = 'change' | 'sweep';
 
@@ -20,6 +20,8 @@ export interface SharedWork<O> {
   /** Resolves when the key has been looked at once. Retries are the queue's own. */
   queue: { add(key: string, priority: Priority): Promise<void> };
   sweepIntervalMs: number;
+  /** Sees every change, and takes none away from the replicas that share them. For a dry run. */
+  onlooker?: boolean;
 }
 
 const ACK_WAIT_MS = 10_000;
@@ -67,6 +69,16 @@ export async function shareWork<O>(bus: Bus, work: SharedWork<O>, signal: AbortS
 
   bus.observer.expect(topic, 'subscribing');
   await supervise({ signal, onFailure: (reason) => bus.observer.waiting(topic, reason) }, async () => {
+    if (work.onlooker) {
+      const options = {
+        filter: stateFilter(work.resource),
+        onMessage: (message: StoredMessage) => void offer(message, 'change'),
+      };
+      return replay(bus, options, signal, (position, scope) => {
+        bus.observer.settled(topic);
+        return every(work.sweepIntervalMs, scope, () => position.catchUp(scope));
+      });
+    }
     await ensureDurable(bus, work.service, work.resource);
     await pullWhile(bus, { stream: STATE_STREAM, consumer: work.service, onMessage }, signal, (scope) => {
       bus.observer.settled(topic);

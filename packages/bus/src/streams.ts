@@ -3,12 +3,6 @@ import { DiscardPolicy, nanos, StorageType, type StreamConfig } from 'nats';
 import type { Bus } from './bus.ts';
 import { JetStreamCode } from './errors.ts';
 
-export interface StreamSettings {
-  replicas: number;
-  eventsMaxAgeMs: number;
-  eventsMaxBytes: number;
-}
-
 const DUPLICATE_WINDOW_MS = 120_000;
 
 async function ensureStream(bus: Bus, name: string, wanted: Partial<StreamConfig>): Promise<void> {
@@ -22,22 +16,28 @@ async function ensureStream(bus: Bus, name: string, wanted: Partial<StreamConfig
   if (JSON.stringify(merged) !== JSON.stringify(found.config)) await bus.call(() => streams.update(name, merged));
 }
 
-/** Creates both streams, or brings their limits in line with the settings. */
-export async function ensureStreams(bus: Bus, settings: StreamSettings): Promise<void> {
-  await ensureStream(bus, EVENTS_STREAM, {
+/** Creates the stream, or brings its limits in line with the settings. */
+export function ensureEventsStream(
+  bus: Bus,
+  limits: { replicas: number; maxAgeMs: number; maxBytes: number },
+): Promise<void> {
+  return ensureStream(bus, EVENTS_STREAM, {
     subjects: ['podtender.event.>'],
-    max_age: nanos(settings.eventsMaxAgeMs),
-    max_bytes: settings.eventsMaxBytes,
-    duplicate_window: nanos(Math.min(DUPLICATE_WINDOW_MS, settings.eventsMaxAgeMs)),
+    max_age: nanos(limits.maxAgeMs),
+    max_bytes: limits.maxBytes,
+    duplicate_window: nanos(Math.min(DUPLICATE_WINDOW_MS, limits.maxAgeMs)),
     discard: DiscardPolicy.Old,
-    num_replicas: settings.replicas,
+    num_replicas: limits.replicas,
   });
-  await ensureStream(bus, STATE_STREAM, {
+}
+
+export function ensureStateStream(bus: Bus, replicas: number): Promise<void> {
+  return ensureStream(bus, STATE_STREAM, {
     subjects: ['podtender.state.>', 'podtender.sync.>'],
     max_msgs_per_subject: 1,
     // An age limit would expire quiet objects, and a purge makes consumers on 2.9.10 skip other subjects.
     max_age: 0,
-    num_replicas: settings.replicas,
+    num_replicas: replicas,
   });
 }
 

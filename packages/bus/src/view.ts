@@ -1,10 +1,13 @@
 import { scoped, supervise, Wake } from '@podtender/async';
 import {
+  BadRequest,
   checkpointSchema,
   keyOf,
+  NotSynced,
   stateFilter,
   stateSchemaOf,
   syncFilter,
+  type Checkpoint,
   type KubeObject,
   type ObjectName,
   type State,
@@ -15,15 +18,13 @@ import { decode } from './decode.ts';
 import { FeedSet } from './feed-set.ts';
 import { replay, type Position, type StoredMessage } from './replay.ts';
 
-/** The view cannot answer yet, or any more. Ask again later. */
-export class NotSynced extends Error {}
-
 export interface Change<O, T> {
   key: string;
   before: T | undefined;
   after: T | undefined;
   /** The message behind the change. Absent when a fresh replay showed that the object is gone. */
   state: State<O> | undefined;
+  message: Pick<StoredMessage, 'sequence' | 'time'> | undefined;
 }
 
 export interface ViewOptions<O extends KubeObject, T> {
@@ -34,8 +35,8 @@ export interface ViewOptions<O extends KubeObject, T> {
   select(object: O): T | undefined;
   /** Called for each message, tombstones and replays included, so the same state may come again. */
   onChange?(change: Change<O, T>): void;
-  /** Called each time the view has caught up after not being fresh. */
-  onFresh?(): void;
+  /** Called at each heartbeat, once the view has caught up with it. */
+  onHeartbeat?(): void;
 }
 
 /** With no heartbeat for this long, the view checks whether the silence is its own. */
@@ -66,6 +67,25 @@ export class View<O extends KubeObject, T> {
     this.#trouble = 'the view is closed';
   }
 
+  get resource(): string {
+    return this.options.resource;
+  }
+
+  /** The checkpoints that the view has caught up with. */
+  get checkpoints(): Checkpoint[] {
+    return this.#applied?.current ?? [];
+  }
+
+  /** The view shows all that happened before this time, in milliseconds since 1970. 0 when it is not fresh. */
+  get asOf(): number {
+    if (this.whyStale() !== undefined) return 0;
+    return Math.min(...this.checkpoints.map(({ asOf, time }) => Date.parse(asOf ?? time)));
+  }
+
+  covers(namespace: string | undefined): boolean {
+    return this.#applied?.covers(namespace) ?? false;
+  }
+
   /** Why the view cannot be trusted now; undefined when it is fresh. */
   whyStale(): string | undefined {
     return this.#applied ? this.#applied.whyStale(Date.now()) : this.#trouble;
@@ -74,9 +94,18 @@ export class View<O extends KubeObject, T> {
   /** Undefined means that there is no such object. A view that does not know throws NotSynced. */
   get(name: ObjectName): T | undefined {
     this.#assertFresh();
-    if (!this.#applied?.covers(name.namespace)) {
+    const { namespace, resource } = this.options;
+    if (namespace && name.namespace !== namespace)
+      throw new BadRequest(`this view holds only the namespace ${namespace}`);
+    if (!name.namespace && this.#applied?.namespaced) throw new BadRequest(`${resource} have namespaces; name one`);
+    if (!this.covers(name.namespace)) {
       throw new NotSynced(`podtender does not watch the namespace ${name.namespace ?? ''}`);
     }
+    return this.peek(name);
+  }
+
+  /** What the view holds, fresh or not. */
+  peek(name: ObjectName): T | undefined {
     return this.#items.get(keyOf(name));
   }
 
@@ -85,13 +114,21 @@ export class View<O extends KubeObject, T> {
     return this.lastKnown();
   }
 
-  /** What the view holds, fresh or not. */
+  /** All that the view holds, fresh or not. */
   lastKnown(): T[] {
     return [...this.#items.values()];
   }
 
   whenFresh(timeoutMs: number, signal?: AbortSignal): Promise<void> {
     return this.#when(() => this.whyStale() === undefined, timeoutMs, signal);
+  }
+
+  /**
+   * Waits for a heartbeat from after `time`, which shows that the writer is alive and not only recently dead. If there
+   * is none in time, being fresh will do.
+   */
+  whenCurrent(time: number, timeoutMs: number, signal?: AbortSignal): Promise<void> {
+    return this.#when(() => this.asOf >= time, timeoutMs, signal);
   }
 
   /** Resolves when the view holds all that the stream does, however old that is. */
@@ -158,14 +195,14 @@ export class View<O extends KubeObject, T> {
     const becomesFresh = wasStale && feeds.whyStale(Date.now()) === undefined;
     if (becomesFresh) this.#dropMissing(feeds);
     this.#applied = feeds;
-    if (becomesFresh) this.options.onFresh?.();
+    this.options.onHeartbeat?.();
     for (const waiter of this.#waiters) waiter();
   }
 
   #dropMissing(feeds: FeedSet): void {
     for (const key of this.#items.keys()) {
       const namespace = key.includes('/') ? key.slice(0, key.indexOf('/')) : undefined;
-      if (this.#unconfirmed.has(key) || !feeds.covers(namespace)) this.#set(key, undefined, undefined);
+      if (this.#unconfirmed.has(key) || !feeds.covers(namespace)) this.#set(key, undefined);
     }
     this.#unconfirmed.clear();
   }
@@ -175,13 +212,13 @@ export class View<O extends KubeObject, T> {
     if (!state) return;
     const key = keyOf(state.object.metadata);
     this.#unconfirmed.delete(key);
-    this.#set(key, state.deleted ? undefined : this.options.select(state.object), state);
+    this.#set(key, state.deleted ? undefined : this.options.select(state.object), state, message);
   }
 
-  #set(key: string, after: T | undefined, state: State<O> | undefined): void {
+  #set(key: string, after: T | undefined, state?: State<O>, message?: StoredMessage): void {
     const before = this.#items.get(key);
     if (after === undefined) this.#items.delete(key);
     else this.#items.set(key, after);
-    this.options.onChange?.({ key, before, after, state });
+    this.options.onChange?.({ key, before, after, state, message });
   }
 }

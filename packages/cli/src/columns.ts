@@ -34,6 +34,7 @@ const statusSchema = z.object({
 });
 
 function generalStatus(object: KubeObject): string {
+  if (typeof object.state === 'string') return object.state;
   const status = statusSchema.safeParse(object.status).data;
   return (
     status?.phase ?? status?.conditions?.flatMap((each) => (each.status === 'True' ? each.type : [])).join(',') ?? ''

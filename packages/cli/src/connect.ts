@@ -51,7 +51,7 @@ export interface Session {
 /** Connects as the command's options say, and disconnects when `work` has ended. */
 export async function withSession(command: Command, work: (session: Session) => Promise<void>): Promise<void> {
   const flags = describeSettings(lookingSettings).flatMap(({ key, flag }) => {
-    const value: unknown = command.getOptionValue(key);
+    const value: unknown = command.optsWithGlobals()[key];
     return typeof value === 'string' ? [`--${flag}=${value}`] : [];
   });
   const settings = parseSettings(lookingSettings, flags, process.env);

@@ -26,14 +26,14 @@ function problemsOf({ name, replicas }: ServiceSighting): string[] {
   );
 }
 
-/** A service is expected when the watcher names it, or when work has been queued for it. */
+/** A service is expected when the watcher names it. If that names none, having work queued for it counts. */
 export function judgeHealth(sightings: ServiceSighting[], checkpoints: Checkpoint[], now: number): Health {
-  const expected = new Set([
-    'watcher',
-    ...sightings.flatMap(({ replicas }) => replicas.flatMap(({ expects }) => expects ?? [])),
-  ]);
+  const named = sightings.flatMap(({ replicas }) => replicas.flatMap(({ expects }) => expects ?? []));
   const services = sightings
-    .filter(({ name, replicas, backlog }) => expected.has(name) || replicas.length > 0 || backlog)
+    .filter(
+      ({ name, replicas, backlog }) =>
+        name === 'watcher' || replicas.length > 0 || (named.length > 0 ? named.includes(name) : backlog),
+    )
     .map((service) => ({
       ...service,
       workWaiting: service.replicas.reduce(

@@ -1,12 +1,14 @@
 import { messageOf } from '@podtender/async';
-import { VERSION } from '@podtender/contracts';
+import { BadRequest, NotSynced, VERSION } from '@podtender/contracts';
 import { BadSetting } from '@podtender/service/settings';
 import { Command, CommanderError } from 'commander';
+import { appsCommand } from './commands/apps.ts';
 import { eventsCommand } from './commands/events.ts';
 import { exampleCommand } from './commands/example.ts';
 import { getCommand } from './commands/get.ts';
 import { natsCommand } from './commands/nats.ts';
 import { runCommand } from './commands/run.ts';
+import { runtimeClassCommand } from './commands/runtime-class.ts';
 import { sandboxCommand } from './commands/sandbox.ts';
 import { statusCommand } from './commands/status.ts';
 import { EXIT, Failure } from './exit.ts';
@@ -22,7 +24,8 @@ function exitCodeFor(error: unknown): number {
   const lines = error instanceof Error && error.message ? error.message.split('\n') : [messageOf(error)];
   process.stderr.write(`podtender: ${lines.map(harmless).join('\n')}\n`);
   if (error instanceof Failure) return error.exitCode;
-  return error instanceof BadSetting ? EXIT.usage : EXIT.failed;
+  if (error instanceof NotSynced) return EXIT.notSynced;
+  return error instanceof BadSetting || error instanceof BadRequest ? EXIT.usage : EXIT.failed;
 }
 
 // The reader of a pipe has seen enough, as `head` does.
@@ -36,6 +39,8 @@ for (const command of [
   statusCommand,
   getCommand,
   eventsCommand,
+  appsCommand,
+  runtimeClassCommand,
   runCommand,
   sandboxCommand,
   natsCommand,

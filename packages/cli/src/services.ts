@@ -1,5 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { isServiceName, SERVICE_NAMES, type ServiceName } from '@podtender/contracts';
+import * as recovery from '@podtender/recovery/config';
+import * as runtimeClassCache from '@podtender/runtimeclass-cache/config';
 import type { SettingsShape } from '@podtender/service/settings';
 import * as sidecarUnmounter from '@podtender/sidecar-unmounter/config';
 import * as watcher from '@podtender/watcher/config';
@@ -13,7 +15,12 @@ interface ServiceConfig {
   readSettings(argv: string[], env: NodeJS.ProcessEnv): unknown;
 }
 
-export const SERVICE_CONFIGS: Record<ServiceName, ServiceConfig> = { watcher, 'sidecar-unmounter': sidecarUnmounter };
+export const SERVICE_CONFIGS: Record<ServiceName, ServiceConfig> = {
+  watcher,
+  'sidecar-unmounter': sidecarUnmounter,
+  recovery,
+  'runtimeclass-cache': runtimeClassCache,
+};
 
 /** Takes names, lists of them with commas, `all` and `none`. */
 export function parseServices(given: string[]): ServiceName[] {

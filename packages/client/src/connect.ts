@@ -1,27 +1,46 @@
 import { messageOf } from '@podtender/async';
 import { Bus, followEvents, tellingOnce, View } from '@podtender/bus';
-import { kubeObjectSchema, podSchema, type BusEvent, type KubeObject, type Pod } from '@podtender/contracts';
+import {
+  applicationObjectSchema,
+  APPLICATIONS,
+  kubeObjectSchema,
+  podSchema,
+  resolveRuntimeClass,
+  RUNTIME_CLASSES,
+  runtimeClassObjectSchema,
+  type ApplicationObject,
+  type BusEvent,
+  type KubeObject,
+  type Pod,
+} from '@podtender/contracts';
 import type * as z from 'zod';
-import type { ConnectOptions, EventOptions, LiveView, Podtender, ViewOptions } from './types.ts';
+import { DEFAULT_WAIT_MS, LookUpClient } from './look-ups.ts';
+import type { ConnectOptions, EventOptions, LiveView, Podtender, RuntimeClassView, ViewOptions } from './types.ts';
 
-const DEFAULT_WAIT_MS = 30_000;
+const SCHEMAS = new Map<string, z.ZodType<KubeObject>>([
+  ['pods', podSchema],
+  [APPLICATIONS, applicationObjectSchema],
+]);
 
-class Client implements Podtender {
+class Client extends LookUpClient implements Podtender {
   readonly #open = new Map<AbortController, Promise<void> | undefined>();
 
   constructor(
-    private readonly bus: Bus,
+    bus: Bus,
     private readonly onTrouble: (message: string) => void,
-  ) {}
+  ) {
+    super(bus);
+  }
 
   view(resource: 'pods', options?: ViewOptions<Pod>): LiveView<Pod>;
+  view(resource: 'applications.podtender.io', options?: ViewOptions<ApplicationObject>): LiveView<ApplicationObject>;
   view<T extends KubeObject>(resource: string, options: ViewOptions<T> & { schema: z.ZodType<T> }): LiveView<T>;
   view(resource: string, options?: ViewOptions<KubeObject>): LiveView<KubeObject>;
   view(
     resource: string,
     options: ViewOptions<KubeObject> & { schema?: z.ZodType<KubeObject> } = {},
   ): LiveView<KubeObject> {
-    const { namespace, schema = resource === 'pods' ? podSchema : kubeObjectSchema } = options;
+    const { namespace, schema = SCHEMAS.get(resource) ?? kubeObjectSchema } = options;
     const view = new View(this.bus, {
       resource,
       namespace,
@@ -33,6 +52,18 @@ class Client implements Podtender {
       ...this.#keepRunning(view),
       get: (name, where = namespace) => view.get({ name, namespace: where }),
       list: () => view.list(),
+    };
+  }
+
+  runtimeClassView(): RuntimeClassView {
+    const view = new View(this.bus, {
+      resource: RUNTIME_CLASSES,
+      schema: runtimeClassObjectSchema,
+      select: (object) => object,
+    });
+    return {
+      ...this.#keepRunning(view),
+      resolve: (name) => resolveRuntimeClass(name, (found) => view.get({ name: found })),
     };
   }
 

@@ -1,4 +1,18 @@
-import type { BusEvent, KubeObject, Pod, State } from '@podtender/contracts';
+import type {
+  Application,
+  ApplicationObject,
+  ApplicationPod,
+  ApplicationState,
+  BusEvent,
+  KubeObject,
+  Page,
+  Paging,
+  Pod,
+  RecoveryReport,
+  RuntimeClass,
+  RuntimeClassSupport,
+  State,
+} from '@podtender/contracts';
 import type * as z from 'zod';
 
 export interface ConnectOptions {
@@ -56,8 +70,38 @@ export interface EventOptions {
   signal?: AbortSignal;
 }
 
-export interface Podtender {
+export interface ApplicationQuery extends Paging {
+  namespace?: string;
+  queue?: string;
+  state?: ApplicationState;
+}
+
+/** Every RuntimeClass in memory. `resolve` throws NotFound, InvalidObject or NotSynced. */
+export interface RuntimeClassView extends Omit<LiveView<RuntimeClass>, 'get' | 'list'> {
+  resolve(name?: string): RuntimeClass;
+}
+
+/** Requests to the services. A "no" is thrown as a Refusal: NotFound, NotSynced, BadRequest or InvalidObject. */
+export interface LookUps {
+  /** One page, oldest first. */
+  applications(query?: ApplicationQuery): Promise<Page<Application>>;
+  application(namespace: string, id: string): Promise<Application>;
+  /** One page, oldest first. */
+  applicationPods(namespace: string, id: string, paging?: Paging): Promise<Page<ApplicationPod>>;
+  /** The last reports, whole and oldest first. The default is one. */
+  recoveryReports(last?: number): Promise<RecoveryReport[]>;
+  /** Throws NotSynced, which names what is outstanding, when the time is up. The default is 30 s. */
+  waitUntilRecovered(timeoutMs?: number): Promise<void>;
+  /** No name gives the node's default handler, `""`. */
+  runtimeClass(name?: string): Promise<RuntimeClass>;
+  runtimeClassSupport(name: string): Promise<RuntimeClassSupport>;
+}
+
+export interface Podtender extends LookUps {
+  /** Answers as `runtimeClass` does, with no I/O. */
+  runtimeClassView(): RuntimeClassView;
   view(resource: 'pods', options?: ViewOptions<Pod>): LiveView<Pod>;
+  view(resource: 'applications.podtender.io', options?: ViewOptions<ApplicationObject>): LiveView<ApplicationObject>;
   /** `resource` is a plural with its group: `deployments.apps`. A zod schema checks and types its objects. */
   view<T extends KubeObject>(resource: string, options: ViewOptions<T> & { schema: z.ZodType<T> }): LiveView<T>;
   view(resource: string, options?: ViewOptions<KubeObject>): LiveView<KubeObject>;

@@ -1,4 +1,6 @@
 // The one source of what each service may do, in Kubernetes and on the bus.
+import { APPLICATION_PODS, APPLICATIONS, RECOVERY_REPORTS } from './applications.ts';
+import { RUNTIME_CLASSES } from './runtime-classes.ts';
 import { splitResource, type ServiceName } from './services.ts';
 import { EVENTS_STREAM, inboxPrefix, STATE_STREAM, stateFilter, syncFilter } from './subjects.ts';
 
@@ -12,7 +14,7 @@ export interface PolicyRule {
 export interface BusPermissions {
   publish: { allow: string[]; deny: string[] };
   subscribe: { allow: string[] };
-  allow_responses?: boolean;
+  allow_responses?: { max: number; expires: string };
 }
 
 export interface ServiceAccess {
@@ -74,7 +76,8 @@ function serviceBus(service: ServiceName, publish: string[]): BusPermissions {
   return {
     publish: { allow: publish, deny: othersDurables(service) },
     subscribe: { allow: [`${inboxPrefix(service)}.>`, `podtender.rpc.${service}.*`, '$SRV.>'] },
-    allow_responses: true,
+    // A look-up may be held for longer than NATS's two minutes.
+    allow_responses: { max: 1, expires: '61m' },
   };
 }
 
@@ -104,6 +107,28 @@ export const ACCESS: Record<ServiceName, ServiceAccess> = {
       ...viewing(['pods']),
       `$JS.ACK.${STATE_STREAM}.sidecar-unmounter.>`,
       'podtender.event.sidecar.>',
+    ]),
+  },
+  recovery: {
+    reads: ['pods'],
+    workloadRules: [],
+    ownRules: [rule(LEASES, 'get', 'create', 'update')],
+    bus: serviceBus('recovery', [
+      ...viewing(['pods', APPLICATIONS, APPLICATION_PODS, RECOVERY_REPORTS]),
+      ...[APPLICATIONS, APPLICATION_PODS, RECOVERY_REPORTS].map((resource) => stateFilter(resource)),
+      syncFilter(APPLICATIONS),
+      `$JS.API.STREAM.MSG.DELETE.${STATE_STREAM}`,
+      'podtender.event.application.>',
+      'podtender.event.recovery.>',
+    ]),
+  },
+  'runtimeclass-cache': {
+    reads: [RUNTIME_CLASSES, 'nodes', 'pods'],
+    workloadRules: [rule('events', 'create')],
+    ownRules: [],
+    bus: serviceBus('runtimeclass-cache', [
+      ...viewing([RUNTIME_CLASSES, 'nodes', 'pods']),
+      'podtender.event.runtime-class.>',
     ]),
   },
 };

@@ -1,5 +1,16 @@
 // The bus's public surface, from which the JSON Schemas and the AsyncAPI document are generated.
 import * as z from 'zod';
+import {
+  applicationEventDataSchema,
+  applicationObjectSchema,
+  APPLICATIONS,
+  RECOVERY_LOOK_UPS,
+  RECOVERY_REPORTS,
+  recoveryReportObjectSchema,
+  recoveryReportSchema,
+} from './applications.ts';
+import type { LookUp } from './look-up.ts';
+import { RUNTIME_CLASS_LOOK_UPS, runtimeClassEventDataSchema } from './runtime-classes.ts';
 import { eventSchema, sidecarEventDataSchema } from './events.ts';
 import { podSchema } from './objects.ts';
 import { checkpointSchema, stateSchema, stateSchemaOf } from './state.ts';
@@ -20,8 +31,18 @@ function template(subject: string): string {
   return subject.replace(/[A-Z]+/g, (parameter) => `{${parameter.toLowerCase()}}`);
 }
 
+const named = { namespace: 'NAMESPACE', name: 'NAME' };
+
+function eventChannel(topic: string, description: string, data: z.ZodObject): Channel {
+  const message = eventSchema.extend({ data: eventSchema.shape.data.extend(data.shape) });
+  return { address: template(eventSubject(topic, 'WHAT', named)), description, message };
+}
+
+function lookUpChannel({ service, method, description, request, reply }: LookUp): [string, Channel] {
+  return [`${service}-${method}`, { address: rpcSubject(service, method), description, request, message: reply }];
+}
+
 export function channels(): Record<string, Channel> {
-  const named = { namespace: 'NAMESPACE', name: 'NAME' };
   return {
     state: {
       address: template(stateSubject('RESOURCE', named)),
@@ -43,11 +64,31 @@ export function channels(): Record<string, Channel> {
       description: 'What a service did or noticed, as a CloudEvents 1.0 document.',
       message: eventSchema,
     },
-    'sidecar-event': {
-      address: template(eventSubject('sidecar', 'WHAT', named)),
-      description: "A step in stopping one of a pod's sidecars.",
-      message: eventSchema.extend({ data: eventSchema.shape.data.extend(sidecarEventDataSchema.shape) }),
+    'application-state': {
+      address: template(stateSubject(APPLICATIONS, named)),
+      description: "An application's state. The name is its id.",
+      message: stateSchemaOf(applicationObjectSchema),
     },
+    'recovery-report-state': {
+      address: template(stateSubject(RECOVERY_REPORTS, { name: 'NAME' })),
+      description: 'One part of a recovery report.',
+      message: stateSchemaOf(recoveryReportObjectSchema),
+    },
+    'sidecar-event': eventChannel('sidecar', "A step in stopping one of a pod's sidecars.", sidecarEventDataSchema),
+    'application-event': eventChannel('application', 'A change to an application.', applicationEventDataSchema),
+    'recovery-event': eventChannel(
+      'recovery',
+      'A report has been published.',
+      recoveryReportSchema.pick({ gapSeconds: true, compared: true, totals: true }),
+    ),
+    'runtime-class-event': eventChannel(
+      'runtime-class',
+      "A warning about a pod's RuntimeClass, or its end.",
+      runtimeClassEventDataSchema,
+    ),
+    ...Object.fromEntries(
+      [...Object.values(RECOVERY_LOOK_UPS), ...Object.values(RUNTIME_CLASS_LOOK_UPS)].map(lookUpChannel),
+    ),
     status: {
       address: template(rpcSubject('SERVICE', 'status')),
       description: 'Every replica of the service answers, so collect replies for a moment.',

@@ -24,6 +24,9 @@ export const EVENT_TYPE_PREFIX = 'io.podtender.';
 /** What can happen, by topic. */
 export const EVENT_KINDS = {
   sidecar: ['stopping', 'stopped', 'failed', 'stuck', 'would-stop', 'would-fail'],
+  application: ['created', 'changed', 'pods-lost', 'removed'],
+  recovery: ['recovered'],
+  'runtime-class': ['unsupported', 'deleted', 'replaced', 'cleared'],
 } as const;
 export type Topic = keyof typeof EVENT_KINDS;
 

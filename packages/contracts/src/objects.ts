@@ -59,6 +59,9 @@ export type ContainerStatus = z.infer<typeof containerStatusSchema>;
 
 export const podSpecSchema = z.looseObject({
   nodeName: z.string().optional(),
+  runtimeClassName: z.string().optional(),
+  overhead: stringMap.optional(),
+  resources: containerSchema.shape.resources,
   restartPolicy: z.string().optional(),
   containers: z.array(containerSchema),
   initContainers: z.array(containerSchema).optional(),

@@ -1,4 +1,4 @@
-export const SERVICE_NAMES = ['watcher', 'sidecar-unmounter'] as const;
+export const SERVICE_NAMES = ['watcher', 'sidecar-unmounter', 'recovery', 'runtimeclass-cache'] as const;
 export type ServiceName = (typeof SERVICE_NAMES)[number];
 
 export function isServiceName(name: string): name is ServiceName {

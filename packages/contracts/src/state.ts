@@ -40,13 +40,23 @@ export const checkpointSchema = z.looseObject({
   service: z.string().describe('The service that writes the feed.'),
   writer: z.string().describe('The replica that writes the feed.'),
   synced: z.boolean(),
-  phase: z.string().describe('starting, listing, watching, retrying or absent.'),
+  phase: z.string().describe('starting, listing, recovering, watching, retrying or absent.'),
   reason: z.string().optional().describe('Why the feed is not synced.'),
   time: z.iso.datetime(),
   staleAfterSeconds: z.number().describe('The writer counts as silent this long after `time`.'),
   sequence: z.number().describe("The stream sequence of the feed's latest state message."),
   epoch: z.number().describe('Changes when the feed starts over; a reader then replays it.'),
   objects: z.number(),
+  lastGap: z
+    .looseObject({ from: z.iso.datetime(), afterSequence: z.number() })
+    .optional()
+    .describe(
+      'The last time that the feed was not watched. Messages after that sequence tell what happened meanwhile.',
+    ),
+  asOf: z.iso
+    .datetime()
+    .optional()
+    .describe('For a feed that is derived from others: the time up to which it is complete.'),
   resourceVersion: z.string().optional(),
   allowListHash: z.string().optional(),
   tombstoneSeconds: z.number().optional(),

@@ -12,3 +12,5 @@ export * from './port-forward.ts';
 export * from './resource-version.ts';
 export * from './selectors.ts';
 export * from './watch.ts';
+export * from './quantity.ts';
+export * from './requests.ts';

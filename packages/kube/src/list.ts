@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Kube } from './client.ts';
-import { PageReader, pageSchema } from './page-reader.ts';
+import { PageReader, pageSchema, type PageMetadata } from './page-reader.ts';
 
 export interface Collection {
   path: string;
@@ -31,24 +31,28 @@ export async function* listInParts(
     return response;
   };
   let next: Promise<IncomingMessage> | undefined = ask();
-  const partOf = (items: unknown[], { metadata }: PageReader): ListPart => {
-    if (metadata?.continue) next ??= ask(metadata.continue);
-    return { resourceVersion: metadata?.resourceVersion ?? '', items };
-  };
   try {
     while (next) {
-      const response = await next;
-      const reader = new PageReader();
+      const response: IncomingMessage = await next;
       next = undefined;
-      for await (const chunk of kube.chunksOf(response)) {
-        const items = reader.push(chunk);
-        if (reader.metadata) yield partOf(items, reader);
+      for await (const { metadata, items } of readPage(kube.chunksOf(response))) {
+        next ??= metadata.continue ? ask(metadata.continue) : undefined;
+        yield { resourceVersion: metadata.resourceVersion, items };
       }
-      yield partOf(reader.end(), reader);
     }
   } finally {
     next?.then((unread) => unread.destroy()).catch(() => undefined);
   }
+}
+
+async function* readPage(chunks: AsyncIterable<Buffer>): AsyncGenerator<{ metadata: PageMetadata; items: unknown[] }> {
+  const reader = new PageReader();
+  for await (const chunk of chunks) {
+    const items = reader.push(chunk);
+    if (reader.metadata) yield { metadata: reader.metadata, items };
+  }
+  const items = reader.end();
+  if (reader.metadata) yield { metadata: reader.metadata, items };
 }
 
 /** Where the server's storage stands now. */

@@ -6,7 +6,7 @@ import { NODE_ADDRESS, SERVICE_RANGE, SERVICE_ADDRESS } from './node/addresses.t
 import type { Namespaces } from './node/namespaces.ts';
 import { Authority } from './pki.ts';
 import { freePort } from './ports.ts';
-import type { Process } from './processes.ts';
+import { run, type Process } from './processes.ts';
 import type { ProgramName } from './programs/catalog.ts';
 import type { Workshop } from './workshop.ts';
 
@@ -27,6 +27,18 @@ export interface ControlPlane {
 
 export function flags(values: Record<string, string | number | boolean>): string[] {
   return Object.entries(values).map(([name, value]) => `--${name}=${String(value)}`);
+}
+
+/** Gates come and go, and a program refuses one that it does not know, so these are set only for version 1.34. */
+export async function featureGates(
+  workshop: Workshop,
+  program: ProgramName,
+  gates: Record<string, boolean>,
+): Promise<string[]> {
+  const version = await run([workshop.programs.path(program), '--version']);
+  return version.includes('v1.34.')
+    ? Object.entries(gates).map(([gate, on]) => `--feature-gates=${gate}=${String(on)}`)
+    : [];
 }
 
 async function writeCredentials(workshop: Workshop, server: string): Promise<Omit<ControlPlane, 'kube'>> {
@@ -75,7 +87,6 @@ function apiServerFlags(workshop: Workshop, port: number, etcd: string, withNode
     'service-account-key-file': pki('tokens.key'),
     'service-account-signing-key-file': pki('tokens.key'),
     'service-account-issuer': 'https://kubernetes.default.svc',
-    'feature-gates': 'ContainerRestartRules=true',
   });
 }
 
@@ -101,7 +112,11 @@ export async function startControlPlane(workshop: Workshop, namespaces: Namespac
     }),
   );
   const { endpoint, kubeconfig } = await writeCredentials(workshop, `https://127.0.0.1:${port}`);
-  const apiServer = start('kube-apiserver', apiServerFlags(workshop, port, clients, namespaces !== undefined));
+  const gates = await featureGates(workshop, 'kube-apiserver', { ContainerRestartRules: true });
+  const apiServer = start('kube-apiserver', [
+    ...apiServerFlags(workshop, port, clients, namespaces !== undefined),
+    ...gates,
+  ]);
   await namespaces?.expose(port);
   const kube = new Kube({ name: 'podtender-sandbox', kubeconfig });
   await apiServer.until('the API server to be ready', () => kube.send({ path: '/readyz' }));

@@ -1,10 +1,21 @@
 import fuseJob from '../../../deploy/examples/fuse-job.yaml?raw';
+import runtimeClass from '../../../deploy/examples/runtime-class.yaml?raw';
+import sparkApp from '../../../deploy/examples/spark-app.yaml?raw';
 
 /** BusyBox and bindfs, which every sandbox node has. */
 export const DEMO_IMAGE = 'sandbox.local/demo:1';
 export const SANDBOX_NODE_LABEL = 'podtender.io/sandbox';
 
-/** The example Job. A sandbox's node pulls nothing, so there it uses the node's own image. */
-export function fuseJobManifest(inSandbox: boolean): string {
-  return inSandbox ? fuseJob.replaceAll('debian:12-slim', DEMO_IMAGE) : fuseJob;
+export const EXAMPLE_NAMES = ['fuse-job', 'spark-app', 'runtime-class'] as const;
+export type ExampleName = (typeof EXAMPLE_NAMES)[number];
+
+const EXAMPLES: Record<ExampleName, string> = {
+  'fuse-job': fuseJob,
+  'spark-app': sparkApp,
+  'runtime-class': runtimeClass,
+};
+
+/** A sandbox's node pulls nothing, so there an example uses the node's own image. */
+export function exampleManifest(name: ExampleName, inSandbox: boolean): string {
+  return inSandbox ? EXAMPLES[name].replaceAll('debian:12-slim', DEMO_IMAGE) : EXAMPLES[name];
 }

@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { fuseJobManifest } from './examples.ts';
+import { EXAMPLE_NAMES, exampleManifest } from './examples.ts';
 import type { Workshop } from './workshop.ts';
 
 const RECORD = 'sandbox.json';
@@ -78,7 +78,7 @@ export function writeEnvironment(
   }
   const launcher = `#!/bin/sh\nexec ${shellQuote(process.execPath)} ${shellQuote(join(distDir, 'podtender.mjs'))} "$@"\n`;
   writeFileSync(join(bin, 'podtender'), launcher, { mode: 0o755 });
-  writeFileSync(join(dir, 'examples', 'fuse-job.yaml'), fuseJobManifest(true));
+  for (const name of EXAMPLE_NAMES) writeFileSync(join(dir, 'examples', `${name}.yaml`), exampleManifest(name, true));
   const lines = Object.entries(variables).map(([name, value]) => `export ${name}=${shellQuote(value)}\n`);
   writeFileSync(join(dir, 'env'), `${lines.join('')}export PATH=${shellQuote(bin)}:"$PATH"\n`, { mode: 0o600 });
 }

@@ -32,10 +32,14 @@ export interface Manifest {
   [field: string]: unknown;
 }
 
-/** Creates or updates an object whose plural is its kind with an s. */
+/** Creates or updates an object whose kind has a regular plural. */
 export async function apply(kube: Kube, manifest: Manifest): Promise<void> {
   const { apiVersion, kind, metadata } = manifest;
-  const path = pathOf({ apiVersion, plural: `${kind.toLowerCase()}s` }, metadata.namespace, metadata.name);
+  const path = pathOf(
+    { apiVersion, plural: `${kind.toLowerCase()}${kind.endsWith('s') ? 'es' : 's'}` },
+    metadata.namespace,
+    metadata.name,
+  );
   const query = { fieldManager: 'podtender-sandbox', force: 'true' };
   await kube.send({ method: 'PATCH', path, query, body: manifest, contentType: 'application/apply-patch+yaml' });
 }

@@ -1,6 +1,6 @@
 export { startCluster, type Cluster, type NodeChoice } from './cluster.ts';
 export { clearFolder, readRecord, shellQuote, type SandboxRecord } from './folder.ts';
-export { DEMO_IMAGE, fuseJobManifest, SANDBOX_NODE_LABEL } from './examples.ts';
+export { DEMO_IMAGE, EXAMPLE_NAMES, exampleManifest, type ExampleName, SANDBOX_NODE_LABEL } from './examples.ts';
 export { apply, grantAccess, writeKubeconfig } from './identities.ts';
 export { NatsServer } from './nats.ts';
 export { copyProgram, importImage } from './node/images.ts';

@@ -3,3 +3,5 @@ export type { Metrics } from './metrics.ts';
 export { Reporter, type Report } from './reporter.ts';
 export { runService, type ServiceContext } from './run.ts';
 export { WorkQueue, type Outcome } from './work-queue.ts';
+export { paged } from './paging.ts';
+export { runView } from './views.ts';

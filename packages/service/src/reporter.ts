@@ -7,7 +7,8 @@ import type { ServiceContext } from './run.ts';
 
 export interface Report {
   regarding: ObjectReference;
-  /** The last word of the bus event's type. */
+  /** With `what`, the end of the bus event's type. */
+  topic: Topic;
   what: (typeof EVENT_KINDS)[Topic][number];
   /** The reason of the Kubernetes Event. Without one, nothing is written to the cluster. */
   reason?: string;
@@ -30,24 +31,24 @@ export class Reporter {
 
   constructor(
     private readonly context: Pick<ServiceContext, 'name' | 'log' | 'metrics' | 'bus' | 'kube'>,
-    private readonly topic: Topic,
+    topics: Topic[],
   ) {
     this.#reports = context.metrics.counter('events_total', 'What the service did or noticed.', ['topic', 'what']);
     this.#lost = context.metrics.counter('events_lost_total', 'Events that could not be delivered.', ['to']);
     // An alert on an increase would miss the first event of a series that did not start at zero.
-    for (const what of EVENT_KINDS[topic]) this.#reports.inc({ topic, what }, 0);
+    for (const topic of topics) for (const what of EVENT_KINDS[topic]) this.#reports.inc({ topic, what }, 0);
   }
 
   /** Never rejects: a report that cannot be delivered must not stop the work. It is retried for two minutes. */
-  async report({ regarding, what, reason, severity, message, series, count = 1, data }: Report): Promise<void> {
+  async report({ regarding, topic, what, reason, severity, message, series, count = 1, data }: Report): Promise<void> {
     const { name: service, log, bus, kube } = this.context;
     const { namespace, name, uid } = regarding;
-    this.#reports.inc({ topic: this.topic, what });
+    this.#reports.inc({ topic, what });
     log[severity === 'Warning' ? 'warn' : 'info']({ object: keyOf(regarding), what, ...data }, message);
     const occurrence = {
-      id: hash('sha256', `${uid} ${this.topic} ${what} ${series} ${count}`).slice(0, 32),
+      id: hash('sha256', `${uid} ${topic} ${what} ${series} ${count}`).slice(0, 32),
       service,
-      topic: this.topic,
+      topic,
       what,
       time: new Date(),
       data: { namespace, name, uid, severity, message, ...data },

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import { messageOf, together, type Waits } from '@podtender/async';
-import { serve, type Bus, type BusObserver } from '@podtender/bus';
+import { messageOf, together, untilAborted, type Waits } from '@podtender/async';
+import { Responder, type Bus, type BusObserver } from '@podtender/bus';
 import { VERSION, type ReplicaStatus, type ServiceName } from '@podtender/contracts';
 import type { Kube } from '@podtender/kube';
 import { checkApiServer, openKube, waitForBus } from './connections.ts';
@@ -22,6 +22,7 @@ export interface ServiceContext<S = CommonSettings> {
   bus: Bus;
   kube: Kube;
   waits: Waits;
+  responder: Responder;
   /** Aborts on SIGTERM. The service then finishes the work in hand and returns. */
   signal: AbortSignal;
   /** Adds to what `podtender status` shows for this replica. */
@@ -74,12 +75,17 @@ async function start<S extends CommonSettings>(service: Service<S>, settings: S,
     void bus.closed().then((error) => {
       if (!signal.aborted) fail(log, error ?? 'the connection to NATS closed for good');
     });
-    await serve(bus, () => {
+    const status = (): ReplicaStatus => {
       const { waitingFor } = readiness;
       const base: ReplicaStatus = { ...identity, ready: waitingFor.length === 0, waitingFor };
-      return extras.reduce((status, read) => ({ ...status, ...read() }), base);
-    });
-    await service.run({ name, replica, settings, log, metrics, bus, kube, waits: readiness, signal, addStatus });
+      return extras.reduce((merged, read) => ({ ...merged, ...read() }), base);
+    };
+    const answered = metrics.counter('requests_total', 'Look-ups answered.', ['method', 'code']);
+    const responder = await Responder.start(bus, status, (method, code) => answered.inc({ method, code }));
+    await Promise.all([
+      service.run({ name, replica, settings, log, metrics, bus, kube, waits: readiness, responder, signal, addStatus }),
+      untilAborted(signal).then(() => responder.stop()),
+    ]);
     await bus.close();
   };
   // Only the work ends this: the check must outlast SIGTERM, or it would cut the drain short.

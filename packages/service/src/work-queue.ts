@@ -146,7 +146,9 @@ export class WorkQueue {
   #finish(key: string, item: Item, outcome: Outcome): void {
     this.#active.delete(key);
     if (item.asked) this.#line(key, item);
-    else if (outcome) item.timer = setTimeout(() => void this.add(key, 'sweep'), outcome.againInMs);
+    // A look that a handler asked for may renew a claim, and cannot wait behind a sweep. A retry can.
+    else if (outcome)
+      item.timer = setTimeout(() => void this.add(key, item.failures > 0 ? 'sweep' : 'change'), outcome.againInMs);
     else this.#items.delete(key);
     this.#dispatch();
   }

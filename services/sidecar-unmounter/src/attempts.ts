@@ -6,6 +6,7 @@ import { judge, type Verdict } from './verdict.ts';
 
 interface Attempt {
   key: string;
+  number: number;
   verdict?: Verdict;
   endedAt?: number;
 }
@@ -28,10 +29,10 @@ export class Attempts {
     return this.#byContainer.get(containerID);
   }
 
-  start({ pod, container, containerID }: Claim, stop: StopCommand): void {
+  start({ pod, container, containerID, attempts }: Claim, stop: StopCommand): void {
     const { timeoutMs } = this;
     const request = { namespace: pod.namespace, pod: pod.name, container, command: stop.command, timeoutMs };
-    const attempt: Attempt = { key: podKey(pod) };
+    const attempt: Attempt = { key: podKey(pod), number: attempts };
     void exec(this.kube, request).then((result) => {
       attempt.verdict = judge(result, stop, timeoutMs);
       attempt.endedAt = Date.now();
@@ -44,10 +45,11 @@ export class Attempts {
     this.#byContainer.delete(containerID);
   }
 
-  /** Forgets a pod's attempts on all but these containers: another replica may have released their claims. */
-  keepOnly(key: string, containerIDs: string[]): void {
+  /** Forgets a pod's attempts that none of these claims describes: another replica has released or taken theirs. */
+  keepOnly(key: string, claims: Claim[]): void {
     for (const [containerID, attempt] of this.#byContainer) {
-      if (attempt.key === key && !containerIDs.includes(containerID)) this.forget(containerID);
+      const claimed = claims.some((claim) => claim.containerID === containerID && claim.attempts === attempt.number);
+      if (attempt.key === key && !claimed) this.forget(containerID);
     }
   }
 

@@ -36,7 +36,7 @@ const DRAIN_POLL_MS = 250;
 
 async function run(context: ServiceContext<Settings>): Promise<void> {
   const { name, settings, kube, bus, signal } = context;
-  const reporter = new Reporter(context, 'sidecar');
+  const reporter = new Reporter(context, ['sidecar']);
   const claims = new Claims(kube, settings.ownNamespace, context.replica);
   const attempts = new Attempts(kube, settings.stopTimeout, (key) => void queue.add(key, 'change'));
   const reconciler = settings.dryRun
@@ -60,6 +60,7 @@ async function run(context: ServiceContext<Settings>): Promise<void> {
     keyFor: (state: State<Pod>, priority: Priority) => keyFor(state, priority, settings),
     queue,
     sweepIntervalMs: settings.sweepInterval,
+    onlooker: settings.dryRun,
   };
   await Promise.all([
     shareWork(bus, work, signal),

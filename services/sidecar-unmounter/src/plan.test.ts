@@ -144,7 +144,14 @@ describe('claims', () => {
       ['release'],
     ],
     ['S11, S12: a pod that is gone or replaced frees it', undefined, {}, undefined, ['release']],
-    ['a restarted sidecar is claimed anew', podWith(), { containerID: 'earlier' }, undefined, ['stop', 'release']],
+    ['a restarted sidecar is claimed anew', podWith(), { containerID: 'earlier' }, undefined, ['stop', 'relapse']],
+    [
+      'a sidecar that fails under OnFailure is not stopped for good',
+      podWith({ restartPolicy: 'OnFailure', states: { 'fluid-fuse-0': exited(1) } }),
+      {},
+      undefined,
+      ['relapse'],
+    ],
   ])('%s', ([, pod, change, attempt, expected]) => {
     expect(
       stepsFor(pod, { claims: [{ ...claim, ...change }], attemptOn: () => attempt }).map((step) => step.do),

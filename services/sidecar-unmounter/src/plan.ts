@@ -25,6 +25,8 @@ export type Step =
   | { do: 'wait'; claim: Claim }
   /** The claimed container shows terminated. */
   | { do: 'confirm'; claim: Claim; exitCode: number }
+  /** The claimed container ended, and the kubelet starts it again. */
+  | { do: 'relapse'; claim: Claim }
   /** The claim has no more use. */
   | { do: 'release'; claim: Claim };
 
@@ -68,13 +70,15 @@ function stepForRunning(pod: LivePod, sidecar: Sidecar, situation: Situation): S
 
 function stepForLeftover(pod: LivePod | undefined, claim: Claim): Step {
   const status = pod && statusOf(pod, claim.container);
-  const exitCode = status?.state?.terminated?.exitCode;
+  const container = pod?.spec.containers.find(({ name }) => name === claim.container);
   // A sidecar that nothing could be run in ended by itself, which is no stop of ours.
-  const stopped =
-    exitCode !== undefined &&
-    claim.method !== undefined &&
-    (status?.containerID ?? claim.container) === claim.containerID;
-  return stopped ? { do: 'confirm', claim, exitCode } : { do: 'release', claim };
+  if (!pod || !status || !container || claim.method === undefined) return { do: 'release', claim };
+  const { terminated, waiting } = status.state ?? {};
+  const restarted = waiting !== undefined || (status.containerID ?? claim.container) !== claim.containerID;
+  if (restarted) return { do: 'relapse', claim };
+  if (!terminated) return { do: 'release', claim };
+  const { exitCode } = terminated;
+  return restartsAfter(pod, container, exitCode) ? { do: 'relapse', claim } : { do: 'confirm', claim, exitCode };
 }
 
 /** One step for each sidecar that should stop, and one for each claim that is left over. */

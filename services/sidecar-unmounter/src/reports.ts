@@ -9,10 +9,10 @@ type Subject = Pick<Claim, 'pod' | 'container' | 'containerID'> & { attempts?: n
 function about(
   { pod, container, containerID, attempts }: Subject,
   exitCode?: number,
-): Pick<Report, 'regarding' | 'series' | 'count' | 'data'> {
+): Pick<Report, 'regarding' | 'topic' | 'series' | 'count' | 'data'> {
   const data: SidecarEventData = { container, containerID, attempt: attempts, exitCode };
   const regarding = { apiVersion: 'v1', kind: 'Pod', ...pod, fieldPath: `spec.containers{${container}}` };
-  return { regarding, series: containerID, count: attempts, data };
+  return { regarding, topic: 'sidecar', series: containerID, count: attempts, data };
 }
 
 export function stopping(claim: Claim, method: string): Report {
@@ -33,6 +33,11 @@ export function failed(claim: Claim, why: string, pauseMs: number): Report {
 
 export function stuck(claim: Claim, why: string, pauseMs: number): Report {
   const message = `Sidecar ${claim.container} keeps this pod from finishing: ${why}. Trying again every ${formatDuration(pauseMs)}`;
+  return { ...about(claim), what: 'stuck', reason: 'SidecarStuck', severity: 'Warning', message };
+}
+
+export function relapsed(claim: Claim): Report {
+  const message = `Sidecar ${claim.container} keeps this pod from finishing: it fails when it is stopped, so the kubelet starts it again. Make it exit with 0, or set restartPolicy: Never`;
   return { ...about(claim), what: 'stuck', reason: 'SidecarStuck', severity: 'Warning', message };
 }
 

@@ -1,3 +1,5 @@
+import { jitter } from '@podtender/async';
+import { isApiError } from '@podtender/kube';
 import type { Outcome, Reporter, ServiceContext } from '@podtender/service';
 import type { Attempts } from './attempts.ts';
 import type { Claim, Claims } from './claims.ts';
@@ -9,8 +11,10 @@ import * as reports from './reports.ts';
 
 type StepTo<Name> = Extract<Step, { do: Name }>;
 
-/** When to look again after losing a race for a claim, or while all of this replica's stops are taken. */
+/** When to look again after losing a race for a claim. */
 const SOON_MS = 1000;
+/** When to look again while all of this replica's stops are taken. */
+const WHILE_FULL_MS = 15_000;
 /**
  * The status of a container trails its end by a second or so, and a command often fails because its container ended
  * under it. Failures are told once the status has had this long to show that.
@@ -30,11 +34,14 @@ export class Unmounter {
     const { kube, settings } = this.context;
     // Claims first: a pod read before them could be older than a claim, and make a live one look left over.
     const claims = await this.claims.of(identity, signal);
-    const pod = await readPod(kube, identity, signal);
-    this.attempts.keepOnly(
-      podKey(identity),
-      claims.map(({ containerID }) => containerID),
-    );
+    const abandoned =
+      claims.length > 0 && claims.every(({ heldUntil }) => heldUntil + settings.slowRetryDelay < Date.now());
+    const pod = await readPod(kube, identity, signal).catch((error: unknown) => {
+      // Its namespace has been taken from podtender, and nobody else will release these.
+      if (abandoned && isApiError(error, 403)) return undefined;
+      throw error;
+    });
+    this.attempts.keepOnly(podKey(identity), claims);
     const attemptOn = this.attempts.on.bind(this.attempts);
     const steps = plan({ pod, claims, attemptOn, optOutLabel: settings.optOutLabel, now: Date.now() });
     // One sidecar's trouble must not keep another from its step.
@@ -61,6 +68,9 @@ export class Unmounter {
       case 'confirm':
         await this.reporter.report(reports.stopped(step.claim, step.exitCode));
         return this.#release(step.claim);
+      case 'relapse':
+        await this.reporter.report(reports.relapsed(step.claim));
+        return this.#release(step.claim);
       case 'release':
         return this.#release(step.claim);
     }
@@ -72,7 +82,7 @@ export class Unmounter {
     signal: AbortSignal,
   ): Promise<number> {
     const { kube, settings } = this.context;
-    if (this.attempts.size >= settings.maxStops || this.context.signal.aborted) return SOON_MS;
+    if (this.attempts.size >= settings.maxStops || this.context.signal.aborted) return jitter(WHILE_FULL_MS);
     const attempts = (earlier?.attempts ?? 0) + 1;
     const heldUntil = Date.now() + settings.claimDuration;
     const claim = await this.claims.write({ ...earlier, pod, ...sidecar, attempts, heldUntil, method: stop.method });
@@ -81,10 +91,11 @@ export class Unmounter {
     const running = sidecarsToStop(await readPod(kube, pod, signal), settings.optOutLabel);
     if (!running.some(({ containerID }) => containerID === sidecar.containerID) || Date.now() > heldUntil) return 0;
     this.attempts.start(claim, stop);
-    await this.reporter.report(reports.stopping(claim, stop.method));
+    // A slow Event must not delay the claim's renewal.
+    void this.reporter.report(reports.stopping(claim, stop.method));
     if (earlier && earlier.failure === undefined && earlier.attempts >= settings.stuckAfter) {
       const why = `it still runs after ${earlier.attempts} runs of ${stop.method} that reported no error; make that end the container's main process`;
-      await this.reporter.report(reports.stuck(claim, why, settings.slowRetryDelay));
+      void this.reporter.report(reports.stuck(claim, why, settings.slowRetryDelay));
     }
     return settings.claimDuration / 3;
   }

@@ -35,15 +35,25 @@ const CONDITIONS = under('status.conditions', 'type', 'status', 'reason');
 export const BUILT_IN: Record<string, AllowList> = {
   pods: {
     fields: [
-      ...under('spec', 'nodeName', 'restartPolicy'),
+      ...under('spec', 'nodeName', 'restartPolicy', 'runtimeClassName', 'overhead', 'resources.requests'),
       ...under('spec.containers', ...CONTAINER),
       ...under('spec.initContainers', ...CONTAINER),
       ...under('status', 'phase', 'reason'),
       ...under('status.containerStatuses', ...CONTAINER_STATUS),
       ...under('status.initContainerStatuses', ...CONTAINER_STATUS),
     ],
-    annotations: ['serverless.fluid.io/platform'],
+    annotations: [
+      'serverless.fluid.io/platform',
+      ...['app-id', 'queue', 'placeholder'].map((name) => `yunikorn.apache.org/${name}`),
+      'internal.yunikorn.apache.org/placeholder',
+      'volcano.sh/job-name',
+      'volcano.sh/queue-name',
+      'scheduling.k8s.io/group-name',
+      'scheduling.volcano.sh/queue-name',
+      'kueue.x-k8s.io/pod-group-name',
+    ],
   },
+  'runtimeclasses.node.k8s.io': { fields: ['handler', 'overhead', 'scheduling'], annotations: [] },
   nodes: {
     fields: ['spec.unschedulable', 'status.allocatable', 'status.runtimeHandlers', ...CONDITIONS],
     annotations: [],

@@ -9,7 +9,7 @@ afterAll(() => rmSync(dir, { recursive: true }));
 
 function watchedWith(content) {
   writeFileSync(join(dir, 'resources.yaml'), content);
-  return readSettings(['--resources-file', join(dir, 'resources.yaml')], {}).watched;
+  return readSettings(['--resources=pods', '--resources-file', join(dir, 'resources.yaml')], {}).watched;
 }
 
 const CLEAN = '- resource: deployments.apps\n  fields: [spec.replicas]\n  labelSelector: a=b\n- resource: services\n';

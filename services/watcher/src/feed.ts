@@ -1,5 +1,5 @@
 import { supervise, together, untilAborted } from '@podtender/async';
-import { ensureStreams, StateStore } from '@podtender/bus';
+import { ensureStateStream, StateStore } from '@podtender/bus';
 import { feedName } from '@podtender/contracts';
 import type { FeedContext } from './feed-context.ts';
 import { Progress } from './progress.ts';
@@ -10,11 +10,7 @@ import { keepUp } from './upkeep.ts';
 
 async function runFromStream(feed: FeedContext, onRunning: () => void): Promise<void> {
   const { bus, settings, term } = feed;
-  await ensureStreams(bus, {
-    replicas: settings.streamReplicas,
-    eventsMaxAgeMs: settings.eventsMaxAge,
-    eventsMaxBytes: settings.eventsMaxMib * 2 ** 20,
-  });
+  await ensureStateStream(bus, settings.streamReplicas);
   const restored = await restore(bus, feed, term.signal);
   if (!restored.whole) {
     feed.counters.repairs++;

@@ -1,5 +1,6 @@
 import { runService } from '@podtender/service';
 import { readSettings } from './config.ts';
+import { keepEventsStream } from './events-stream.ts';
 import { Leadership } from './leadership.ts';
 import { FeedMetrics } from './metrics.ts';
 import { retireOldFeeds } from './retire.ts';
@@ -14,6 +15,10 @@ await runService({
       leads: leaderships.filter(({ leading }) => leading).map(({ watched }) => watched.resource),
       expects: context.settings.services,
     }));
-    await Promise.all([...leaderships.map((leadership) => leadership.run()), retireOldFeeds(context)]);
+    await Promise.all([
+      ...leaderships.map((leadership) => leadership.run()),
+      keepEventsStream(context),
+      retireOldFeeds(context),
+    ]);
   },
 });

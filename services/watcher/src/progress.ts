@@ -15,6 +15,7 @@ export class Progress {
   #reason: string | undefined;
   #epoch: number;
   #names: Checkpoint['names'];
+  #lastGap: Checkpoint['lastGap'];
   #checkpointSequence: number;
   #writing: Promise<void> = Promise.resolve();
   readonly #changed = new Wake();
@@ -26,6 +27,8 @@ export class Progress {
   ) {
     this.#checkpointSequence = checkpointSequence;
     this.#names = checkpoint?.names;
+    const from = (checkpoint?.synced ? checkpoint.time : checkpoint?.lastGap?.from) ?? new Date().toISOString();
+    this.#lastGap = { from, afterSequence: publisher.ledger.sequence };
     this.#epoch = checkpoint?.epoch ?? Date.now();
     if (!whole) this.startOver();
     else if (checkpoint?.allowListHash === feed.hash) this.resourceVersion = checkpoint.resourceVersion;
@@ -45,6 +48,7 @@ export class Progress {
 
   enter(phase: Phase, reason?: string): void {
     if (phase === this.#phase && reason === this.#reason) return;
+    if (this.synced) this.#lastGap = { from: new Date().toISOString(), afterSequence: this.publisher.ledger.sequence };
     this.#phase = phase;
     this.#reason = reason;
     const message = `the feed is ${phase}${reason ? `: ${reason}` : ''}`;
@@ -75,12 +79,15 @@ export class Progress {
       phase: this.#phase,
       reason: this.#reason,
       epoch: this.#epoch,
+      lastGap: this.#lastGap,
     };
     this.#writing = Promise.all([this.#writing, this.publisher.flush()]).then(() => this.#write(position));
     return this.#writing;
   }
 
-  async #write(position: Pick<Checkpoint, 'resourceVersion' | 'phase' | 'reason' | 'epoch'>): Promise<void> {
+  async #write(
+    position: Pick<Checkpoint, 'resourceVersion' | 'phase' | 'reason' | 'epoch' | 'lastGap'>,
+  ): Promise<void> {
     const { resource, namespace, namespaces, labelSelector, fieldSelector, settings } = this.feed;
     const { sequence, objects } = this.publisher.ledger;
     const checkpoint: Checkpoint = {

@@ -1,5 +1,5 @@
 import { every, sleep, supervise } from '@podtender/async';
-import { readCheckpoints, scan, StateStore, type StoredMessage } from '@podtender/bus';
+import { readCheckpoints, StateStore, storedSequences } from '@podtender/bus';
 import { feedName, isSilent, stateFilter, type Checkpoint } from '@podtender/contracts';
 import type { ServiceContext } from '@podtender/service';
 import type { Settings } from './config.ts';
@@ -10,28 +10,32 @@ export function scopeOf(settings: Pick<Settings, 'namespaces'>, namespaced: bool
 }
 
 /** For a feed that the settings no longer name: which of its subjects another feed has taken over. */
-function successorOf(settings: Settings, checkpoint: Checkpoint): ((subject: string) => boolean) | undefined {
+function successorOf(
+  settings: Settings,
+  checkpoint: Checkpoint,
+  all: Checkpoint[],
+): ((subject: string) => boolean) | undefined {
   if (!settings.watched.some(({ resource }) => resource === checkpoint.resource)) return () => false;
-  const scope = scopeOf(settings, checkpoint.names?.namespaced ?? checkpoint.namespace !== undefined);
+  // A feed that only ever said `absent` does not know whether its resource has namespaces, but its successor does.
+  const names = all.findLast(({ resource, names: known }) => resource === checkpoint.resource && known)?.names;
+  const scope = scopeOf(settings, names?.namespaced ?? checkpoint.namespace !== undefined);
   const current = scope ? scope.includes(checkpoint.namespace ?? '') : checkpoint.namespace === undefined;
   return current ? undefined : (subject) => scope?.includes(subject.split('.')[3] ?? '') ?? true;
 }
 
 async function retireOnce({ bus, settings, log, signal }: ServiceContext<Settings>): Promise<void> {
   const store = new StateStore(bus);
-  for (const { checkpoint, sequence } of await readCheckpoints(bus, signal)) {
-    const takenOver = successorOf(settings, checkpoint);
+  const feeds = await readCheckpoints(bus, signal);
+  for (const { checkpoint, sequence } of feeds) {
+    const takenOver = successorOf(
+      settings,
+      checkpoint,
+      feeds.map((feed) => feed.checkpoint),
+    );
     // One that still beats belongs to a replica with other settings, in the middle of a rollout.
     if (checkpoint.service !== 'watcher' || !takenOver || !isSilent(checkpoint, Date.now())) continue;
-    const leftovers: number[] = [];
-    const onMessage = (message: StoredMessage): void => {
-      if (!takenOver(message.subject)) leftovers.push(message.sequence);
-    };
-    await scan(
-      bus,
-      { filter: stateFilter(checkpoint.resource, checkpoint.namespace), headersOnly: true, onMessage },
-      signal,
-    );
+    const stored = await storedSequences(bus, stateFilter(checkpoint.resource, checkpoint.namespace), signal);
+    const leftovers = [...stored].flatMap(([subject, at]) => (takenOver(subject) ? [] : at));
     // The checkpoint goes last, so that a crash leaves the job to be found again.
     for (const each of [...leftovers, sequence]) if (!signal.aborted) await store.remove(each);
     log.info({ messages: leftovers.length }, `removed the feed of ${feedName(checkpoint)}, which is no longer watched`);

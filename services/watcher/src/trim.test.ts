@@ -47,3 +47,8 @@ test("no pattern lets in kubectl's copy of the whole object", () => {
     other: 'fine',
   });
 });
+
+test("a Service's selector is kept whole", () => {
+  const spec = { selector: { app: 'web', env: 'prod' } };
+  expect(trim({ resource: 'services', fields: ['spec'] }, { metadata: {}, spec }).spec).toEqual(spec);
+});

@@ -22,6 +22,8 @@ export function forbiddenPart(path: string): string | undefined {
 /** A whole value, less what could hold a secret: `spec` of a Deployment has a pod's env and command inside. */
 function scrub(value: unknown, key: string): unknown {
   if (typeof value !== 'object' || value === null || LABEL_MAPS.has(key)) return value;
+  // A Service's selector is such a map too. Other selectors hold one, under matchLabels.
+  if (key === 'selector' && Object.values(value).every((item) => typeof item === 'string')) return value;
   if (Array.isArray(value)) return value.map((item) => scrub(item, key));
   const kept = Object.entries(value).filter(([child]) => !NEVER_KEPT.has(child));
   return Object.fromEntries(kept.map(([child, item]) => [child, scrub(item, child)]));

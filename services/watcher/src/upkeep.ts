@@ -1,5 +1,5 @@
 import { jitter, sleep } from '@podtender/async';
-import { scan, streamIdentity, type StoredMessage } from '@podtender/bus';
+import { storedSequences, streamIdentity } from '@podtender/bus';
 import { STATE_STREAM, stateFilter } from '@podtender/contracts';
 import type { FeedContext } from './feed-context.ts';
 import type { Publisher } from './publisher.ts';
@@ -11,9 +11,7 @@ async function audit(
   signal: AbortSignal,
 ): Promise<void> {
   const horizon = ledger.sequence;
-  const stored = new Map<string, number>();
-  const onMessage = ({ subject, sequence }: StoredMessage): void => void stored.set(subject, sequence);
-  await scan(bus, { filter: stateFilter(resource, namespace), headersOnly: true, onMessage }, signal);
+  const stored = await storedSequences(bus, stateFilter(resource, namespace), signal);
   const subject = ledger.firstDifference(stored, horizon);
   if (subject !== undefined) throw new Error(`the stream differs from what was published, first at ${subject}`);
 }

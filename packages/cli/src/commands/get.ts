@@ -7,6 +7,7 @@ import { withConnectionOptions, withSession, type Session } from '../connect.ts'
 import { EXIT, Failure } from '../exit.ts';
 import { listingFor, type Listing } from '../listing.ts';
 import { isDataFormat, outputOption, printData, warn } from '../output.ts';
+import { printList } from '../pages.ts';
 import { resolveResource } from '../resource-names.ts';
 
 interface GetOptions {
@@ -36,24 +37,20 @@ function sorted(view: ObjectView): KubeObject[] {
 
 function printOnce(view: ObjectView, { feed, names, namespace, output, list }: Query): void {
   const items = sorted(view);
-  const stale = view.whyStale();
+  const reason = view.whyStale();
+  const page = { items, synced: reason === undefined, reason };
+  if (isDataFormat(output) && names.length === 1)
+    printList(page, undefined, ([only]) => only && printData(output, only));
+  else printList(page, output, list);
+  if (!page.synced) return;
   const missing = names.filter((name) => !items.some(({ metadata }) => metadata.name === name));
-  const saysSynced = isDataFormat(output) && names.length !== 1;
-  if (!isDataFormat(output)) list(items);
-  else if (saysSynced) printData(output, { items, synced: stale === undefined });
-  else if (items[0]) printData(output, items[0]);
-
-  if (stale !== undefined) {
-    const message = `not synced, so this may be out of date or incomplete: ${stale}`;
-    if (!saysSynced) throw new Failure(message, EXIT.notSynced);
-    warn(message);
-  } else if (missing.length > 0) {
+  if (missing.length > 0) {
     throw new Error(
       `${feed.resource} ${missing.map((name) => `"${keyOf({ namespace, name })}"`).join(', ')} not found`,
     );
-  } else if (items.length === 0 && !saysSynced) {
-    warn(`No ${feed.resource} found${namespace ? ` in the namespace ${namespace}` : ''}.`);
   }
+  if (items.length === 0 && !isDataFormat(output))
+    warn(`No ${feed.resource} found${namespace ? ` in the namespace ${namespace}` : ''}.`);
 }
 
 function printChange({ before, after, state }: Change<KubeObject, KubeObject>, list: Listing): void {
@@ -71,7 +68,6 @@ async function tellFreshness(view: ObjectView, signal: AbortSignal): Promise<voi
     const stale = view.whyStale();
     if ((stale === undefined) !== wasFresh) warn(stale === undefined ? 'synced again' : `not synced: ${stale}`);
     wasFresh = stale === undefined;
-    return Promise.resolve();
   });
 }
 

@@ -32,7 +32,10 @@ function withStartOptions(command: Command): Command {
 
 function planOf(dir: string, options: StartOptions): SandboxPlan {
   // The watcher's own reading of its settings, so that it is granted exactly what it will watch.
-  const { watched } = readSettings(options.resources ? [`--resources=${options.resources}`] : [], process.env);
+  const { watched } = readSettings(
+    [`--resources=${options.resources || process.env.PODTENDER_RESOURCES || 'pods'}`],
+    process.env,
+  );
   return {
     dir,
     node: options.node === undefined ? 'if-possible' : options.node ? 'required' : 'none',

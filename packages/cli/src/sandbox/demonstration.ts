@@ -1,16 +1,23 @@
+import { join } from 'node:path';
 import { sleep, waitFor } from '@podtender/async';
 import { podSchema, type Pod } from '@podtender/contracts';
 import { pathOf, PODS, unless, type Kube } from '@podtender/kube';
-import { fuseJobManifest, SANDBOX_NODE_LABEL } from '@podtender/sandbox';
-import { parse } from 'yaml';
+import { apply, exampleManifest, run, SANDBOX_NODE_LABEL, type ExampleName } from '@podtender/sandbox';
+import { parseAllDocuments } from 'yaml';
 import * as z from 'zod';
 import { podCells } from '../columns.ts';
 import { harmless, print, Table } from '../output.ts';
+import { DIST_DIR } from '../services.ts';
 
 const JOBS = { apiVersion: 'batch/v1', plural: 'jobs' };
 const NAMESPACES = { apiVersion: 'v1', plural: 'namespaces' };
 const namedSchema = z.object({
   metadata: z.object({ name: z.string(), labels: z.record(z.string(), z.string()).optional() }),
+});
+const manifestSchema = z.looseObject({
+  apiVersion: z.string(),
+  kind: z.string(),
+  metadata: z.looseObject({ name: z.string() }),
 });
 const jobSchema = z.object({ status: z.object({ completionTime: z.string().optional() }) });
 const eventSchema = z.object({
@@ -24,9 +31,10 @@ const listOf = <T>(item: z.ZodType<T>): z.ZodType<{ items: T[] }> => z.object({ 
 const STEP_TIMEOUT_MS = 300_000;
 const STUCK_FOR_MS = 3000;
 
-/** Shows the example Job hanging, and then finishing, in a namespace of its own. */
+/** Shows each service at work on the examples, in a namespace of their own. */
 export class Demonstration {
   #namespace: string | undefined;
+  #inSandbox = false;
 
   constructor(
     private readonly kube: Kube,
@@ -42,15 +50,11 @@ export class Demonstration {
       );
       return false;
     }
-    const body = { metadata: { generateName: 'podtender-demo-' } };
-    this.#namespace = (
-      await this.kube.read({ method: 'POST', path: pathOf(NAMESPACES), body }, namedSchema)
-    ).metadata.name;
-    const job: unknown = parse(fuseJobManifest(nodes[0].metadata.labels?.[SANDBOX_NODE_LABEL] === 'true'));
+    this.#inSandbox = nodes[0].metadata.labels?.[SANDBOX_NODE_LABEL] === 'true';
+    const namespace = await this.#apply('fuse-job');
     print(
-      `\nA Job in the namespace ${this.#namespace} reads a file through a FUSE sidecar (bindfs), with no unmounter running.`,
+      `\nA Job in the namespace ${namespace} reads a file through a FUSE sidecar (bindfs), with no unmounter running.`,
     );
-    await this.kube.send({ method: 'POST', path: pathOf(JOBS, this.#namespace), body: job });
     await this.#until("the Job's work to end", async () =>
       (await this.#pod())?.status?.containerStatuses?.some(({ name, state }) => name === 'app' && state?.terminated),
     );
@@ -83,9 +87,53 @@ export class Demonstration {
     await this.#printPod();
   }
 
+  async showApplications(env: Record<string, string>): Promise<void> {
+    const namespace = await this.#apply('spark-app');
+    print('Pods are grouped into applications. Here are a Spark driver and its executor, which only sleep:');
+    await this.#command(env, 'apps', 'wait');
+    await this.#show(env, 'apps', '-n', namespace);
+  }
+
+  /** A RuntimeClass has no namespace, so this is only for a cluster of our own. */
+  async showRuntimeClass(env: Record<string, string>): Promise<void> {
+    await this.#apply('runtime-class');
+    print('A RuntimeClass is resolved from the bus, and joined with the nodes:');
+    await this.#until('the class to be known', () =>
+      this.#show(env, 'runtime-class', 'podtender-example').then(() => true),
+    );
+  }
+
   async remove(): Promise<void> {
     if (this.#namespace)
       await unless(this.kube.send({ method: 'DELETE', path: pathOf(NAMESPACES, undefined, this.#namespace) }), 404);
+  }
+
+  /** Gives the namespace of the examples, which is made at the first call. */
+  async #apply(example: ExampleName): Promise<string> {
+    const body = { metadata: { generateName: 'podtender-demo-' } };
+    const namespace = (this.#namespace ??= (
+      await this.kube.read({ method: 'POST', path: pathOf(NAMESPACES), body }, namedSchema)
+    ).metadata.name);
+    await this.#until('its ServiceAccount', () =>
+      this.kube.send({ path: `/api/v1/namespaces/${namespace}/serviceaccounts/default` }),
+    );
+    for (const document of parseAllDocuments(exampleManifest(example, this.#inSandbox))) {
+      const manifest = manifestSchema.parse(document.toJS());
+      await apply(this.kube, {
+        ...manifest,
+        metadata: { ...manifest.metadata, ...(manifest.kind !== 'RuntimeClass' && { namespace }) },
+      });
+    }
+    return namespace;
+  }
+
+  #command(env: Record<string, string>, ...args: string[]): Promise<string> {
+    return run([process.execPath, join(DIST_DIR, 'podtender.mjs'), ...args], { env, signal: this.signal });
+  }
+
+  async #show(env: Record<string, string>, ...args: string[]): Promise<void> {
+    const output = await this.#command(env, ...args);
+    print(`\n  $ podtender ${args.join(' ')}\n${output.replace(/^(?=.)/gm, '  ')}`);
   }
 
   async #until(what: string, probe: () => Promise<unknown>): Promise<void> {

@@ -30,6 +30,17 @@ function printUsage({ dir, detached, kubeconfig }: SandboxPlan): void {
 Logs are in ${join(dir, 'logs')}. ${detached ? `To stop it: podtender sandbox down --dir ${shellQuote(dir)}` : 'Ctrl-C stops it.'}`);
 }
 
+/** The unmounter starts last, so that the Job can be seen to hang. */
+async function startWithExamples(sandbox: Sandbox, demonstration: Demonstration, plan: SandboxPlan): Promise<void> {
+  const runs = (name: ServiceName): boolean => plan.services.includes(name) && plan.services.includes('watcher');
+  await sandbox.startServices(plan.services.filter((name) => name !== 'sidecar-unmounter'));
+  const hung = await demonstration.showHungJob();
+  await sandbox.startServices(plan.services.filter((name) => name === 'sidecar-unmounter'));
+  if (hung && runs('sidecar-unmounter')) await demonstration.showCompletion();
+  if (runs('recovery')) await demonstration.showApplications(sandbox.environment);
+  if (runs('runtimeclass-cache') && !plan.kubeconfig) await demonstration.showRuntimeClass(sandbox.environment);
+}
+
 /** Runs a sandbox until the signal aborts, and leaves nothing running. */
 export async function runSandbox(plan: SandboxPlan, signal: AbortSignal): Promise<void> {
   const began = performance.now();
@@ -41,11 +52,7 @@ export async function runSandbox(plan: SandboxPlan, signal: AbortSignal): Promis
   try {
     sandbox = await Sandbox.start({ ...plan, distDir: DIST_DIR, progress, signal });
     demonstration = new Demonstration(sandbox.parts.kube, signal);
-    const heldBack = plan.services.filter((name) => plan.examples && name === 'sidecar-unmounter');
-    await sandbox.startServices(plan.services.filter((name) => name !== heldBack[0]));
-    const hung = plan.examples && (await demonstration.showHungJob());
-    await sandbox.startServices(heldBack);
-    if (hung && heldBack.length > 0 && plan.services.includes('watcher')) await demonstration.showCompletion();
+    await (plan.examples ? startWithExamples(sandbox, demonstration, plan) : sandbox.startServices(plan.services));
     printUsage(plan);
     sandbox.markReady();
     await untilAborted(signal);

@@ -1,7 +1,7 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import * as z from 'zod';
-import { flags, type ControlPlane } from '../control-plane.ts';
+import { featureGates, flags, type ControlPlane } from '../control-plane.ts';
 import { DEMO_IMAGE, SANDBOX_NODE_LABEL } from '../examples.ts';
 import { run, type Process } from '../processes.ts';
 import type { ProgramName } from '../programs/catalog.ts';
@@ -55,7 +55,6 @@ async function kubeletConfig(workshop: Workshop): Promise<string> {
     clusterDomain: 'cluster.local',
     resolvConf: '',
     volumePluginDir: workshop.data('volume-plugins'),
-    featureGates: { ContainerRestartRules: true },
   });
 }
 
@@ -99,11 +98,16 @@ export async function startNode(workshop: Workshop, { kube, kubeconfig }: Contro
   start('kube-scheduler', flags({ kubeconfig, 'leader-elect': false, 'secure-port': 0 }));
   await containerd.until('containerd to listen', () => containerd.log().includes('successfully booted'));
   await loadImages(workshop);
-  const labels = `${SANDBOX_NODE_LABEL}=true`;
-  const kubelet = start(
-    'kubelet',
-    flags({ kubeconfig, config: await kubeletConfig(workshop), 'node-ip': NODE_ADDRESS, 'node-labels': labels }),
-  );
+  const kubelet = start('kubelet', [
+    ...flags({
+      kubeconfig,
+      config: await kubeletConfig(workshop),
+      'node-ip': NODE_ADDRESS,
+      'node-labels': `${SANDBOX_NODE_LABEL}=true`,
+    }),
+    // Without cgroupsPerQOS, the kubelet panics when it believes that a pod needs resizing.
+    ...(await featureGates(workshop, 'kubelet', { ContainerRestartRules: true, InPlacePodVerticalScaling: false })),
+  ]);
   await kubelet.until('the node to register', () => kube.send({ path: `/api/v1/nodes/${NODE_NAME}` }));
   start(
     'kube-proxy',

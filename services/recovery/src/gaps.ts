@@ -1,0 +1,54 @@
+import type { Checkpoint } from '@podtender/contracts';
+import type { News } from './member.ts';
+import type { Picture, Seat } from './picture.ts';
+import type { Gap } from './report.ts';
+
+/**
+ * Knows whether podtender is catching up after a gap, and notes on each pod what happened to it meanwhile. The watcher
+ * can be back before its absence shows, so news is held until a heartbeat says whether it came from a gap.
+ */
+export class Gaps {
+  open: Gap | undefined;
+  #held: { seat: Seat; news: News[]; sequence: number }[] = [];
+  readonly #known = new Map<string | undefined, string | undefined>();
+
+  hear(seat: Seat, news: News[], sequence: number): void {
+    if (news.length > 0 && this.open?.compared !== false)
+      this.#held.push({ seat, news, sequence: this.open ? Infinity : sequence });
+  }
+
+  /** The view of pods is not fresh, and was complete up to `asOf`. */
+  begin(asOf: number): void {
+    this.open ??= { from: asOf, compared: true };
+  }
+
+  /** The gap's report has been made. What was heard since its notes were taken is ordinary news. */
+  close(): void {
+    this.open = undefined;
+    this.#held = [];
+  }
+
+  /** The view is fresh, with these checkpoints. Returns the gap that has to be reported, if there is one. */
+  settle(checkpoints: Checkpoint[], asOf: number, picture: Picture): Gap | undefined {
+    const interrupted = checkpoints.filter(({ namespace, lastGap }) => this.#known.get(namespace) !== lastGap?.from);
+    for (const { namespace, lastGap } of interrupted) this.#known.set(namespace, lastGap?.from);
+    if (interrupted.length > 0) this.begin(asOf);
+    const gap = this.open;
+    if (gap) {
+      const after = Math.min(Number.MAX_SAFE_INTEGER, ...interrupted.map(({ lastGap }) => lastGap?.afterSequence ?? 0));
+      for (const { seat, news, sequence } of this.#held.splice(0)) if (sequence > after) note(picture, seat, gap, news);
+    } else {
+      const covered = new Map(checkpoints.map(({ namespace, sequence }) => [namespace, sequence]));
+      const isCovered = ({ group }: Seat, sequence: number): boolean =>
+        sequence <= (covered.get(group.namespace) ?? covered.get(undefined) ?? Infinity);
+      this.#held = this.#held.filter(({ seat, sequence }) => !isCovered(seat, sequence));
+    }
+    return gap;
+  }
+}
+
+function note(picture: Picture, seat: Seat, gap: Gap, news: News[]): void {
+  const { member } = seat;
+  const earlier = member.noted?.gap === gap.from ? member.noted.news : [];
+  picture.update(seat, { ...member, noted: { gap: gap.from, news: [...new Set([...earlier, ...news])] } }, 0);
+}

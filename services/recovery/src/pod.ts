@@ -1,0 +1,52 @@
+import * as z from 'zod';
+
+/** Looked over in place: copying the labels of 150,000 pods would be a fifth of a recovery. */
+const stringMap = z.custom<Record<string, string>>((value) => {
+  if (typeof value !== 'object' || value === null) return false;
+  return Object.values(value).every((each) => typeof each === 'string');
+}, 'expected a map of strings');
+
+const requesting = {
+  restartPolicy: z.string().optional(),
+  resources: z.object({ requests: stringMap.optional() }).optional(),
+};
+const containers = z.array(z.object(requesting));
+
+/** Only what recovery reads of a pod. An oversize pod has nothing but its identity. */
+export const podSchema = z.object({
+  metadata: z.object({
+    name: z.string(),
+    namespace: z.string(),
+    uid: z.string(),
+    creationTimestamp: z.string().optional(),
+    deletionTimestamp: z.string().optional(),
+    labels: stringMap.optional(),
+    annotations: stringMap.optional(),
+    ownerReferences: z
+      .array(z.object({ kind: z.string(), name: z.string(), uid: z.string(), controller: z.boolean().optional() }))
+      .optional(),
+  }),
+  spec: z
+    .object({
+      ...requesting,
+      nodeName: z.string().optional(),
+      containers,
+      initContainers: containers.optional(),
+      overhead: stringMap.optional(),
+    })
+    .optional(),
+  status: z
+    .object({
+      phase: z.string().optional(),
+      containerStatuses: z
+        .array(
+          z.object({
+            state: z.object({ terminated: z.object({ finishedAt: z.string().nullish() }).optional() }).optional(),
+          }),
+        )
+        .optional(),
+    })
+    .optional(),
+});
+export type Pod = z.infer<typeof podSchema>;
+export type PodMetadata = Pod['metadata'];

@@ -1,0 +1,25 @@
+import { expect, test } from 'vitest';
+import { troubleOf } from './judge.ts';
+
+const pod = { name: 'p', runtimeClass: 'sandbox', createdAt: '2030-01-01T00:00:05Z' };
+const made = (second, uid, handler) => ({
+  handler,
+  metadata: { uid, creationTimestamp: `2030-01-01T00:00:0${second}Z` },
+});
+const origin = { uid: 'old', handler: 'kata' };
+
+test.for([
+  ['its class is as it was', { runtimeClass: made(1, 'old', 'kata'), origin }, undefined],
+  ['its class is from the same second', { runtimeClass: made(5, 'old', 'kata') }, undefined],
+  [
+    'C6: its node lacks the handler',
+    { runtimeClass: made(1, 'old', 'kata'), node: { handlers: ['runc'] } },
+    'unsupported',
+  ],
+  ['C6: its node lists no handlers', { runtimeClass: made(1, 'old', 'kata'), node: { handlers: [] } }, undefined],
+  ['C9: its class is gone', { origin }, 'deleted'],
+  ['C9: its class came back the same', { runtimeClass: made(9, 'new', 'kata'), origin }, undefined],
+  ['C10: its class came back with another handler', { runtimeClass: made(9, 'new', 'runsc'), origin }, 'replaced'],
+  ['C10: that happened within its own second', { runtimeClass: made(5, 'new', 'runsc'), origin }, 'replaced'],
+  ['C10: the earlier class was never seen', { runtimeClass: made(9, 'new', 'runsc') }, 'replaced'],
+])('a pod when %s', ([, situation, what]) => expect(troubleOf({ pod, ...situation })?.what).toBe(what));
