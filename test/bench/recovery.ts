@@ -76,7 +76,7 @@ async function feedPods(lab, pods) {
 async function recoverOnce(lab, pods) {
   const reports = await lab.record('podtender.event.recovery.>');
   const service = await lab.start('recovery');
-  const { time, data } = await eventually('the report', () => reports[0], 300_000);
+  const { time, data } = await service.until('the report', () => reports[0]);
   if (data.totals.applications !== pods / PODS_PER_APPLICATION)
     throw new Error(`it recovered ${data.totals.applications} applications`);
   await service.ready();

@@ -1,6 +1,6 @@
 import { messageOf, sleep } from '@podtender/async';
 import { eventFilter, EVENTS_STREAM, eventSchema, type BusEvent, type EventSelection } from '@podtender/contracts';
-import { AckPolicy, nanos, type JsMsg } from 'nats';
+import { AckPolicy, nanos, type ConsumerInfo, type JsMsg } from 'nats';
 import type { Bus } from './bus.ts';
 import { decode } from './decode.ts';
 import { addReplayConsumer } from './replay.ts';
@@ -16,7 +16,7 @@ const ACK_WAIT_MS = 60_000;
 /** A durable is given one event at a time, so that none waits in the hands of a reader that is slow or has left. */
 const BATCH = { durable: 1, replay: 500 };
 
-async function addDurable(bus: Bus, name: string, filter: string): Promise<string> {
+function addDurable(bus: Bus, name: string, filter: string): Promise<ConsumerInfo> {
   const config = {
     name,
     durable_name: name,
@@ -24,13 +24,12 @@ async function addDurable(bus: Bus, name: string, filter: string): Promise<strin
     ack_policy: AckPolicy.Explicit,
     ack_wait: nanos(ACK_WAIT_MS),
   };
-  await bus.call(() => bus.manager.consumers.add(EVENTS_STREAM, config));
-  return name;
+  return bus.call(() => bus.manager.consumers.add(EVENTS_STREAM, config));
 }
 
 /** Asks for a batch only when the last has been taken, so a slow reader holds no backlog in memory. */
-async function* messagesOf(bus: Bus, name: string, batch: number, signal: AbortSignal): AsyncGenerator<JsMsg> {
-  const consumer = await bus.call(() => bus.jetstream.consumers.get(EVENTS_STREAM, name));
+async function* messagesOf(bus: Bus, info: ConsumerInfo, batch: number, signal: AbortSignal): AsyncGenerator<JsMsg> {
+  const consumer = bus.jetstream.consumers.getPullConsumerFor(info);
   bus.observer.settled('events');
   while (!signal.aborted) {
     const messages = await consumer.fetch({ max_messages: batch, expires: 2000 });
@@ -68,9 +67,9 @@ async function* fromPlace(
 ): AsyncGenerator<JsMsg> {
   const { created } = await streamIdentity(bus, EVENTS_STREAM);
   if (created !== place.created) Object.assign(place, { created, after: 0 });
-  const name = await addReplayConsumer(bus, { stream: EVENTS_STREAM, filter }, place.after);
+  const consumer = await addReplayConsumer(bus, { stream: EVENTS_STREAM, filter }, place.after);
   let delivered = 0;
-  for await (const message of messagesOf(bus, name, BATCH.replay, signal)) {
+  for await (const message of messagesOf(bus, consumer, BATCH.replay, signal)) {
     if (message.info.deliverySequence !== ++delivered) throw new Error('a message was lost on its way from NATS');
     place.after = message.seq;
     yield message;

@@ -1,10 +1,9 @@
 import { together, untilAborted, type Task } from '@podtender/async';
-import type { JsMsg } from 'nats';
+import type { ConsumerInfo, JsMsg } from 'nats';
 import type { Bus } from './bus.ts';
 
 export interface Pull {
-  stream: string;
-  consumer: string;
+  consumer: ConsumerInfo;
   onMessage(message: JsMsg): void;
 }
 
@@ -13,8 +12,7 @@ export interface Pull {
  * left to itself the client would carry on from its old position, even in a new stream, and skip messages.
  */
 export async function pullWhile(bus: Bus, pull: Pull, signal: AbortSignal, meanwhile: Task): Promise<void> {
-  const consumer = await bus.call(() => bus.jetstream.consumers.get(pull.stream, pull.consumer));
-  const messages = await consumer.consume({
+  const messages = await bus.jetstream.consumers.getPullConsumerFor(pull.consumer).consume({
     max_messages: 1000,
     // Short, so that pulling resumes soon after a change of stream leader.
     expires: 2000,

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Wake } from '@podtender/async';
 import { STATE_STREAM } from '@podtender/contracts';
-import { AckPolicy, DeliverPolicy, nanos, type JsMsg } from 'nats';
+import { AckPolicy, DeliverPolicy, nanos, type ConsumerInfo, type JsMsg } from 'nats';
 import type { Bus } from './bus.ts';
 import { JetStreamCode } from './errors.ts';
 import { pullWhile } from './pull.ts';
@@ -71,12 +71,12 @@ function stored(message: JsMsg, sequence: number): StoredMessage {
   };
 }
 
-/** Makes a consumer that delivers a slice once, in order, from after the sequence `after`. Gives its name. */
-export async function addReplayConsumer(
+/** Makes a consumer that delivers a slice once, in order, from after the sequence `after`. */
+export function addReplayConsumer(
   bus: Bus,
   options: Omit<ReplayOptions, 'onMessage'>,
   after = 0,
-): Promise<string> {
+): Promise<ConsumerInfo> {
   const { stream = STATE_STREAM, filter, headersOnly = false } = options;
   const config = {
     name: `replay-${randomUUID()}`,
@@ -91,8 +91,7 @@ export async function addReplayConsumer(
     mem_storage: true,
     num_replicas: 1,
   };
-  await bus.call(() => bus.manager.consumers.add(stream, config));
-  return config.name;
+  return bus.call(() => bus.manager.consumers.add(stream, config));
 }
 
 /** Delivers a slice in order, and then its changes, for as long as `meanwhile` runs. Any break in that order throws. */
@@ -114,10 +113,10 @@ export async function replay(
     options.onMessage(stored(message, streamSequence));
   };
   try {
-    await pullWhile(bus, { stream, consumer, onMessage }, signal, (scope) => meanwhile(position, scope));
+    await pullWhile(bus, { consumer, onMessage }, signal, (scope) => meanwhile(position, scope));
   } finally {
     // The server removes an abandoned consumer by itself, so a failure here costs nothing.
-    await bus.call(() => consumers.delete(stream, consumer)).catch(() => undefined);
+    await bus.call(() => consumers.delete(stream, consumer.name)).catch(() => undefined);
   }
 }
 

@@ -1,6 +1,6 @@
 import { every, jitter, supervise } from '@podtender/async';
 import { STATE_STREAM, stateFilter, stateSchemaOf, type State } from '@podtender/contracts';
-import { AckPolicy, DeliverPolicy, nanos, type JsMsg } from 'nats';
+import { AckPolicy, DeliverPolicy, nanos, type ConsumerInfo, type JsMsg } from 'nats';
 import type * as z from 'zod';
 import type { Bus } from './bus.ts';
 import { decode } from './decode.ts';
@@ -29,10 +29,11 @@ const MAX_UNACKNOWLEDGED = 2000;
 /** The durable of a service that was switched off goes away by itself. */
 const UNUSED_AFTER_MS = 3_600_000;
 
-async function ensureDurable(bus: Bus, name: string, resource: string): Promise<void> {
+async function ensureDurable(bus: Bus, name: string, resource: string): Promise<ConsumerInfo> {
   const { consumers } = bus.manager;
-  if (await bus.call(() => consumers.info(STATE_STREAM, name), JetStreamCode.consumerNotFound)) return;
-  await bus.call(() =>
+  const found = await bus.call(() => consumers.info(STATE_STREAM, name), JetStreamCode.consumerNotFound);
+  if (found) return found;
+  return bus.call(() =>
     consumers.add(STATE_STREAM, {
       name,
       durable_name: name,
@@ -79,8 +80,8 @@ export async function shareWork<O>(bus: Bus, work: SharedWork<O>, signal: AbortS
         return every(work.sweepIntervalMs, scope, () => position.catchUp(scope));
       });
     }
-    await ensureDurable(bus, work.service, work.resource);
-    await pullWhile(bus, { stream: STATE_STREAM, consumer: work.service, onMessage }, signal, (scope) => {
+    const consumer = await ensureDurable(bus, work.service, work.resource);
+    await pullWhile(bus, { consumer, onMessage }, signal, (scope) => {
       bus.observer.settled(topic);
       return every(jitter(work.sweepIntervalMs), scope, () => sweep(scope));
     });

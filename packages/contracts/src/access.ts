@@ -14,7 +14,6 @@ export interface PolicyRule {
 export interface BusPermissions {
   publish: { allow: string[]; deny: string[] };
   subscribe: { allow: string[] };
-  allow_responses?: { max: number; expires: string };
 }
 
 export interface ServiceAccess {
@@ -74,10 +73,10 @@ function othersDurables(user: string): string[] {
 
 function serviceBus(service: ServiceName, publish: string[]): BusPermissions {
   return {
-    publish: { allow: publish, deny: othersDurables(service) },
+    // Not `allow_responses`: the server would note the reply subject of every replayed message, and go through all
+    // those notes for each further one, which turns a replay of 150,000 pods from seconds into many minutes.
+    publish: { allow: [...publish, '_INBOX.>'], deny: othersDurables(service) },
     subscribe: { allow: [`${inboxPrefix(service)}.>`, `podtender.rpc.${service}.*`, '$SRV.>'] },
-    // A look-up may be held for longer than NATS's two minutes.
-    allow_responses: { max: 1, expires: '61m' },
   };
 }
 

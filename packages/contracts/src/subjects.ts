@@ -72,5 +72,5 @@ export function rpcSubject(service: string, method: string): string {
 
 /** Where replies to a NATS user go. No user may listen under another's prefix. */
 export function inboxPrefix(user: string): string {
-  return `_INBOX_${encodeToken(user)}`;
+  return `_INBOX.${encodeToken(user)}`;
 }

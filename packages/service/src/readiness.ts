@@ -2,6 +2,8 @@ import type { Waits } from '@podtender/async';
 import type { Logger } from './log.ts';
 
 const REPEAT_AFTER_MS = 60_000;
+/** A reason can hold a count that changes all the time. */
+const NEW_REASON_AFTER_MS = 10_000;
 
 /** What a service is waiting for. It is ready when that is nothing. */
 export class Readiness implements Waits {
@@ -19,8 +21,10 @@ export class Readiness implements Waits {
 
   waiting(topic: string, reason: string): void {
     const known = this.#waits.get(topic);
-    if (known?.reason === reason && Date.now() - known.loggedAt < REPEAT_AFTER_MS) return;
-    this.#waits.set(topic, { reason, loggedAt: Date.now() });
+    const quietFor = known?.reason === reason ? REPEAT_AFTER_MS : NEW_REASON_AFTER_MS;
+    const logged = known !== undefined && Date.now() - known.loggedAt < quietFor;
+    this.#waits.set(topic, { reason, loggedAt: logged ? known.loggedAt : Date.now() });
+    if (logged) return;
     this.log.warn(`waiting for ${topic}: ${reason}`);
   }
 

@@ -112,10 +112,19 @@ export function newsOf(before: Member | undefined, after: Member): News[] {
 const MAX_SHAPES = 10_000;
 const shapes = new Map<string, Amounts>();
 
+function spelt(quantities: Record<string, string> | undefined): string {
+  let text = ';';
+  for (const resource in quantities) text += `${resource}=${quantities[resource] ?? ''},`;
+  return text;
+}
+
 /** Most pods ask for the same as many others, and share one object. */
 export function requestsOf({ spec }: Pod): Amounts | undefined {
   if (!spec) return undefined;
-  const shape = JSON.stringify([spec.containers, spec.initContainers, spec.resources, spec.overhead]);
+  let shape = spelt(spec.overhead) + spelt(spec.resources?.requests);
+  for (const { resources } of spec.containers) shape += spelt(resources?.requests);
+  for (const { resources, restartPolicy = 'init' } of spec.initContainers ?? [])
+    shape += restartPolicy + spelt(resources?.requests);
   let amounts = shapes.get(shape);
   if (!amounts) {
     if (shapes.size >= MAX_SHAPES) shapes.clear();

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-/** Looked over in place: copying the labels of 150,000 pods would be a fifth of a recovery. */
+/** Checked in place, since `z.record` would copy the labels of every pod. */
 const stringMap = z.custom<Record<string, string>>((value) => {
   if (typeof value !== 'object' || value === null) return false;
   return Object.values(value).every((each) => typeof each === 'string');
