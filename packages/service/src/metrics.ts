@@ -2,6 +2,14 @@ import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom
 
 const PREFIX = 'podtender_';
 
+/** Gives each series' labels and value. */
+type Reading<L extends string> = () => [Record<L, string>, number][];
+
+function fill<L extends string>(metric: Counter<L> | Gauge<L>, read: Reading<L>): void {
+  metric.reset();
+  for (const [labels, value] of read()) metric.inc(labels, value);
+}
+
 export class Metrics {
   readonly registry = new Registry();
 
@@ -10,48 +18,31 @@ export class Metrics {
   }
 
   counter<L extends string>(name: string, help: string, labelNames: L[] = []): Counter<L> {
-    return new Counter({ name: PREFIX + name, help, labelNames, registers: [this.registry] });
+    return new Counter(this.#described(name, help, labelNames));
   }
 
   histogram(name: string, help: string, buckets: number[]): Histogram {
-    return new Histogram({ name: PREFIX + name, help, buckets, registers: [this.registry] });
+    return new Histogram({ ...this.#described(name, help, []), buckets });
   }
 
   /** A counter that its owner keeps, and that is read at each scrape. */
-  total<L extends string>(
-    name: string,
-    help: string,
-    labelNames: L[],
-    read: () => [Record<L, string>, number][],
-  ): void {
-    new Counter({
-      name: PREFIX + name,
-      help,
-      labelNames,
-      registers: [this.registry],
-      collect() {
-        this.reset();
-        for (const [labels, value] of read()) this.inc(labels, value);
-      },
+  total<L extends string>(name: string, help: string, labelNames: L[], read: Reading<L>): void {
+    const counter: Counter<L> = new Counter({
+      ...this.#described(name, help, labelNames),
+      collect: () => fill(counter, read),
     });
   }
 
-  /** A gauge that is read at each scrape, as pairs of labels and value. */
-  gauge<L extends string>(
+  /** A gauge that is read at each scrape. */
+  gauge<L extends string>(name: string, help: string, labelNames: L[], read: Reading<L>): void {
+    const gauge: Gauge<L> = new Gauge({ ...this.#described(name, help, labelNames), collect: () => fill(gauge, read) });
+  }
+
+  #described<L>(
     name: string,
     help: string,
     labelNames: L[],
-    read: () => [Record<L, string>, number][],
-  ): void {
-    new Gauge({
-      name: PREFIX + name,
-      help,
-      labelNames,
-      registers: [this.registry],
-      collect() {
-        this.reset();
-        for (const [labels, value] of read()) this.set(labels, value);
-      },
-    });
+  ): { name: string; help: string; labelNames: L[]; registers: Registry[] } {
+    return { name: PREFIX + name, help, labelNames, registers: [this.registry] };
   }
 }

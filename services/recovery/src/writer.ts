@@ -33,8 +33,8 @@ export class Writer {
   readonly #reports: Shelf;
   readonly #heartbeat: Heartbeat;
   readonly #pods: View<Pod, string>;
-  /** The applications as of the marker that are not published yet. Undefined when no recovery is past its marker. */
-  #unsettled: Set<Group> | undefined;
+  /** A moment of the pods' feed, and the applications that must be published for the bus to have reached it. */
+  #goal: { asOf: number; gap: Gap | undefined; unsettled: Set<Group> } | undefined;
   /** Everything before this time is published. Undefined until there has been a first picture. */
   #asOf: number | undefined;
 
@@ -92,8 +92,8 @@ export class Writer {
 
   #standing(): Standing {
     const waiting = this.#whyWaiting();
-    const outstanding = named(this.#unsettled ?? this.#picture.changed);
-    const recovering = (this.#gaps.open ?? this.#unsettled) && `publishing applications; ${outstanding}`;
+    const outstanding = named(this.#goal?.unsettled ?? this.#picture.changed);
+    const recovering = (this.#gaps.open ?? this.#goal?.gap) && `publishing applications; ${outstanding}`;
     return {
       reason: waiting === undefined ? recovering : `waiting for pods, since ${waiting}; ${outstanding}`,
       sequence: this.#archive.applications.sequence,
@@ -123,23 +123,25 @@ export class Writer {
   #pause(): void {
     if (!this.#gaps.open) this.#heartbeat.soon();
     this.#gaps.begin(this.#asOf ?? this.#began);
-    this.#unsettled = undefined;
+    this.#goal = undefined;
   }
 
   async #round(signal: AbortSignal): Promise<void> {
     const { asOf, checkpoints } = this.#pods;
-    const marker = this.#gaps.open !== undefined && !this.#unsettled;
-    if (marker)
+    if (this.#gaps.open !== this.#goal?.gap) {
       this.#picture.sweep((namespace) => this.#pods.covers(namespace), { sequence: Infinity, at: Date.now() });
+    }
     const gap = this.#gaps.settle(checkpoints, this.#asOf ?? this.#began, this.#picture);
-    if (gap) this.#unsettled ??= new Set(this.#picture.changed);
-    const onPublished = (group: Group): void => void this.#unsettled?.delete(group);
+    if (!this.#goal || this.#goal.gap !== gap) this.#goal = { asOf, gap, unsettled: new Set(this.#picture.changed) };
+    const goal = this.#goal;
+    const onPublished = (group: Group): void => void goal.unsettled.delete(group);
     // With no earlier picture, every application would be announced as new.
     await this.#archive.publish({ announce: gap?.compared !== false, onPublished }, signal);
-    if (gap && this.#unsettled?.size !== 0) return;
+    if (goal.unsettled.size > 0) return;
     if (gap) await this.#report(gap);
-    if (gap || asOf !== this.#asOf) this.#heartbeat.soon();
-    this.#asOf = asOf;
+    if (gap || goal.asOf !== this.#asOf) this.#heartbeat.soon();
+    this.#asOf = goal.asOf;
+    this.#goal = undefined;
   }
 
   async #report(gap: Gap): Promise<void> {
@@ -155,6 +157,5 @@ export class Writer {
     if (parts[0]) await reporter.report(recovered(parts[0]));
     const kept = lastReportsAmong(this.#reports.subjects(), settings.keepReports);
     for (const subject of this.#reports.subjects()) if (!kept.includes(subject)) await this.#reports.remove(subject);
-    this.#unsettled = undefined;
   }
 }
