@@ -4,7 +4,11 @@ import { lenientObject } from '@podtender/service/settings';
 import * as z from 'zod';
 import type { PodMetadata } from './pod.ts';
 
-const key = z.string().trim().min(1).optional();
+const key = z
+  .string()
+  .trim()
+  .regex(/^([-a-z0-9.]+\/)?[-\w.]+$/, 'expected a key such as example.com/run')
+  .optional();
 
 /** One entry of the rules file. */
 export const ruleSchema = lenientObject({

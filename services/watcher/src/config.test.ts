@@ -16,6 +16,7 @@ const CLEAN = '- resource: deployments.apps\n  fields: [spec.replicas]\n  labelS
 
 test.for([
   ['CRLF and a byte order mark', `\ufeff${CLEAN.replaceAll('\n', '\r\n')}`],
+  ['CR alone, and spaces that do not break', CLEAN.replaceAll('\n', '\r').replaceAll(': ', ':\u00a0')],
   ['UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
   [
     'several documents',
@@ -41,6 +42,8 @@ test.for([
   ['resource: pods\nfields: [metadata.annotations]', 'list their keys under `annotations`'],
   ['resource: apps/v1/deployments', 'expected a plural with its group'],
   ['resource: [pods', 'at line 1'],
+  ['- resource: pods\n\tfields: [spec]', 'indent with spaces'],
+  ['resource: pods\nlabelSelector: tier web', 'labelSelector: "tier web" is no label requirement'],
 ])('%j is refused', ([content, message]) => {
   expect(() => watchedWith(content)).toThrow(/^--resources-file \(PODTENDER_RESOURCES_FILE\)[^\n]*$/);
   expect(() => watchedWith(content)).toThrow(message);

@@ -13,9 +13,12 @@ function decodeText(bytes: Buffer): string {
 
 /** Each document is one entry or a list of them. */
 function readEntries(path: string): unknown[] {
-  return parseAllDocuments(decodeText(readFileSync(path)), { merge: true }).flatMap((document): unknown => {
+  // Text that was copied from a web page has spaces that do not break.
+  const text = decodeText(readFileSync(path)).replace(/\r\n?/g, '\n').replaceAll('\u00a0', ' ');
+  return parseAllDocuments(text, { merge: true }).flatMap((document): unknown => {
     const [error] = document.errors;
-    if (error) throw new Error(error.message.split('\n')[0]?.replace(/:$/, ''));
+    const remedy = /^ *\t/m.test(text) ? '; indent with spaces, and not tabs' : '';
+    if (error) throw new Error(error.message.replace(/:?\n.*/s, '') + remedy);
     const value: unknown = document.toJS();
     return value ?? [];
   });
