@@ -4,7 +4,6 @@ import { stateSubject, syncSubject } from '@podtender/contracts';
 import { run } from '@podtender/sandbox';
 import { trimmerFor } from '../../services/watcher/src/trim.ts';
 import { watchedResources } from '../../services/watcher/src/resources.ts';
-import { eventually } from '../support/lab.ts';
 import { atMost, logTime, median, memoryOf, openLab, round } from './measure.ts';
 import { realisticPod } from './pods.ts';
 

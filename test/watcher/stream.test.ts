@@ -1,5 +1,5 @@
 import { sleep } from '@podtender/async';
-import { Conflict, readCheckpoints, StateStore, View } from '@podtender/bus';
+import { Bus, Conflict, ensureStateStream, readCheckpoints, StateStore, View } from '@podtender/bus';
 import { podSchema, stateSubject } from '@podtender/contracts';
 import { describe, expect } from 'vitest';
 import { answer } from '../support/api-proxy.ts';
@@ -97,6 +97,26 @@ describe('repair', () => {
     await holds(lab, []);
     expect(watcher.log()).not.toContain('"level":"warn"');
   });
+});
+
+test('reading a message while its stream is being created does not bring NATS down', async ({ lab }) => {
+  const reader = await Bus.connect({ url: lab.nats.url('admin'), name: 'reader' });
+  let reading = true;
+  const read = async () => {
+    while (reading) await new StateStore(reader).get('podtender.sync.pods._').catch(() => sleep(0));
+  };
+  const readers = Promise.all([read(), read(), read()]);
+  try {
+    for (let round = 0; round < 300; round++) {
+      await ensureStateStream(lab.bus, 1);
+      await lab.bus.manager.streams.delete('PODTENDER_STATE');
+    }
+  } finally {
+    reading = false;
+    await readers;
+    await reader.close();
+  }
+  expect(lab.nats.process.running).toBe(true);
 });
 
 test('a tombstone carries the last state, and is removed after its time', async ({ lab }) => {
