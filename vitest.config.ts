@@ -1,46 +1,35 @@
 import { defineConfig } from 'vitest/config';
 
 const FULL = Boolean(process.env.TEST_FULL);
-const CROWD = 'test/unmounter/crowd.test.ts';
-const REGISTRATION = 'test/chaos/registration.test.ts';
-/** Each takes minutes of both cores, and `npm test` is to stay under 15. */
-const FULL_ONLY = [
-  'test/chart/{upgrade,removal}.test.ts',
-  'test/attach/chart.test.ts',
-  'test/sandbox.test.ts',
-  CROWD,
-  REGISTRATION,
-];
-/** These take all of the cores, and other tests would time out beside them. */
-const ALONE = ['test/chaos/short.test.ts', ...(FULL ? [CROWD, REGISTRATION] : [])];
+/** Each takes minutes, or holds the rest of a matrix of which `npm test` runs a sample. */
+const FULL_ONLY = FULL ? [] : ['**/*.full.test.ts'];
+/** These need the whole node, or all of the cores. */
+const ALONE = ['test/e2e/{crowd,upgrade}.full.test.ts'];
+/** These start a cluster of their own. */
+const CHAOS = ['test/chaos/{short,registration.full}.test.ts'];
 
 // A worker loads the libraries once, and not for each file.
-const shared = { isolate: false };
-const system = { ...shared, globalSetup: 'test/support/shared-cluster.ts', testTimeout: 180_000, hookTimeout: 180_000 };
+const project = (name, groupOrder, more) => ({ test: { name, isolate: false, sequence: { groupOrder }, ...more } });
+const slow = { testTimeout: 180_000, hookTimeout: 180_000 };
+const onCluster = { ...slow, globalSetup: 'test/support/shared-cluster.ts' };
 
 export default defineConfig({
   test: {
-    // More than the cores, since most of a system test is waiting.
-    maxWorkers: 3,
     projects: [
-      {
-        test: {
-          ...shared,
-          name: 'unit',
-          include: ['{packages,services}/*/src/**/*.test.ts', 'test/generated/*.test.ts'],
-          testTimeout: 30_000,
-        },
-      },
-      {
-        test: {
-          ...system,
-          name: 'system',
-          include: ['test/**/*.test.ts'],
-          exclude: ['test/generated/**', ...ALONE, ...(FULL ? [] : FULL_ONLY)],
-          sequence: { groupOrder: 1 },
-        },
-      },
-      { test: { ...system, name: 'alone', include: ALONE, maxWorkers: 1, sequence: { groupOrder: 2 } } },
+      project('unit', 0, {
+        include: ['{packages,services}/*/src/**/*.test.ts', 'test/generated/*.test.ts', 'test/chaos/guards.test.ts'],
+        testTimeout: 30_000,
+        maxWorkers: 2,
+      }),
+      project('system', 1, {
+        ...onCluster,
+        include: ['test/{integration,e2e,chaos}/**/*.test.ts'],
+        exclude: ['test/chaos/guards.test.ts', ...ALONE, ...CHAOS, ...FULL_ONLY],
+        // More than the cores, since most of such a test is waiting.
+        maxWorkers: 5,
+      }),
+      project('alone', 2, { ...onCluster, include: ALONE, exclude: FULL_ONLY, maxWorkers: 1 }),
+      project('chaos', 3, { ...slow, include: CHAOS, exclude: FULL_ONLY, maxWorkers: 1 }),
     ],
   },
 });

@@ -8,19 +8,28 @@ export const root = fileURLToPath(new URL('..', import.meta.url));
 const NO_TELEMETRY = { TURBO_TELEMETRY_DISABLED: '1', TURBO_NO_UPDATE_NOTIFIER: '1', DO_NOT_TRACK: '1' };
 
 /** Its output goes to standard error, which leaves standard output to the command that the user asked for. */
-function succeeds(program, args) {
+export function succeeds(program, args) {
   return (
     spawnSync(program, args, { cwd: root, env: { ...process.env, ...NO_TELEMETRY }, stdio: ['ignore', 2, 2] })
       .status === 0
   );
 }
 
-export function turbo(...args) {
-  return succeeds(`${root}node_modules/.bin/turbo`, ['run', ...args]);
+export const BUILD = ['build', 'bundle'];
+export const CHECKS = ['lint', 'lint:format', 'lint:imports', 'lint:unused', 'typecheck'];
+
+/** Runs tasks side by side, and prints only what fails. */
+export function turbo(...tasks) {
+  return succeeds(`${root}node_modules/.bin/turbo`, [
+    'run',
+    ...tasks,
+    '--continue=always',
+    '--output-logs=errors-only',
+  ]);
 }
 
 export function build() {
-  if (!turbo('stage', '--output-logs=errors-only')) process.exit(1);
+  if (!turbo(...BUILD)) process.exit(1);
 }
 
 export function install() {

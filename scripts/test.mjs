@@ -1,8 +1,8 @@
-// Installs, builds, lints, type-checks and tests. Further arguments choose test files.
+// Installs, builds, lints, type-checks and tests. Further arguments choose test files, and then nothing is linted.
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { install, turbo } from './checkout.mjs';
+import { BUILD, CHECKS, install, root, succeeds, turbo } from './checkout.mjs';
 
 const args = process.argv.slice(2);
 const scratch = mkdtempSync(join(tmpdir(), 'podtender-report-'));
@@ -10,19 +10,11 @@ const reportFile = join(scratch, 'report.json');
 if (args.includes('--full')) process.env.TEST_FULL = '1';
 
 install();
-// Beside the build, since none of the three keeps two cores busy.
-const checksPassed = turbo(
-  'lint',
-  'typecheck',
-  'stage',
-  '--continue=dependencies-successful',
-  '--output-logs=errors-only',
-);
 const filters = args.filter((arg) => arg !== '--full');
+const checksPassed = turbo(...BUILD, ...(filters.length > 0 ? [] : CHECKS));
 const reporters = ['--reporter=default', '--reporter=json', `--outputFile.json=${reportFile}`];
-const built = checksPassed || turbo('stage', '--output-logs=none');
-// Turbo hashes these arguments into every task, so without --only it would build everything again.
-const testsPassed = built && turbo('vitest', '--only', '--log-prefix=none', '--', ...reporters, ...filters);
+const built = checksPassed || turbo(...BUILD);
+const testsPassed = built && succeeds(`${root}node_modules/.bin/vitest`, ['run', ...reporters, ...filters]);
 
 const report = existsSync(reportFile) ? JSON.parse(readFileSync(reportFile, 'utf8')) : {};
 rmSync(scratch, { recursive: true });

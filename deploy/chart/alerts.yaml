@@ -7,7 +7,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.pod }} is waiting for something; `podtender status` says for what.'
+          summary: '{{ $labels.pod }}{{ with $labels.component }} ({{ . }}){{ end }} is waiting for something; `podtender status` says for what.'
       - alert: PodtenderMessagesSetAside
         expr: increase(podtender_messages_set_aside_total{namespace="RELEASE_NAMESPACE"}[15m]) > 0
         labels: { severity: info }

@@ -1,6 +1,10 @@
 # Replaces `<release>-podtender` at the start of every name.
 fullnameOverride: ''
 
+# `separate` gives each service its own Deployment and its own rights. `compact` runs all but the two node services in one
+# process, which takes a quarter of the memory and shares one set of rights. `helm upgrade` switches either way.
+mode: separate
+
 # The image of every service but the two that run on each node. docs/install.md says how to build and push it.
 image:
   registry: ''
@@ -33,6 +37,25 @@ podSecurityContext:
   fsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
+
+# The one Deployment of `mode: compact`. The keys mean what they do for the watcher. Of each service's own values,
+# replicas, resources, scheduling, podDisruptionBudget and autoscaling give way to these, and the others still count.
+compact:
+  replicas: 1
+  resources:
+    requests: { cpu: 50m, memory: 160Mi }
+    limits: { memory: 1Gi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ''
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  terminationGracePeriodSeconds: 30
+  extraEnv: []
+  podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
 
 watcher:
   # A service that is off renders nothing: no pod, no rights, no NATS user, and no watch on its behalf.

@@ -2,9 +2,9 @@ import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { sleep } from '@podtender/async';
 import { Azurite, DISK_PROGRAMS } from '@podtender/sandbox';
-import { MIB, newDisk } from '../attach/support/blobs.ts';
-import { BLOCK, Machine } from '../attach/support/machine.ts';
-import { atLeast, atMost, median, memoryOf, openLab, round } from './measure.ts';
+import { MIB, newDisk } from '../integration/attach/support/blobs.ts';
+import { BLOCK, Machine } from '../integration/attach/support/machine.ts';
+import { atLeast, atMost, median, memoryOf, openTestEnv, round } from './measure.ts';
 
 const SPAN = 128 * MIB;
 const RANDOM_CALLS = 300;
@@ -122,10 +122,10 @@ export async function* attach(cluster) {
     };
     return;
   }
-  const lab = await openLab(cluster);
-  await lab.workshop.programs.ensure(DISK_PROGRAMS);
-  const azurite = await Azurite.start(lab.workshop);
-  const machine = new Machine(lab);
+  const testEnv = await openTestEnv(cluster);
+  await testEnv.workDir.programs.ensure(DISK_PROGRAMS);
+  const azurite = await Azurite.start(testEnv.workDir);
+  const machine = new Machine(testEnv);
   const mover = startMover();
   try {
     await machine.start({ server: { leaseSeconds: 60 }, attacher: { conditionInterval: '5s' } });
@@ -139,6 +139,6 @@ export async function* attach(cluster) {
   } finally {
     mover.stop();
     await machine.close();
-    await lab.close();
+    await testEnv.close();
   }
 }

@@ -1,16 +1,16 @@
 import { sleep } from '@podtender/async';
 import { run } from '@podtender/sandbox';
-import { eventually } from '../support/lab.ts';
-import { atMost, logTime, median, memoryOf, openLab, round } from './measure.ts';
+import { eventually } from '../support/test-env.ts';
+import { atMost, logTime, median, memoryOf, openTestEnv, round } from './measure.ts';
 import { loadPods, SIZES } from './pods.ts';
 
 const ROUNDS = 5;
 
-async function syncOnce(lab, pods) {
-  await lab.nats.wipe();
-  await eventually('the connection', () => lab.bus.connected);
-  const checkpoints = await lab.record('podtender.sync.>');
-  const watcher = await lab.run('watcher');
+async function syncOnce(testEnv, pods) {
+  await testEnv.nats.wipe();
+  await eventually('the connection', () => testEnv.bus.connected);
+  const checkpoints = await testEnv.record('podtender.sync.>');
+  const watcher = await testEnv.run('watcher');
   const marker = await eventually('the marker', () => checkpoints.find(({ synced }) => synced));
   if (marker.objects !== pods) throw new Error(`the watcher stored ${marker.objects} pods of ${pods}`);
   const { peak } = memoryOf(watcher.child.pid);
@@ -18,11 +18,11 @@ async function syncOnce(lab, pods) {
   return { ms: Date.parse(marker.time) - logTime(watcher, 'the feed is listing'), peak };
 }
 
-async function informerPeak(lab, pods) {
-  const informer = lab.workshop.processes.start('informer', [
+async function informerPeak(testEnv, pods) {
+  const informer = testEnv.workDir.processes.start('informer', [
     process.execPath,
     'test/bench/baselines/informer.mjs',
-    lab.cluster.kubeconfig,
+    testEnv.cluster.kubeconfig,
   ]);
   await informer.until('the informer to sync', () => informer.log().includes(`holding ${pods} pods`));
   const { peak } = memoryOf(informer.child.pid);
@@ -32,15 +32,15 @@ async function informerPeak(lab, pods) {
 
 /** From the first list request to the marker, with an empty bus and a new process each time. */
 export async function* coldSync(cluster) {
-  const lab = await openLab(cluster);
-  const access = lab.workshop.write('access.json', { ...cluster.endpoint, token: await lab.token('watcher') });
+  const testEnv = await openTestEnv(cluster);
+  const access = testEnv.workDir.write('access.json', { ...cluster.endpoint, token: await testEnv.token('watcher') });
   for (const [index, pods] of SIZES.entries()) {
-    await loadPods(lab, SIZES[index - 1] ?? 0, pods);
+    await loadPods(testEnv, SIZES[index - 1] ?? 0, pods);
     await sleep(3000);
     const [bare, ours] = [[], []];
     for (let each = 0; each < ROUNDS; each++) {
       bare.push(JSON.parse(await run([process.execPath, 'test/bench/baselines/download.mjs', access])));
-      ours.push(await syncOnce(lab, pods));
+      ours.push(await syncOnce(testEnv, pods));
     }
     const [baseline, measured] = [bare, ours].map((runs) => median(runs.map(({ ms }) => ms)));
     const detail = `${measured} ms against ${baseline} ms for a bare paged download; pods of ${round(bare[0].bytes / pods / 1000)} KB; median of ${ROUNDS}`;
@@ -54,7 +54,7 @@ export async function* coldSync(cluster) {
     });
 
     if (pods !== SIZES.at(-1)) continue;
-    const [peak, informer] = [Math.max(...ours.map((each) => each.peak)), await informerPeak(lab, pods)].map(round);
+    const [peak, informer] = [Math.max(...ours.map((each) => each.peak)), await informerPeak(testEnv, pods)].map(round);
     const memory = {
       name: `peak memory, ${pods} pods`,
       value: peak / informer,
@@ -67,5 +67,5 @@ export async function* coldSync(cluster) {
       detail: `${peak} MiB at most, against ${informer} MiB for client-node's informer`,
     });
   }
-  await lab.close();
+  await testEnv.close();
 }

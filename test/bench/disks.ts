@@ -5,19 +5,23 @@ import { buildFooter, GIB } from '@podtender/disks';
 import { currentResourceVersion, openWatch } from '@podtender/kube';
 import { apply, Azurite, FakeResourceManager, run } from '@podtender/sandbox';
 import { parse } from 'yaml';
-import { eventually } from '../support/lab.ts';
-import { atMost, median, memoryOf, openLab, round } from './measure.ts';
+import { eventually } from '../support/test-env.ts';
+import { atMost, median, memoryOf, openTestEnv, round } from './measure.ts';
 
 const CLAIMS = 200;
 /** Enough for all rounds, at half full. */
 const ACCOUNTS = 21;
 const ROUNDS = 3;
 
-async function untilBound(lab, path, count, { resourceVersion, signal }) {
+async function untilBound(testEnv, path, count, { resourceVersion, signal }) {
   const bound = new Set();
   // The API server ends a watch that falls behind.
   for (const deadline = Date.now() + 300_000; Date.now() < deadline;) {
-    for await (const { object } of await openWatch(lab.kube, { path }, { resourceVersion, idleMs: 10_000, signal })) {
+    for await (const { object } of await openWatch(
+      testEnv.kube,
+      { path },
+      { resourceVersion, idleMs: 10_000, signal },
+    )) {
       ({ resourceVersion } = object.metadata);
       if (object.status?.phase === 'Bound' && bound.add(object.metadata.name).size === count) return;
     }
@@ -33,18 +37,18 @@ const untilIdle = (service) =>
   );
 
 /** From the first claim's creation until all are bound. */
-async function timeOnce(lab, name, job) {
-  const namespace = await lab.addNamespace(name);
+async function timeOnce(testEnv, name, job) {
+  const namespace = await testEnv.addNamespace(name);
   const path = `/api/v1/namespaces/${namespace}/persistentvolumeclaims`;
   const stop = new AbortController();
-  const resourceVersion = await currentResourceVersion(lab.kube, path, stop.signal);
-  const { user } = parse(readFileSync(lab.cluster.kubeconfig, 'utf8')).users[0];
-  const { server, ca } = lab.cluster.endpoint;
+  const resourceVersion = await currentResourceVersion(testEnv.kube, path, stop.signal);
+  const { user } = parse(readFileSync(testEnv.cluster.kubeconfig, 'utf8')).users[0];
+  const { server, ca } = testEnv.cluster.endpoint;
   const tls = { ca, cert: atob(user['client-certificate-data']), key: atob(user['client-key-data']) };
-  const file = lab.workshop.write(`${name}.json`, { server, tls, namespace, footer: [...buildFooter(GIB)], ...job });
+  const file = testEnv.workDir.write(`${name}.json`, { server, tls, namespace, footer: [...buildFooter(GIB)], ...job });
   const began = run([process.execPath, 'test/bench/baselines/disks.mjs', file]);
   await Promise.race([
-    untilBound(lab, path, job.count, { resourceVersion, signal: stop.signal }),
+    untilBound(testEnv, path, job.count, { resourceVersion, signal: stop.signal }),
     began.then(() => untilAborted(stop.signal)),
   ]);
   const elapsed = Date.now() - Number(await began);
@@ -54,42 +58,42 @@ async function timeOnce(lab, name, job) {
 }
 
 export async function* disks(cluster) {
-  const lab = await openLab(cluster);
-  const azurite = await Azurite.start(lab.workshop);
-  const arm = await FakeResourceManager.start(lab.workshop, azurite);
+  const testEnv = await openTestEnv(cluster);
+  const azurite = await Azurite.start(testEnv.workDir);
+  const arm = await FakeResourceManager.start(testEnv.workDir, azurite);
   Object.assign(arm.options, { creationMs: 0, retryAfterSeconds: 0 });
   for (const [name, provisioner] of [
     ['ours', DISK_DRIVER],
     ['bare', 'bare.example.com'],
   ]) {
-    await lab.api('POST', '/apis/storage.k8s.io/v1/storageclasses', { metadata: { name }, provisioner });
+    await testEnv.api('POST', '/apis/storage.k8s.io/v1/storageclasses', { metadata: { name }, provisioner });
   }
   const namespaces = ['warm-up', ...Array(ROUNDS).keys()].map((name) => `ours-${name}`).join();
-  await lab.api('POST', '/apis/storage.k8s.io/v1/storageclasses', {
+  await testEnv.api('POST', '/apis/storage.k8s.io/v1/storageclasses', {
     metadata: { name: 'empty' },
     provisioner: DISK_DRIVER,
     parameters: { skuName: 'Premium_LRS' },
   });
   // The bare script creates no account, so the timed claims find theirs too.
-  await apply(lab.kube, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: lab.ownNamespace } });
-  await apply(lab.kube, {
+  await apply(testEnv.kube, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: testEnv.ownNamespace } });
+  await apply(testEnv.kube, {
     apiVersion: 'v1',
     kind: 'ConfigMap',
-    metadata: { name: 'podtender-disks', namespace: lab.ownNamespace },
+    metadata: { name: 'podtender-disks', namespace: testEnv.ownNamespace },
     data: { installation: 'bench' },
   });
   const tags = { 'podtender-installation': 'bench', 'podtender-kind': 'Shared' };
   for (let each = 0; each < ACCOUNTS; each++)
     await arm.accounts.add(`dsbench${each}`, { location: arm.location, tags });
-  await lab.run('watcher', { services: 'disk-provisioner', namespaces: `${namespaces},empty-pool` });
-  const service = await lab.start('disk-provisioner', {}, { direct: true, env: arm.environment });
+  await testEnv.run('watcher', { services: 'disk-provisioner', namespaces: `${namespaces},empty-pool` });
+  const service = await testEnv.start('disk-provisioner', {}, { direct: true, env: arm.environment });
   await service.ready();
 
   const times = { bare: [], ours: [] };
   const jobs = { bare: { connectionString: azurite.connectionString() }, ours: {} };
   const time = async (side, name, count) => {
     await untilIdle(service);
-    return timeOnce(lab, `${side}-${name}`, { storageClassName: side, count, ...jobs[side] });
+    return timeOnce(testEnv, `${side}-${name}`, { storageClassName: side, count, ...jobs[side] });
   };
   for (const side of ['bare', 'ours']) await time(side, 'warm-up', 10);
   for (let each = 0; each < ROUNDS; each++) {
@@ -118,5 +122,5 @@ export async function* disks(cluster) {
     detail: `${calls} calls for ${CLAIMS} claims, which made ${accounts} accounts in an empty pool and took ${round(elapsed / 1000)} s`,
   });
   arm.close();
-  await lab.close();
+  await testEnv.close();
 }

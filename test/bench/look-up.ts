@@ -1,4 +1,4 @@
-import { atMost, median, openLab, quantile, round } from './measure.ts';
+import { atMost, median, openTestEnv, quantile, round } from './measure.ts';
 
 const CLASSES = '/apis/node.k8s.io/v1/runtimeclasses';
 const WARM_UP = 2000;
@@ -7,16 +7,16 @@ const BATCH = 100;
 
 /** One call at a time, over warm connections, taking turns so that both meet the same noise. */
 export async function* lookUp(cluster) {
-  const lab = await openLab(cluster);
-  await lab.api('POST', CLASSES, {
+  const testEnv = await openTestEnv(cluster);
+  await testEnv.api('POST', CLASSES, {
     metadata: { name: 'sandbox' },
     handler: 'kata',
     overhead: { podFixed: { cpu: '250m' } },
   });
-  await lab.run('watcher', { services: 'runtimeclass-cache' });
-  await (await lab.run('runtimeclass-cache')).ready();
-  const client = await lab.client();
-  const ways = [() => lab.api('GET', `${CLASSES}/sandbox`), () => client.runtimeClass('sandbox')].map((call) => ({
+  await testEnv.run('watcher', { services: 'runtimeclass-cache' });
+  await (await testEnv.run('runtimeclass-cache')).ready();
+  const client = await testEnv.client();
+  const ways = [() => testEnv.api('GET', `${CLASSES}/sandbox`), () => client.runtimeClass('sandbox')].map((call) => ({
     call,
     times: [],
   }));
@@ -33,5 +33,5 @@ export async function* lookUp(cluster) {
   const [get, bus] = ways.map(({ times }) => round(median(times)));
   const detail = `p99 ${measured} ms against ${baseline} ms for a GET; medians ${bus} and ${get} ms; ${CALLS} calls each`;
   yield atMost(0.5, { name: 'class look-up, p99', value: measured / baseline, unit: 'x', measured, baseline, detail });
-  await lab.close();
+  await testEnv.close();
 }

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
-import { Lab } from '../support/lab.ts';
+import { TestEnv } from '../support/test-env.ts';
 
 export const round = (value) => Number(value.toPrecision(3));
 
@@ -32,12 +32,12 @@ export function memoryOf(pid) {
 }
 
 /** Services here run with their default settings, and call the API server directly. */
-export async function openLab(cluster) {
-  const lab = await new Lab(cluster, { brisk: false }).open();
-  lab.keepPods();
-  return Object.assign(lab, {
+export async function openTestEnv(cluster) {
+  const testEnv = await new TestEnv(cluster, { brisk: false }).open();
+  testEnv.keepPods();
+  return Object.assign(testEnv, {
     run: (service, settings) =>
-      lab.start(service, { ...(service === 'watcher' && { namespaces: '' }), ...settings }, { direct: true }),
+      testEnv.start(service, { ...(service === 'watcher' && { namespaces: '' }), ...settings }, { direct: true }),
   });
 }
 

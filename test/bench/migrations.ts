@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import tls from 'node:tls';
 import { openWatch } from '@podtender/kube';
 import { Authority, freePort } from '@podtender/sandbox';
-import { eventually } from '../support/lab.ts';
 import { Migrations, review, waitersOf } from '../support/migrations.ts';
-import { atLeast, atMost, median, openLab, round } from './measure.ts';
+import { eventually } from '../support/test-env.ts';
+import { atLeast, atMost, median, openTestEnv, round } from './measure.ts';
 import { realisticPod } from './pods.ts';
 
 const MIGRATORS = 1000;
@@ -38,11 +38,11 @@ async function throughput(port, body, expected) {
   return (answered * 1000) / (performance.now() - began);
 }
 
-async function* admission(lab, rig) {
+async function* admission(testEnv, rig) {
   const { certificate, key } = await (await Authority.create()).issue('CN=baseline', ['127.0.0.1']);
   const port = await freePort();
-  const files = [lab.workshop.write('baseline.crt', certificate), lab.workshop.write('baseline.key', key)];
-  const bare = lab.workshop.processes.start('baseline', [
+  const files = [testEnv.workDir.write('baseline.crt', certificate), testEnv.workDir.write('baseline.key', key)];
+  const bare = testEnv.workDir.processes.start('baseline', [
     process.execPath,
     'test/bench/baselines/allow.mjs',
     ...files,
@@ -55,7 +55,7 @@ async function* admission(lab, rig) {
   ]) {
     const pod = realisticPod(1);
     const body = JSON.stringify(
-      review(lab.namespace, { ...pod, metadata: { ...pod.metadata, labels: { ...pod.metadata.labels, app } } }),
+      review(testEnv.namespace, { ...pod, metadata: { ...pod.metadata, labels: { ...pod.metadata.labels, app } } }),
     );
     const rounds = [];
     for (let turn = 0; turn <= ROUNDS; turn++) {
@@ -75,14 +75,14 @@ async function* admission(lab, rig) {
   await bare.stop();
 }
 
-async function untilComplete(lab, rig, { metadata }) {
-  const options = { resourceVersion: metadata.resourceVersion, idleMs: 60_000, signal: lab.signal };
-  for await (const { object } of await openWatch(lab.kube, { path: rig.jobs }, options)) {
+async function untilComplete(testEnv, rig, { metadata }) {
+  const options = { resourceVersion: metadata.resourceVersion, idleMs: 60_000, signal: testEnv.signal };
+  for await (const { object } of await openWatch(testEnv.kube, { path: rig.jobs }, options)) {
     if (object.status?.conditions?.some(({ type }) => type === 'Complete')) return performance.now();
   }
 }
 
-async function* release(lab, rig) {
+async function* release(testEnv, rig) {
   await (await rig.startRunner({}, { direct: true })).ready();
   await eventually(
     'the runner to be idle',
@@ -97,7 +97,7 @@ async function* release(lab, rig) {
     const waiter = rig.startWaiter(waitersOf(await rig.createPod(`v${version}`, image))[0].args);
     await waiter.says('is running');
     const job = await rig.jobOf(image);
-    const moments = Promise.all([untilComplete(lab, rig, job), waiter.exited.then(() => performance.now())]);
+    const moments = Promise.all([untilComplete(testEnv, rig, job), waiter.exited.then(() => performance.now())]);
     await rig.endPod(job.pod, 0);
     const [completed, exited] = await moments;
     times.push(exited - completed);
@@ -115,8 +115,8 @@ async function* release(lab, rig) {
 }
 
 export async function* migrations(cluster) {
-  const lab = await openLab(cluster);
-  const rig = new Migrations(lab);
+  const testEnv = await openTestEnv(cluster);
+  const rig = new Migrations(testEnv);
   for (let made = 0; made < MIGRATORS; made += 20) {
     const names = Array.from({ length: 20 }, (_, index) => `app-${made + index}`);
     await Promise.all(
@@ -124,7 +124,7 @@ export async function* migrations(cluster) {
     );
   }
   await rig.start({ runner: false });
-  yield* admission(lab, rig);
-  yield* release(lab, rig);
-  await lab.close();
+  yield* admission(testEnv, rig);
+  yield* release(testEnv, rig);
+  await testEnv.close();
 }

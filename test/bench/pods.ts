@@ -27,11 +27,11 @@ export function realisticPod(index) {
   };
 }
 
-export async function loadPods(lab, from, to) {
+export async function loadPods(testEnv, from, to) {
   console.error(`  loading pods up to ${to}`);
   let next = from;
   const worker = async () => {
-    while (next < to) await lab.kube.send({ method: 'POST', path: lab.pods, body: realisticPod(next++) });
+    while (next < to) await testEnv.kube.send({ method: 'POST', path: testEnv.pods, body: realisticPod(next++) });
   };
   await Promise.all(Array.from({ length: 16 }, worker));
 }

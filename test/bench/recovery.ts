@@ -2,9 +2,9 @@ import { every } from '@podtender/async';
 import { ensureEventsStream, ensureStateStream } from '@podtender/bus';
 import { stateSubject, syncSubject } from '@podtender/contracts';
 import { run } from '@podtender/sandbox';
-import { trimmerFor } from '../../services/watcher/src/trim.ts';
 import { watchedResources } from '../../services/watcher/src/resources.ts';
-import { atMost, logTime, median, memoryOf, openLab, round } from './measure.ts';
+import { trimmerFor } from '../../services/watcher/src/trim.ts';
+import { atMost, logTime, median, memoryOf, openTestEnv, round } from './measure.ts';
 import { realisticPod } from './pods.ts';
 
 const SIZES = [15_000, 150_000];
@@ -45,12 +45,12 @@ function runningPod(index) {
 }
 
 /** The API server here cannot hold 150,000 pods, so they are put on the bus directly, trimmed as the watcher trims. */
-async function feedPods(lab, pods) {
+async function feedPods(testEnv, pods) {
   await Promise.all([
-    ensureStateStream(lab.bus, 1),
-    ensureEventsStream(lab.bus, { replicas: 1, maxAgeMs: 3_600_000, maxBytes: 2 ** 28 }),
+    ensureStateStream(testEnv.bus, 1),
+    ensureEventsStream(testEnv.bus, { replicas: 1, maxAgeMs: 3_600_000, maxBytes: 2 ** 28 }),
   ]);
-  const publish = (subject, value) => lab.bus.jetstream.publish(subject, JSON.stringify(value));
+  const publish = (subject, value) => testEnv.bus.jetstream.publish(subject, JSON.stringify(value));
   for (let start = 0; start < pods; start += 500) {
     const objects = Array.from({ length: 500 }, (_, index) => runningPod(start + index));
     await Promise.all(objects.map((object) => publish(stateSubject('pods', object.metadata), { v: 1, object })));
@@ -67,14 +67,14 @@ async function feedPods(lab, pods) {
     epoch: 1,
     objects: pods,
   };
-  void every(100, lab.signal, () =>
+  void every(100, testEnv.signal, () =>
     publish(syncSubject('pods'), { ...checkpoint, time: new Date().toISOString() }),
   ).catch(() => {});
 }
 
-async function recoverOnce(lab, pods) {
-  const reports = await lab.record('podtender.event.recovery.>');
-  const service = await lab.start('recovery');
+async function recoverOnce(testEnv, pods) {
+  const reports = await testEnv.record('podtender.event.recovery.>');
+  const service = await testEnv.start('recovery');
   const { time, data } = await service.until('the report', () => reports[0]);
   if (data.totals.applications !== pods / PODS_PER_APPLICATION)
     throw new Error(`it recovered ${data.totals.applications} applications`);
@@ -87,19 +87,21 @@ async function recoverOnce(lab, pods) {
 export async function* recovery(cluster) {
   const times = [];
   for (const pods of SIZES) {
-    const lab = await openLab(cluster);
-    await feedPods(lab, pods);
-    const first = await recoverOnce(lab, pods);
+    const testEnv = await openTestEnv(cluster);
+    await feedPods(testEnv, pods);
+    const first = await recoverOnce(testEnv, pods);
     const [bare, ours] = [[], []];
     for (let each = 0; each < ROUNDS; each++) {
       bare.push(
-        Number(await run([process.execPath, 'test/bench/baselines/replay.mjs', lab.nats.url('admin'), String(pods)])),
+        Number(
+          await run([process.execPath, 'test/bench/baselines/replay.mjs', testEnv.nats.url('admin'), String(pods)]),
+        ),
       );
-      ours.push(await recoverOnce(lab, pods));
+      ours.push(await recoverOnce(testEnv, pods));
     }
     const [baseline, measured] = [median(bare), median(ours.map(({ ms }) => ms))];
-    const podReads = lab.proxy.calls.filter(({ path }) => path.includes('/pods')).length;
-    await lab.close();
+    const podReads = testEnv.proxy.calls.filter(({ path }) => path.includes('/pods')).length;
+    await testEnv.close();
     if (times.push(measured) < SIZES.length) continue;
 
     const against = `against ${baseline} ms for a bare replay`;

@@ -17,13 +17,13 @@ const statusOf = (name, state) => ({
 });
 
 /** The text of a running pod as the real API server lists it, with places for what differs between pods. */
-async function podTemplate(lab) {
-  const { metadata } = await lab.api('POST', lab.pods, realisticPod(0));
-  const pod = await lab.setStatus(metadata.name, {
+async function podTemplate(testEnv) {
+  const { metadata } = await testEnv.api('POST', testEnv.pods, realisticPod(0));
+  const pod = await testEnv.setStatus(metadata.name, {
     phase: 'Running',
     containerStatuses: ['server', 'proxy'].map((name) => statusOf(name, STARTED)),
   });
-  await lab.deletePod(metadata.name);
+  await testEnv.deletePod(metadata.name);
   const owner = {
     apiVersion: 'apps/v1',
     kind: 'ReplicaSet',
@@ -61,14 +61,14 @@ export class Replay {
   #onExec = new Map();
   #watches = new Set();
 
-  static async start(lab, size, replacing) {
+  static async start(testEnv, size, replacing) {
     const replay = Object.assign(new Replay(), {
       size,
       replacing,
-      template: await podTemplate(lab),
-      namespace: lab.namespace,
+      template: await podTemplate(testEnv),
+      namespace: testEnv.namespace,
     });
-    const serve = (match, handle) => lab.proxy.fault(({ path }) => match.test(path), handle, Infinity);
+    const serve = (match, handle) => testEnv.proxy.fault(({ path }) => match.test(path), handle, Infinity);
     serve(/^\/api\/v1\/pods$/, (exchange) =>
       exchange.call.query.watch ? replay.#watch(exchange) : replay.#listPods(exchange),
     );

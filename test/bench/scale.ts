@@ -1,7 +1,8 @@
 import { sleep, withTimeout } from '@podtender/async';
-import { CLUSTER_SERVICES, STATE_STREAM } from '@podtender/contracts';
-import { eventually } from '../support/lab.ts';
-import { atMost, memoryOf, openLab, round } from './measure.ts';
+import { STATE_STREAM } from '@podtender/contracts';
+import { CLUSTER_SERVICES } from '@podtender/manifests';
+import { eventually } from '../support/test-env.ts';
+import { atMost, memoryOf, openTestEnv, round } from './measure.ts';
 import { Replay } from './replay.ts';
 
 const SIZES = [15_000, 150_000];
@@ -14,27 +15,27 @@ const LOAD_SECONDS = 40;
 const PATIENCE_MS = 600_000;
 const REPLAYED = 'pods and nodes come from a replay, not from the API server';
 
-const startWatcher = (lab, settings) =>
-  lab.start('watcher', { services: CLUSTER_SERVICES.join(), namespaces: '', ...settings });
+const startWatcher = (testEnv, settings) =>
+  testEnv.start('watcher', { services: CLUSTER_SERVICES.join(), namespaces: '', ...settings });
 const untilReady = ({ http, name }) =>
   eventually(`${name} to be ready`, async () => (await http('/readyz')).status === 200, PATIENCE_MS);
 
 async function startAll(cluster, size, { replacing = false, settings }) {
-  const lab = await openLab(cluster);
-  const replay = await Replay.start(lab, size, replacing);
+  const testEnv = await openTestEnv(cluster);
+  const replay = await Replay.start(testEnv, size, replacing);
   const services = {};
   for (const name of CLUSTER_SERVICES.slice(1)) {
-    services[name] = await lab.start(name, settings[name]);
+    services[name] = await testEnv.start(name, settings[name]);
   }
   const began = performance.now();
-  services.watcher = await startWatcher(lab, settings.watcher);
+  services.watcher = await startWatcher(testEnv, settings.watcher);
   await eventually(
     'the pods',
     async () => (await services.watcher.metric('feed_synced{resource="pods"')) === 1,
     PATIENCE_MS,
   );
   await Promise.all(Object.values(services).map(untilReady));
-  return { lab, replay, services, seconds: (performance.now() - began) / 1000 };
+  return { testEnv, replay, services, seconds: (performance.now() - began) / 1000 };
 }
 
 /** Changes pods at a steady rate, and calls `each` once a second. */
@@ -53,20 +54,20 @@ async function changeFor(seconds, perSecond, replay, each) {
 }
 
 /** How many messages the consumer that is furthest behind has yet to take. */
-async function behindOf(lab, counts = () => true) {
-  const consumers = await lab.bus.manager.consumers.list(STATE_STREAM).next();
+async function behindOf(testEnv, counts = () => true) {
+  const consumers = await testEnv.bus.manager.consumers.list(STATE_STREAM).next();
   return Math.max(...consumers.filter(counts).map(({ num_pending }) => num_pending));
 }
 
 /** In changes: what the watcher has not published yet, and what its slowest consumer has not taken. */
-async function backlog({ lab, replay, services }, publishedBefore) {
+async function backlog({ testEnv, replay, services }, publishedBefore) {
   const version = replay.version;
   // A sweep or an audit begins behind on purpose.
   const follows = ({ created, config }) =>
     config.durable_name || Date.now() - Date.parse(created) > LOAD_SECONDS * 1000;
   const [published, behind] = await Promise.all([
     services.watcher.metric('feed_states_total{resource="pods"'),
-    behindOf(lab, follows),
+    behindOf(testEnv, follows),
   ]);
   return { unpublished: Math.max(0, version - (published - publishedBefore)), behind };
 }
@@ -88,16 +89,16 @@ async function* underLoad(run) {
   yield atMost(1000, { name: 'finished pod to its stop', value: times.at(-1), unit: 'ms', detail });
 }
 
-async function* takeovers({ lab, replay, services }) {
+async function* takeovers({ testEnv, replay, services }) {
   let leader = services.watcher;
   const lists = replay.lists;
   for (const [signal, target, how] of [
     ['SIGTERM', 2, 'a clean stop'],
     ['SIGKILL', 20, 'a kill'],
   ]) {
-    const standby = await startWatcher(lab);
+    const standby = await startWatcher(testEnv);
     await untilReady(standby);
-    await eventually('the standby to have read the stream', async () => (await behindOf(lab)) === 0, PATIENCE_MS);
+    await eventually('the standby to have read the stream', async () => (await behindOf(testEnv)) === 0, PATIENCE_MS);
     const began = performance.now();
     void leader.stop(signal);
     await eventually(
@@ -113,11 +114,11 @@ async function* takeovers({ lab, replay, services }) {
     });
     leader = standby;
   }
-  const resources = new Set(lab.proxy.of('watch').map(({ path }) => path)).size;
+  const resources = new Set(testEnv.proxy.of('watch').map(({ path }) => path)).size;
   const detail = `the most at once, of ${resources} resources, with every service and a standby`;
   yield atMost(1, {
     name: 'watches for each resource',
-    value: lab.proxy.mostWatchesAtOnce / resources,
+    value: testEnv.proxy.mostWatchesAtOnce / resources,
     unit: 'watches',
     detail,
   });
@@ -128,19 +129,19 @@ export async function* scale(cluster) {
   const measured = [];
   for (const size of SIZES) {
     const run = await startAll(cluster, size, { settings: { 'sidecar-unmounter': { sweepInterval: '10s' } } });
-    const { lab, services, seconds } = run;
+    const { testEnv, services, seconds } = run;
     for await (const figure of underLoad(run)) yield { ...figure, name: `${figure.name}, ${size} pods` };
     const peaks = Object.entries(services).map(([name, { child }]) => [name, memoryOf(child.pid).peak]);
     measured.push({ seconds, ...Object.fromEntries(peaks) });
-    const { state } = await lab.bus.manager.streams.info(STATE_STREAM);
+    const { state } = await testEnv.bus.manager.streams.info(STATE_STREAM);
     yield atMost(NATS_LIMIT_MIB, {
       name: `NATS's peak, ${size} pods`,
-      value: memoryOf(lab.nats.process.child.pid).peak,
+      value: memoryOf(testEnv.nats.process.child.pid).peak,
       unit: 'MiB',
       detail: `a stream of ${round(state.bytes / 2 ** 20)} MiB; ${peaks.map(([name, peak]) => `${name} ${round(peak)}`).join(', ')}`,
     });
     if (size === SIZES.at(-1)) yield* takeovers(run);
-    await lab.close();
+    await testEnv.close();
   }
   const [small, large] = measured;
   const compared = (key, unit) => ({
@@ -163,11 +164,11 @@ export async function* scale(cluster) {
 export async function* churn(cluster) {
   // What is kept of departed pods grows until it expires, which by default takes longer than this runs.
   const settings = { watcher: { tombstoneTtl: '2m' }, recovery: { keepFinished: '2m', tombstoneTtl: '2m' } };
-  const { lab, replay, services } = await startAll(cluster, SIZES[0], { replacing: true, settings });
+  const { testEnv, replay, services } = await startAll(cluster, SIZES[0], { replacing: true, settings });
   const samples = [];
   const sample = async () => {
-    const { state } = await lab.bus.manager.streams.info(STATE_STREAM);
-    const memory = Object.entries({ ...services, NATS: lab.nats.process }).map(([name, { child }]) => [
+    const { state } = await testEnv.bus.manager.streams.info(STATE_STREAM);
+    const memory = Object.entries({ ...services, NATS: testEnv.nats.process }).map(([name, { child }]) => [
       `${name}'s memory`,
       memoryOf(child.pid).now,
     ]);
@@ -176,7 +177,7 @@ export async function* churn(cluster) {
       "the stream's size": state.bytes / 2 ** 20,
       consumers: state.consumer_count,
     });
-    lab.proxy.calls.length = 0;
+    testEnv.proxy.calls.length = 0;
   };
   await changeFor(1800, REPLACED_PER_SECOND, replay, (second) => second % 10 === 0 && void sample());
   const meanOf = (key, some) => some.reduce((sum, each) => sum + each[key], 0) / some.length;
@@ -189,5 +190,5 @@ export async function* churn(cluster) {
       detail: `${round(late)} against ${round(early)}; ${REPLAYED}`,
     });
   }
-  await lab.close();
+  await testEnv.close();
 }

@@ -1,23 +1,23 @@
 import { sleep } from '@podtender/async';
 import { currentResourceVersion, openWatch } from '@podtender/kube';
 import { app, bindfs, runPod } from '../support/sidecar-pods.ts';
-import { atMost, median, openLab, round } from './measure.ts';
+import { atMost, median, openTestEnv, round } from './measure.ts';
 
 const ROUNDS = 11;
 const NAME = 'application exit to pod Succeeded';
 const fuse = (more) => bindfs('/mnt/fuse', { env: [{ name: 'FLUID_FUSE_MOUNTPOINT', value: '/mnt/fuse' }], ...more });
 
 /** The time of the application's last log line, which the runtime notes to the nanosecond, is taken as its exit. */
-async function timeOnce(lab, name, containers, spec) {
+async function timeOnce(testEnv, name, containers, spec) {
   const stop = new AbortController();
-  const resourceVersion = await currentResourceVersion(lab.kube, lab.pods, stop.signal);
-  const collection = { path: lab.pods, fieldSelector: `metadata.name=${name}` };
-  const events = await openWatch(lab.kube, collection, { resourceVersion, idleMs: 60_000, signal: stop.signal });
-  await runPod(lab, name, containers, { terminationGracePeriodSeconds: 30, ...spec });
+  const resourceVersion = await currentResourceVersion(testEnv.kube, testEnv.pods, stop.signal);
+  const collection = { path: testEnv.pods, fieldSelector: `metadata.name=${name}` };
+  const events = await openWatch(testEnv.kube, collection, { resourceVersion, idleMs: 60_000, signal: stop.signal });
+  await runPod(testEnv, name, containers, { terminationGracePeriodSeconds: 30, ...spec });
   for await (const { object } of events) {
     if (object.status?.phase !== 'Succeeded') continue;
     const succeededAt = Date.now();
-    const log = await lab.kube.send({ path: `${lab.pods}/${name}/log?container=app&timestamps=true` });
+    const log = await testEnv.kube.send({ path: `${testEnv.pods}/${name}/log?container=app&timestamps=true` });
     return succeededAt - Date.parse(log.split(' ')[0]);
   }
   throw new Error(`the pod ${name} did not succeed`);
@@ -35,20 +35,22 @@ export async function* stop(cluster) {
     };
     return;
   }
-  const lab = await openLab(cluster);
-  await lab.run('watcher');
-  await (await lab.run('sidecar-unmounter')).ready();
+  const testEnv = await openTestEnv(cluster);
+  await testEnv.run('watcher');
+  await (await testEnv.run('sidecar-unmounter')).ready();
   const [native, ours] = [[], []];
   for (let each = 0; each < ROUNDS; each++) {
     // The kubelet looks at containers once a second, so the exits are spread evenly over that second.
     const work = app(`sleep ${(2 + each / ROUNDS).toFixed(2)}; echo done`);
-    native.push(await timeOnce(lab, `native-${each}`, [work], { initContainers: [fuse({ restartPolicy: 'Always' })] }));
+    native.push(
+      await timeOnce(testEnv, `native-${each}`, [work], { initContainers: [fuse({ restartPolicy: 'Always' })] }),
+    );
     await sleep(500);
-    ours.push(await timeOnce(lab, `stopped-${each}`, [fuse(), work]));
+    ours.push(await timeOnce(testEnv, `stopped-${each}`, [fuse(), work]));
     await sleep(500);
   }
   const [baseline, measured] = [median(native), median(ours)];
   const detail = `${round(measured / 1000)} s against ${round(baseline / 1000)} s with a native sidecar; median of ${ROUNDS}`;
   yield atMost(0.8, { name: NAME, value: measured / baseline, unit: 'x', measured, baseline, detail });
-  await lab.close();
+  await testEnv.close();
 }

@@ -2,7 +2,7 @@
 import { deepStrictEqual } from 'node:assert';
 import { allPages, ask, scan } from '@podtender/bus';
 import { RECOVERY_LOOK_UPS, RUNTIME_CLASS_LOOK_UPS, stateFilter } from '@podtender/contracts';
-import { podtender } from '../support/lab.ts';
+import { podtender } from '../support/test-env.ts';
 import { APPS, DEPLOYMENTS, PATHS } from './workload.ts';
 import { NAMESPACE, OWN_NAMESPACE } from './world.ts';
 

@@ -2,9 +2,9 @@ import { cpSync, rmSync } from 'node:fs';
 import { sleep } from '@podtender/async';
 import { STATE_STREAM } from '@podtender/contracts';
 import { refusal } from '@podtender/sandbox';
-import { refuse } from '../disks/blob-proxy.ts';
 import { answer } from '../support/api-proxy.ts';
-import { eventually } from '../support/lab.ts';
+import { refuse } from '../support/blob-proxy.ts';
+import { eventually } from '../support/test-env.ts';
 import { SERVERS } from './nats-cluster.ts';
 import { PATHS } from './workload.ts';
 import { LEASE_MS, NAMESPACE, OWN_NAMESPACE, World } from './world.ts';
@@ -12,15 +12,26 @@ import { LEASE_MS, NAMESPACE, OWN_NAMESPACE, World } from './world.ts';
 export const untilApiIsBack = (world) =>
   eventually('the API server', () => world.kube.send({ path: '/readyz', timeoutMs: 5000 }), 180_000);
 
-async function pause({ process }, ms) {
-  process.signal('SIGSTOP');
+/** How long a fault in a proxy waits for a call to meet it. */
+const FIRST_CALL_MS = 45_000;
+
+function assertTookEffect(holds, otherwise) {
+  if (!holds) throw new Error(otherwise);
+}
+
+async function pause(processes, ms) {
+  assertTookEffect(
+    processes.every(({ running }) => running),
+    'it was not running',
+  );
+  for (const each of processes) each.signal('SIGSTOP');
   await sleep(ms);
-  process.signal('SIGCONT');
+  for (const each of processes) each.signal('SIGCONT');
 }
 
 /** Stops the control plane, as a restore must, and starts it again. */
 async function whileControlPlaneIsDown(world, names, meanwhile) {
-  const restarts = await Promise.all(names.map((name) => world.workshop.processes.interrupt(name)));
+  const restarts = await Promise.all(names.map((name) => world.workDir.processes.interrupt(name)));
   meanwhile();
   restarts.slice(0, 2).forEach((restart) => restart());
   await untilApiIsBack(world);
@@ -29,10 +40,18 @@ async function whileControlPlaneIsDown(world, names, meanwhile) {
   restarts.slice(2).forEach(keepRunning);
 }
 
-/** Each takes the world, its random stream, and `say`, for the details of what it does. It ends when the fault is over. */
+/**
+ * Each takes the world, its random stream, and `say`, for the details of what it does. It ends when the fault is
+ * over, and throws unless the fault took effect.
+ */
 export const FAULTS = {
   async kill(world, random, say) {
-    for (const replica of random.shuffled(world.replicas).slice(0, 3)) {
+    const victims = random
+      .shuffled(world.replicas)
+      .filter(({ process }) => process.running)
+      .slice(0, 3);
+    assertTookEffect(victims.length > 0, 'nothing was running');
+    for (const replica of victims) {
       say(replica.name);
       replica.killed = true;
       replica.process.signal('SIGKILL');
@@ -44,7 +63,18 @@ export const FAULTS = {
     const replica = random.pick(world.replicas);
     const ms = random.between(5000, 20_000);
     say(`${replica.name} for ${ms} ms`);
-    await pause(replica, ms);
+    await pause([replica.process], ms);
+  },
+
+  /** Long enough for clients to give the server up, and for dials to it to time out. */
+  async 'pause-nats'({ nats }, random, say) {
+    const servers = random.chance(0.5) ? SERVERS : [random.pick(SERVERS)];
+    const ms = random.between(25_000, 35_000);
+    say(`${servers.map((index) => `nats-${index}`).join(', ')} for ${ms} ms`);
+    await pause(
+      servers.map((index) => nats.processes[index]),
+      ms,
+    );
   },
 
   async 'pause-leader'(world, random, say) {
@@ -53,12 +83,12 @@ export const FAULTS = {
     const holder = async () => (await world.api('GET', path)).spec.holderIdentity;
     const first = await holder();
     const leader = world.replicas.find((replica) => World.identityOf(replica).replica === first);
-    say(leader ? `${leader.name}, until the Lease ${service} has moved` : `nobody holds ${service}`);
-    if (!leader) return;
+    assertTookEffect(leader, `nobody holds ${service}`);
+    say(`${leader.name}, until the Lease ${service} has moved`);
     leader.process.signal('SIGSTOP');
-    await eventually('the Lease to move', async () => (await holder()) !== first, 4 * LEASE_MS).catch(() => undefined);
-    await sleep(3000);
-    leader.process.signal('SIGCONT');
+    await eventually('the Lease to move', async () => (await holder()) !== first, 4 * LEASE_MS)
+      .then(() => sleep(3000))
+      .finally(() => leader.process.signal('SIGCONT'));
   },
 
   async 'lose-nats-server'({ nats }, random, say) {
@@ -75,15 +105,18 @@ export const FAULTS = {
     const { streams } = bus.manager;
     const limit = async (limits) =>
       streams.update(STATE_STREAM, { ...(await streams.info(STATE_STREAM)).config, ...limits });
-    await limit({ max_bytes: (await streams.info(STATE_STREAM)).state.bytes, discard: 'new' }).catch(() => undefined);
+    const { bytes } = (await streams.info(STATE_STREAM)).state;
+    // An update whose answer is lost may still land, so the limit is lifted either way.
+    const limited = await limit({ max_bytes: bytes, discard: 'new' }).catch(() => undefined);
     await sleep(random.between(4000, 10_000));
     await eventually('the limit to be lifted', () => limit({ max_bytes: -1, discard: 'old' }), 120_000);
     // A server that is killed before it has applied that keeps the limit, and the fault would never end.
     await sleep(3000);
+    assertTookEffect(limited, 'NATS did not confirm the limit');
   },
 
   async 'restart-api-server'(world) {
-    (await world.workshop.processes.interrupt('kube-apiserver'))();
+    (await world.workDir.processes.interrupt('kube-apiserver'))();
     await untilApiIsBack(world);
   },
 
@@ -96,20 +129,24 @@ export const FAULTS = {
     );
     await sleep(random.between(3000, 10_000));
     lift();
+    assertTookEffect(coin.tossed(), 'no call met it');
   },
 
   async 'expire-watches'({ proxy }) {
-    proxy.fault('watch', answer(410), proxy.openWatches.size);
+    await eventually('a watch', () => proxy.openWatches.size > 0, FIRST_CALL_MS);
+    let expired = 0;
+    proxy.fault('watch', (exchange) => (expired++, answer(410)(exchange)), proxy.openWatches.size);
     proxy.endWatches();
+    await eventually('a watch to meet it', () => expired > 0, FIRST_CALL_MS);
   },
 
   async 'restore-etcd'(world, random) {
-    const [live, snapshot] = ['etcd', 'etcd-snapshot'].map((name) => world.workshop.data(name));
+    const [live, snapshot] = ['etcd', 'etcd-snapshot'].map((name) => world.workDir.data(name));
     const replace = (from, to) => {
       rmSync(to, { recursive: true, force: true });
       cpSync(from, to, { recursive: true });
     };
-    const restart = await world.workshop.processes.interrupt('etcd');
+    const restart = await world.workDir.processes.interrupt('etcd');
     replace(live, snapshot);
     world.note('snapshot');
     restart();
@@ -145,12 +182,14 @@ export const FAULTS = {
     const repeated = heard.slice(0, 30).reverse();
     say(`${repeated.length} of them`);
     for (const { subject, data } of repeated) bus.connection.publish(subject, data);
+    assertTookEffect(repeated.length > 0, 'nothing was published');
+    await bus.call(() => bus.connection.flush());
   },
 
   async 'malformed-messages'({ bus }, random) {
     for (const resource of [...Object.keys(PATHS), 'applications.podtender.io']) {
       const subject = `podtender.state.${resource.replaceAll('.', '~')}.${NAMESPACE}.${random.pick(['churn-1', 'gated', 'stranger'])}`;
-      bus.connection.publish(subject, random.pick(['', '{', 'null', '{"v":1,"object":{"metadata":5}}']));
+      await bus.jetstream.publish(subject, random.pick(['', '{', 'null', '{"v":1,"object":{"metadata":5}}']));
     }
   },
 
@@ -171,9 +210,13 @@ export const FAULTS = {
       Infinity,
     );
     arm.intercept = (_, pass) => (coin() ? refusal(429, 'TooManyRequests', 'Injected.', 1) : pass());
-    await sleep(random.between(5000, 12_000));
-    lift();
-    arm.intercept = (_, pass) => pass();
+    try {
+      await eventually('a call to Azure to meet it', coin.tossed, FIRST_CALL_MS);
+      await sleep(random.between(5000, 12_000));
+    } finally {
+      lift();
+      arm.intercept = (_, pass) => pass();
+    }
   },
 };
 
@@ -181,5 +224,5 @@ export const FAULTS = {
 function randomCoin(random) {
   const period = random.between(2, 3);
   let calls = 0;
-  return () => calls++ % period === 0;
+  return Object.assign(() => calls++ % period === 0, { tossed: () => calls > 0 });
 }

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { SERVICE_NAMES } from '@podtender/contracts';
+import { SERVICE_NAMES } from '@podtender/manifests';
 import { expect, test } from 'vitest';
 import { GUARDS, sourceWithout } from './guards.ts';
 

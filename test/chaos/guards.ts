@@ -1,16 +1,16 @@
 // A harness that cannot fail proves nothing. Each of these takes one guard out of a service, and a run must then fail.
-import { cpSync, readFileSync } from 'node:fs';
-import { bundle } from '../../scripts/esbuild.mjs';
+import { readFileSync } from 'node:fs';
+import { bundleProduct } from '../../scripts/esbuild.mjs';
 
 export const GUARDS = {
   watcher: {
-    file: 'services/watcher/src/upkeep.ts',
+    file: 'packages/bus/src/published-index.ts',
     guard: ['if (subject !== undefined) throw', 'if (false) throw'],
     faults: ['repeat-messages', 'malformed-messages'],
     caught: /the bus and the look-ups equal/,
   },
   'sidecar-unmounter': {
-    file: 'services/sidecar-unmounter/src/assess.ts',
+    file: 'packages/sidecars/src/assess.ts',
     guard: [' && !restartsAfter(pod, container, terminated.exitCode)', ''],
     caught: /was stopped before its work was done/,
   },
@@ -20,12 +20,12 @@ export const GUARDS = {
     caught: /the bus and the look-ups equal/,
   },
   'runtimeclass-cache': {
-    file: 'packages/bus/src/view.ts',
-    guard: ['else this.#items.set(key, after)', 'else this.#items.set(key, before ?? after)'],
+    file: 'services/runtimeclass-cache/src/views.ts',
+    guard: ['select: (object) => object', 'select: (object) => classes.peek(object.metadata) ?? object'],
     caught: /the bus and the look-ups equal/,
   },
   injector: {
-    file: 'services/injector/src/readiness-api.ts',
+    file: 'services/injector/src/waiter-api.ts',
     guard: ['ready: why === undefined', 'ready: true'],
     caught: /started before its migration/,
   },
@@ -48,7 +48,7 @@ export const GUARDS = {
     caught: /has lost its data|the Job read-/,
   },
   'disk-server': {
-    file: 'packages/disks/src/node/blob-calls.ts',
+    file: 'services/disk-server/src/blob-calls.ts',
     guard: [/async write\(.*\{/, '$& if (offset > 0) return;'],
     caught: /has lost its data|has not completed/,
   },
@@ -70,11 +70,6 @@ export async function buildWithout(service) {
       contents: sourceWithout(weakened),
       loader: 'ts',
     }));
-  cpSync('dist', distDir, { recursive: true });
-  await bundle({
-    entryPoints: [`services/${service}/src/main.ts`],
-    outfile: `${distDir}/services/${service}.mjs`,
-    plugins: [{ name: 'without', setup }],
-  });
+  await bundleProduct(distDir, [{ name: 'without', setup }]);
   return distDir;
 }

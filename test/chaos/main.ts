@@ -18,7 +18,7 @@ services: ${Object.keys(GUARDS).join(', ')}`);
 }
 
 const weakened = guard && { distDir: await buildWithout(values.without), patienceMs: 60_000 };
-const { done, failure } = await runChaos({
+const { took, done, failure } = await runChaos({
   seed,
   minutes,
   faults,
@@ -26,6 +26,7 @@ const { done, failure } = await runChaos({
   onLine: console.log,
   ...weakened,
 });
+console.log(`faults that took effect: ${JSON.stringify(took)}`);
 console.log(`seed ${seed} ${failure ? `FAILED after the faults above: ${failure}` : 'passed'} ${JSON.stringify(done)}`);
 const asExpected = guard ? guard.caught.test(failure ?? '') : !failure;
 if (guard) console.log(`the missing guard of ${values.without} was ${asExpected ? 'caught' : 'NOT caught'}`);

@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { sleep } from '@podtender/async';
 import { STATE_STREAM } from '@podtender/contracts';
 import { freePort, natsUsers } from '@podtender/sandbox';
-import { eventually } from '../support/lab.ts';
+import { eventually } from '../support/test-env.ts';
 
 export const SERVERS = [0, 1, 2];
 
@@ -26,9 +26,9 @@ export class NatsCluster {
   #password = randomBytes(16).toString('hex');
   processes = [];
 
-  static async start(workshop, program = workshop.programs.path('nats-server')) {
+  static async start(workDir, program = workDir.programs.path('nats-server')) {
     const ports = () => Promise.all(SERVERS.map(() => freePort()));
-    const nats = Object.assign(new NatsCluster(), { workshop, program, ports: await ports(), routes: await ports() });
+    const nats = Object.assign(new NatsCluster(), { workDir, program, ports: await ports(), routes: await ports() });
     nats.port = nats.ports[0];
     SERVERS.forEach((index) => nats.resume(index));
     return nats;
@@ -39,10 +39,10 @@ export class NatsCluster {
   }
 
   resume(index) {
-    const config = this.workshop.write(`nats-${index}.conf`, {
+    const config = this.workDir.write(`nats-${index}.conf`, {
       server_name: `nats-${index}`,
       listen: `127.0.0.1:${this.ports[index]}`,
-      jetstream: { store_dir: this.workshop.data(`nats-${index}`) },
+      jetstream: { store_dir: this.workDir.data(`nats-${index}`) },
       authorization: { users: natsUsers(() => this.#password) },
       cluster: {
         name: 'chaos',
@@ -50,7 +50,7 @@ export class NatsCluster {
         routes: this.routes.map((port) => `nats://127.0.0.1:${port}`),
       },
     });
-    const server = this.workshop.processes.start(`nats-${index}`, [this.program, '--config', config]);
+    const server = this.workDir.processes.start(`nats-${index}`, [this.program, '--config', config]);
     this.processes[index] = server;
     // As a kubelet would, when a server panics.
     void server.exited.then((code) => code && setTimeout(() => this.resume(index), 1000));
@@ -62,7 +62,7 @@ export class NatsCluster {
 
   async wipe() {
     await Promise.all(SERVERS.map((index) => this.stop(index)));
-    for (const index of SERVERS) rmSync(this.workshop.data(`nats-${index}`), { recursive: true, force: true });
+    for (const index of SERVERS) rmSync(this.workDir.data(`nats-${index}`), { recursive: true, force: true });
     SERVERS.forEach((index) => this.resume(index));
   }
 }

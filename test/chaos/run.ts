@@ -1,8 +1,8 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { messageOf, sleep } from '@podtender/async';
-import { eventually } from '../support/lab.ts';
+import { messageOf, sleep, together } from '@podtender/async';
+import { eventually } from '../support/test-env.ts';
 import * as checks from './checks.ts';
 import { FAULTS } from './faults.ts';
 import { leadWith, SERVERS } from './nats-cluster.ts';
@@ -14,32 +14,49 @@ import { World } from './world.ts';
 const BUS_SETTLES_MS = 90_000;
 const WORK_SETTLES_MS = 240_000;
 
-/** Takes the faults in a shuffled order, again and again, so that a run meets each. Two can overlap. */
-async function injectFaults({ world, seed, names, signal, say }) {
+/** A fault can miss, as when another has taken away the server that it needs. */
+const MAX_MISSES = 3;
+
+/**
+ * Takes the faults in a shuffled order, again and again, until the time is up and each has taken effect. Two can overlap.
+ * Counts in `took` how often each did, and throws if one keeps missing.
+ */
+async function injectFaults({ world, seed, names, timeUp, pauseMs, took, say }) {
   const random = randomFor(seed, 'faults');
-  const disruptive = /^(restore-etcd|restart-api-server|lose-nats|full-stream)/;
+  const disruptive = /^(restore-etcd|restart-api-server|lose-nats|pause-nats|full-stream)/;
   const running = new Map();
+  const misses = [];
+  const owed = () =>
+    names.filter(
+      (name) => !took[name] && !running.has(name) && misses.filter((each) => each === name).length < MAX_MISSES,
+    );
   let order = [];
-  for (let turn = 0; !signal.aborted; turn++) {
-    if (order.length === 0) order = random.shuffled(names.filter((name) => turn === 0 || name !== 'restore-etcd'));
+  for (let turn = 0; !timeUp.aborted || owed().length > 0 || running.size > 0; turn++) {
+    if (timeUp.aborted) order = owed();
+    else if (order.length === 0)
+      order = random.shuffled(names.filter((name) => name !== 'restore-etcd' || owed().includes(name)));
     const name = order.shift();
     // Faults that stop and start the same servers take turns.
-    while (
-      running.size > 1 ||
-      [...running.keys()].some((other) => other === name || (disruptive.test(other) && disruptive.test(name)))
-    ) {
-      await Promise.race(running.values());
-    }
-    if (signal.aborted) break;
+    const mustWait = () =>
+      running.size > (name ? 1 : 0) ||
+      [...running.keys()].some((other) => other === name || (disruptive.test(other) && disruptive.test(name)));
+    while (mustWait()) await Promise.race(running.values());
+    if (!name) await sleep(100);
+    if (!name || (timeUp.aborted && took[name])) continue;
     say(name);
     const fault = FAULTS[name](world, randomFor(seed, `fault ${turn}`), (detail) => say(`${name}: ${detail}`));
+    const ended = fault.then(
+      () => (took[name] = (took[name] ?? 0) + 1),
+      (error) => (misses.push(name), say(`${name} did not take effect: ${messageOf(error)}`)),
+    );
     running.set(
       name,
-      fault.catch((error) => say(`${name} was cut short: ${messageOf(error)}`)).finally(() => running.delete(name)),
+      ended.finally(() => running.delete(name)),
     );
-    await sleep(random.between(4000, 12_000), signal);
+    await sleep(random.between(pauseMs / 2, pauseMs * 1.5), owed().length > 0 ? undefined : timeUp);
   }
-  await Promise.all(running.values());
+  const missing = names.filter((name) => !took[name]);
+  if (missing.length > 0) throw new Error(`these faults never took effect: ${missing.join(', ')}`);
 }
 
 async function settle(world, workload, { say, patienceMs }) {
@@ -87,11 +104,12 @@ async function settle(world, workload, { say, patienceMs }) {
   await world.untilReady(BUS_SETTLES_MS);
 }
 
-/** Gives the story of the run, what the workload got done, and the failure if there was one. A failed run's folder is kept. */
+/** Gives the story of the run, the faults that took effect, what the workload got done, and the failure if there was one. A failed run's folder is kept. */
 export async function runChaos({
   seed,
   minutes,
   faults = Object.keys(FAULTS),
+  pauseMs = 8000,
   distDir = 'dist',
   natsProgram,
   patienceMs = Infinity,
@@ -104,12 +122,16 @@ export async function runChaos({
     story.push(`${new Date().toISOString().slice(11, 19)} ${line}`);
     onLine?.(story.at(-1));
   };
+  const took = {};
   let failure;
   try {
     const workload = new Workload(await world.start(natsProgram), seed);
     await workload.install();
-    const signal = AbortSignal.timeout(minutes * 60_000);
-    await Promise.all([workload.run(signal), injectFaults({ world, seed, names: faults, signal, say })]);
+    const timeUp = AbortSignal.timeout(minutes * 60_000);
+    await together(new AbortController().signal, [
+      (signal) => workload.run(signal),
+      () => injectFaults({ world, seed, names: faults, timeUp, pauseMs, took, say }),
+    ]);
     say('the faults have ended');
     await settle(world, workload, { say, patienceMs });
     checks.assertSafe(world);
@@ -124,6 +146,6 @@ export async function runChaos({
     disksRead: count('read'),
   };
   await world.close();
-  rmSync(failure ? world.workshop.data() : dir, { recursive: true, force: true });
-  return { story, done, failure };
+  rmSync(failure ? world.workDir.data() : dir, { recursive: true, force: true });
+  return { story, took, done, failure };
 }

@@ -1,7 +1,7 @@
 // What users do meanwhile. Containers write what they do to one file, which the checks read.
 import { sleep } from '@podtender/async';
 import { unless } from '@podtender/kube';
-import { DEMO_IMAGE } from '@podtender/sandbox';
+import { DEMO_IMAGE } from '@podtender/manifests';
 import { randomFor } from './random.ts';
 import { NAMESPACE } from './world.ts';
 

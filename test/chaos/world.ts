@@ -2,24 +2,24 @@ import { once } from 'node:events';
 import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { serviceWithKey } from '@podtender/azure-disks';
 import { Bus } from '@podtender/bus';
-import { isNodeService, resourcesReadBy, SERVICE_NAMES } from '@podtender/contracts';
-import { serviceWithKey } from '@podtender/disks/page-blob';
+import { isNodeService, resourcesReadBy, SERVICE_NAMES } from '@podtender/manifests';
 import {
   apply,
   Azurite,
   FakeResourceManager,
   freePort,
   grantAccess,
-  openWorkshop,
+  openWorkDir,
   PREPARATIONS,
   reachHost,
   startCluster,
   writeKubeconfig,
 } from '@podtender/sandbox';
-import { BlobProxy } from '../disks/blob-proxy.ts';
 import { ApiProxy } from '../support/api-proxy.ts';
-import { cleanEnvironment, eventually } from '../support/lab.ts';
+import { BlobProxy } from '../support/blob-proxy.ts';
+import { cleanEnvironment, eventually } from '../support/test-env.ts';
 import { NatsCluster } from './nats-cluster.ts';
 
 export const NAMESPACE = 'chaos';
@@ -64,36 +64,36 @@ export class World {
   closed = false;
 
   constructor(dir, distDir) {
-    Object.assign(this, { dir, distDir, workshop: openWorkshop(dir), shared: join(dir, 'shared') });
+    Object.assign(this, { dir, distDir, workDir: openWorkDir(dir), shared: join(dir, 'shared') });
     mkdirSync(this.shared);
     writeFileSync(join(this.shared, 'log'), '');
   }
 
   async start(natsProgram) {
-    const { workshop, distDir } = this;
-    this.cluster = await startCluster(workshop, 'required');
+    const { workDir, distDir } = this;
+    this.cluster = await startCluster(workDir, 'required');
     this.kube = this.cluster.kube;
-    this.nats = await NatsCluster.start(workshop, natsProgram);
+    this.nats = await NatsCluster.start(workDir, natsProgram);
     this.proxy = await new ApiProxy(this.cluster.endpoint).listen(await freePort());
     for (const name of [NAMESPACE, OWN_NAMESPACE])
       await apply(this.kube, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
     const site = {
       ...this.cluster,
       cluster: this.cluster,
-      workshop,
+      workDir,
       nats: this.nats,
       ownNamespace: OWN_NAMESPACE,
       distDir,
     };
     const launches = { 'disk-provisioner': await this.#startAzure() };
     for (const [service, prepare] of PREPARATIONS) launches[service] ??= await prepare(site, true);
-    await Promise.all(this.nats.ports.slice(1).map((port) => reachHost(workshop.processes, this.dir, port)));
+    await Promise.all(this.nats.ports.slice(1).map((port) => reachHost(workDir.processes, this.dir, port)));
     const rule = {
       name: 'helper',
       match: { containers: ['helper'] },
       stop: [{ exec: ['sh', '-c', 'echo "stop $POD" >>/shared/log; touch /tmp/stop'] }],
     };
-    launches['sidecar-unmounter'] = { env: { PODTENDER_SIDECAR_RULES_FILE: workshop.write('rules.yaml', [rule]) } };
+    launches['sidecar-unmounter'] = { env: { PODTENDER_SIDECAR_RULES_FILE: workDir.write('rules.yaml', [rule]) } };
     for (const service of SERVICE_NAMES) await this.#startService(service, launches[service]);
     this.bus = await eventually('NATS', () => Bus.connect({ url: this.nats.url('admin'), name: 'chaos' }));
     await this.untilReady(180_000);
@@ -101,11 +101,11 @@ export class World {
   }
 
   async #startAzure() {
-    this.azurite = await Azurite.start(this.workshop);
+    this.azurite = await Azurite.start(this.workDir);
     this.blobProxy = await BlobProxy.start((url) => new URL(url.pathname + url.search, this.azurite.endpoint()));
-    this.arm = await FakeResourceManager.start(this.workshop, this.azurite);
+    this.arm = await FakeResourceManager.start(this.workDir, this.azurite);
     this.arm.options.blobPort = this.blobProxy.port;
-    await reachHost(this.workshop.processes, this.dir, this.blobProxy.port);
+    await reachHost(this.workDir.processes, this.dir, this.blobProxy.port);
     const storageClass = { provisioner: 'blobdisk.podtender.io', parameters: { kind: 'Shared' } };
     await apply(this.kube, {
       apiVersion: 'storage.k8s.io/v1',
@@ -127,7 +127,7 @@ export class World {
       ...cleanEnvironment(),
       ...SETTINGS,
       ...launch.env,
-      PODTENDER_KUBECONFIG: writeKubeconfig(this.workshop.data(`${service}.kubeconfig`), endpoint, { token }),
+      PODTENDER_KUBECONFIG: writeKubeconfig(this.workDir.data(`${service}.kubeconfig`), endpoint, { token }),
       PODTENDER_NATS_URL: this.nats.url(service),
     };
     const envs = isNodeService(service) ? [env] : [{ ...env }, { ...env }];
@@ -156,7 +156,7 @@ export class World {
     if (this.closed) return;
     Object.assign(replica, {
       killed: false,
-      process: this.workshop.processes.start(replica.name, replica.command, { env: replica.env }),
+      process: this.workDir.processes.start(replica.name, replica.command, { env: replica.env }),
     });
     void replica.process.exited.then((code) => {
       if (!replica.killed && !this.closed) this.crashes.push(`${replica.name} exited by itself with ${code}`);
@@ -224,6 +224,6 @@ export class World {
 
   async close() {
     this.closed = true;
-    await this.workshop.processes.close();
+    await this.workDir.processes.close();
   }
 }

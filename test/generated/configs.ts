@@ -1,16 +1,17 @@
-import { SERVICE_NAMES } from '@podtender/contracts';
-import { commonSettings, describeSettings } from '@podtender/service/settings';
+import { readdirSync } from 'node:fs';
+import { SERVICE_NAMES } from '@podtender/manifests';
+import { commonSettings, describeSettings } from '@podtender/runtime/settings';
+import { loadService } from '../support/in-process.ts';
 
-export const valuesKeyOf = (service) => service.replace(/-(\w)/g, (_, letter) => letter.toUpperCase());
+/** Every folder in services/. Those that the catalog knows keep their order, and new ones come last. */
+export const DEFINED = await Promise.all([...new Set([...SERVICE_NAMES, ...readdirSync('services')])].map(loadService));
 
 export const COMMON = describeSettings(commonSettings);
 
 /** Each service's own settings. */
 export const OWN = Object.fromEntries(
-  await Promise.all(
-    SERVICE_NAMES.map(async (name) => {
-      const { settings } = await import(`../../services/${name}/src/config.ts`);
-      return [name, describeSettings(settings).filter(({ key }) => !(key in commonSettings))];
-    }),
-  ),
+  DEFINED.map(({ name, settings }) => [
+    name,
+    describeSettings(settings.shape).filter(({ key }) => !(key in commonSettings)),
+  ]),
 );

@@ -1,23 +1,15 @@
 // Each of these files has its source in the code. The tests fail when one is out of date; `npm run generate` writes them.
 import { readFileSync } from 'node:fs';
-import {
-  ACCESS,
-  channels,
-  durableSubjects,
-  EVENT_KINDS,
-  EVENTS_STREAM,
-  readerPermissions,
-  RESERVED_USERS,
-  SERVICE_NAMES,
-  VERSION,
-  WATCH_VERBS,
-} from '@podtender/contracts';
+import { channels, EVENT_KINDS, EVENTS_STREAM, VERSION } from '@podtender/contracts';
+import { durableSubjects, readerPermissions, servicePermissions, WATCH_VERBS } from '@podtender/manifests';
 import { format, resolveConfig } from 'prettier';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import * as z from 'zod';
 import { BUILT_IN, METADATA } from '../../services/watcher/src/allow-lists.ts';
-import { COMMON, OWN, valuesKeyOf } from './configs.ts';
+import { valuesKeyOf } from '../support/values-key.ts';
+import { COMMON, DEFINED, OWN } from './configs.ts';
+import { clientExports, metrics } from './surface.ts';
 import { valuesSchema } from './values-schema.ts';
 
 async function expectFile(filepath, content) {
@@ -38,14 +30,19 @@ const CLUSTER_SCOPED = [
   ...['clusterroles', 'clusterrolebindings'].map((plural) => `${plural}.rbac.authorization.k8s.io`),
 ];
 
-test("the chart's rights are those of the contracts", () =>
+test("the chart's rights are those that the services declare", () =>
   expectFile('deploy/chart/access.json', {
-    generatedFrom: 'packages/contracts/src/access.ts',
-    services: SERVICE_NAMES.map((name) => ({ name, valuesKey: valuesKeyOf(name), ...ACCESS[name] })),
+    generatedFrom: 'services/*/src/service.ts',
+    services: DEFINED.map((service) => {
+      const { onEveryNode, reads = [], workloadRules = [], ownRules = [], clusterRules = [] } = service.access;
+      const rights = { reads, workloadRules, ownRules, clusterRules, bus: servicePermissions(service, DEFINED) };
+      return { name: service.name, valuesKey: valuesKeyOf(service.name), onEveryNode, ...rights };
+    }),
     watchVerbs: WATCH_VERBS,
     clusterScoped: CLUSTER_SCOPED,
-    reservedUsers: RESERVED_USERS,
-    reader: readerPermissions('USER'),
+    reservedUsers: [...DEFINED.map(({ name }) => name), 'reader', 'route'],
+    reader: readerPermissions('USER', DEFINED),
+    ownReader: readerPermissions('reader', DEFINED),
     durable: durableSubjects(EVENTS_STREAM, 'CONSUMER_NAME'),
   }));
 
@@ -103,7 +100,8 @@ test('the configuration page follows the settings', () => {
 
 <!-- Generated from the services' settings by \`npm run generate\`. -->
 
-Every setting is a flag of \`podtender run\`, and a variable: \`--page-size\` is \`PODTENDER_PAGE_SIZE\`. The flag wins. In the
+Every setting is a flag of \`podtender run\`, and a variable: \`--page-size\` is \`PODTENDER_PAGE_SIZE\`. The flag wins. Where
+services share a process, \`PODTENDER_WATCHER__PAGE_SIZE\` sets it for that service alone, and wins over the common variable. In the
 chart it is \`<service>.settings.pageSize\`; the chart itself sets those for the cluster, NATS and what is watched, from
 [its own values](../deploy/chart/values.yaml). A duration needs a unit: \`500ms\`, \`30s\`, \`1h30m\`, \`7d\`. A bad setting stops
 the service with exit code 2 and one line that names it.
@@ -122,6 +120,8 @@ function fieldsOf(schema, path) {
   ]);
 }
 
+const METRICS = await metrics(DEFINED);
+
 function publicSurface() {
   return [
     ...CHANNELS.map(([, { address }]) => `subject ${address}`),
@@ -135,12 +135,14 @@ function publicSurface() {
       settings.map(({ flag }) => `flag ${service} --${flag}`),
     ),
     ...fieldsOf(valuesSchema(), 'value '),
+    ...METRICS,
+    ...clientExports(),
   ];
 }
 
 const released = () => readFileSync('test/generated/released.txt', 'utf8').split('\n').filter(Boolean);
 
-test('no released subject, field, flag or chart value has disappeared', () => {
+test('no released subject, field, flag, chart value, metric or export has disappeared', () => {
   const present = new Set(publicSurface());
   expect(released().filter((line) => !present.has(line))).toEqual([]);
 });

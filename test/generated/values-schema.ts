@@ -1,8 +1,8 @@
 // The chart's schema, from the shape of values.yaml and from the services' settings.
 import { readFileSync } from 'node:fs';
-import { SERVICE_NAMES } from '@podtender/contracts';
 import { parse } from 'yaml';
-import { COMMON, OWN, valuesKeyOf } from './configs.ts';
+import { valuesKeyOf } from '../support/values-key.ts';
+import { COMMON, OWN } from './configs.ts';
 
 const DEFAULT_VALUES = parse(readFileSync('deploy/chart/values.yaml', 'utf8'));
 
@@ -27,7 +27,7 @@ function settingsOf(service) {
 
 /** What the defaults cannot show, by the end of a value's path. */
 const SPECIAL = {
-  ...Object.fromEntries(SERVICE_NAMES.map((service) => [`.${valuesKeyOf(service)}.settings`, settingsOf(service)])),
+  ...Object.fromEntries(Object.keys(OWN).map((service) => [`.${valuesKeyOf(service)}.settings`, settingsOf(service)])),
   '.resources': strict({ requests: { type: 'object' }, limits: { type: 'object' }, claims: { type: 'array' } }),
   '.podSecurityContext': { type: 'object' },
   '.labels': texts,
@@ -42,6 +42,7 @@ const SPECIAL = {
   '.extraEnv': listOf(strict({ name: text, value: text, valueFrom: { type: 'object' } }, ['name'])),
   '.namespaces': { ...listOf(name), uniqueItems: true },
   '.excludeNamespaces': listOf(name),
+  '.mode': { enum: ['separate', 'compact'] },
   '.waitWith': { enum: ['init-container', 'scheduling-gate'] },
   '.timeoutSeconds': { type: 'integer', minimum: 1, maximum: 30 },
   '.nats.replicas': { enum: [1, 3] },

@@ -1,36 +1,42 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { Azurite, openWorkshop } from '@podtender/sandbox';
+import { Azurite, freePort, openWorkDir } from '@podtender/sandbox';
 import { inject, test as base } from 'vitest';
-import { Lab } from './lab.ts';
+import { startInProcess } from './in-process.ts';
+import { TestEnv } from './test-env.ts';
 
 export const cluster = inject('cluster');
+/** Lengthens a test under `npm run test:full`. Cases that only it runs go into a file named `*.full.test.ts`. */
 export const FULL = Boolean(process.env.TEST_FULL);
 
 export const test = base.extend({
   natsSettings: {},
   azurite: [
-    // eslint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from this pattern
+    // oxlint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from this pattern
     async ({}, use) => {
-      const workshop = openWorkshop(join(cluster.dir, 'labs', `azurite-${randomBytes(4).toString('hex')}`));
+      const workDir = openWorkDir(join(cluster.dir, 'tests', `azurite-${randomBytes(4).toString('hex')}`));
       try {
-        await use(await Azurite.start(workshop));
+        await use(await Azurite.start(workDir));
       } finally {
-        await workshop.processes.close();
+        await workDir.processes.close();
       }
     },
     { scope: 'file' },
   ],
-  lab: async ({ task, natsSettings }, use) => {
-    const lab = new Lab(cluster);
+  testEnv: async ({ task, natsSettings }, use) => {
+    const testEnv = new TestEnv(cluster, { startInProcess });
     try {
-      await use(await lab.open(natsSettings));
-      if (task.result?.state === 'fail') console.error(lab.logs());
+      await use(await testEnv.open(natsSettings));
+      if (task.result?.state === 'fail') console.error(testEnv.logs());
     } finally {
-      await lab.close();
+      await testEnv.close();
     }
   },
 });
 
 /** Needs the real kubelet, and so root on Linux. In CI the node is required, so nothing is skipped there. */
 export const nodeTest = test.skipIf(!cluster.hasNode);
+
+/** For `natsSettings`: a server that also has its monitoring port. */
+// oxlint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from this pattern
+export const withMonitoring = async ({}, use) => use({ http: `127.0.0.1:${await freePort()}` });

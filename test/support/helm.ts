@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Programs } from '@podtender/sandbox';
 import { parseAllDocuments } from 'yaml';
 import { cluster } from './fixtures.ts';
-import { execute } from './lab.ts';
+import { execute } from './test-env.ts';
 
 const env = { KUBECONFIG: cluster.kubeconfig, HOME: cluster.dir };
 

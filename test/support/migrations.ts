@@ -2,7 +2,7 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { unless } from '@podtender/kube';
 import { freePort, reachHost, registerInjector } from '@podtender/sandbox';
-import { eventually, PODTENDER } from './lab.ts';
+import { eventually, PODTENDER } from './test-env.ts';
 
 export const REQUIRED = { 'migrations.coderanger.net/required': 'true' };
 export const GATED = { 'podtender.io/wait-with': 'scheduling-gate' };
@@ -21,22 +21,22 @@ export function webPod(image, { annotations, labels = { app: 'web' }, spec } = {
   };
 }
 
-/** The injector and the runner around a lab's namespace, where the API server calls the real webhook. */
+/** The injector and the runner around a test's namespace, where the API server calls the real webhook. */
 export class Migrations {
-  constructor(lab) {
-    this.lab = lab;
-    this.namespace = lab.namespace;
-    this.migrators = `/apis/migrations.coderanger.net/v1beta1/namespaces/${lab.namespace}/migrators`;
-    this.jobs = `/apis/batch/v1/namespaces/${lab.namespace}/jobs`;
-    this.apps = `/apis/apps/v1/namespaces/${lab.namespace}`;
+  constructor(testEnv) {
+    this.testEnv = testEnv;
+    this.namespace = testEnv.namespace;
+    this.migrators = `/apis/migrations.coderanger.net/v1beta1/namespaces/${testEnv.namespace}/migrators`;
+    this.jobs = `/apis/batch/v1/namespaces/${testEnv.namespace}/jobs`;
+    this.apps = `/apis/apps/v1/namespaces/${testEnv.namespace}`;
   }
 
   async register(namespaces = [this.namespace]) {
-    const { lab } = this;
+    const { testEnv } = this;
     [this.port, this.waiterPort] = [await freePort(), await freePort()];
-    await lab.addNamespace(lab.ownNamespace);
-    const registered = await registerInjector(lab.kube, {
-      ownNamespace: lab.ownNamespace,
+    await testEnv.addNamespace(testEnv.ownNamespace);
+    const registered = await registerInjector(testEnv.kube, {
+      ownNamespace: testEnv.ownNamespace,
       port: this.port,
       namespaces,
     });
@@ -46,11 +46,12 @@ export class Migrations {
       webhookPort: this.port,
       waiterPort: this.waiterPort,
     };
-    const forwarder = lab.cluster.hasNode && (await reachHost(lab.workshop.processes, lab.cluster.dir, this.port));
-    lab.afterwards(async () => {
+    const forwarder =
+      testEnv.cluster.hasNode && (await reachHost(testEnv.workDir.processes, testEnv.cluster.dir, this.port));
+    testEnv.afterwards(async () => {
       if (forwarder) forwarder.close();
-      for (const end of ['required', 'namespaces']) await unless(lab.api('DELETE', this.webhookPath(end)), 404);
-      await lab.api('DELETE', this.migrators);
+      for (const end of ['required', 'namespaces']) await unless(testEnv.api('DELETE', this.webhookPath(end)), 404);
+      await testEnv.api('DELETE', this.migrators);
     });
     return this;
   }
@@ -60,7 +61,7 @@ export class Migrations {
   }
 
   startWatcher() {
-    return this.lab.start(
+    return this.testEnv.start(
       'watcher',
       { services: 'injector,migration-runner', namespaces: this.settings.namespaces },
       { direct: true },
@@ -68,11 +69,11 @@ export class Migrations {
   }
 
   startInjector(settings, options = { direct: true }) {
-    return this.lab.start('injector', { ...this.settings, ...settings }, options);
+    return this.testEnv.start('injector', { ...this.settings, ...settings }, options);
   }
 
   async startRunner(settings, options) {
-    return (this.runner = await this.lab.start('migration-runner', settings, options));
+    return (this.runner = await this.testEnv.start('migration-runner', settings, options));
   }
 
   async start({ injector, runner } = {}) {
@@ -94,7 +95,7 @@ export class Migrations {
       metadata: { name, annotations, labels },
       spec: { selector: { matchLabels: { app: 'web' } }, command: ['migrate'], ...spec },
     };
-    await this.lab.api('POST', this.migrators, body);
+    await this.testEnv.api('POST', this.migrators, body);
     if (migrated) await this.markMigrated(migrated, name);
     if (!this.injector) return;
     const probe = webPod('probe:1', { labels: body.spec.selector.matchLabels });
@@ -105,11 +106,13 @@ export class Migrations {
   }
 
   markMigrated(release, name = 'db') {
-    return this.lab.api('PATCH', `${this.migrators}/${name}/status`, { status: { lastSuccessfulMigration: release } });
+    return this.testEnv.api('PATCH', `${this.migrators}/${name}/status`, {
+      status: { lastSuccessfulMigration: release },
+    });
   }
 
   dryRun(pod, namespace = this.namespace) {
-    return this.lab.api('POST', `/api/v1/namespaces/${namespace}/pods?dryRun=All`, {
+    return this.testEnv.api('POST', `/api/v1/namespaces/${namespace}/pods?dryRun=All`, {
       ...pod,
       metadata: { generateName: 'web-', ...pod.metadata },
     });
@@ -117,16 +120,16 @@ export class Migrations {
 
   createPod(name, image, options) {
     const pod = webPod(image, options);
-    return this.lab.api('POST', this.lab.pods, { ...pod, metadata: { name, ...pod.metadata } });
+    return this.testEnv.api('POST', this.testEnv.pods, { ...pod, metadata: { name, ...pod.metadata } });
   }
 
   createWorkload(kind, template, spec) {
     const body = { metadata: { name: 'web' }, spec: { selector: { matchLabels: { app: 'web' } }, template, ...spec } };
-    return this.lab.api('POST', `${this.apps}/${kind}`, body);
+    return this.testEnv.api('POST', `${this.apps}/${kind}`, body);
   }
 
   migrator(name = 'db') {
-    return this.lab.api('GET', `${this.migrators}/${name}`);
+    return this.testEnv.api('GET', `${this.migrators}/${name}`);
   }
 
   /** Waits for the condition MigrationsReady to have this reason, and gives it with the status. */
@@ -140,7 +143,7 @@ export class Migrations {
   }
 
   async allJobs() {
-    return (await this.lab.api('GET', this.jobs)).items;
+    return (await this.testEnv.api('GET', this.jobs)).items;
   }
 
   noJob() {
@@ -154,7 +157,7 @@ export class Migrations {
         ({ metadata }) => metadata.annotations['podtender.io/release'] === release,
       );
       const selector = `controller-uid=${job.metadata.uid}`;
-      const pod = (await this.lab.api('GET', `${this.lab.pods}?labelSelector=${selector}`)).items.find(
+      const pod = (await this.testEnv.api('GET', `${this.testEnv.pods}?labelSelector=${selector}`)).items.find(
         ({ status }) => status.phase === 'Pending',
       );
       return pod && { ...job, pod };
@@ -171,7 +174,7 @@ export class Migrations {
   endPod({ metadata }, exitCode) {
     const state = { terminated: { exitCode, reason: exitCode ? 'Error' : 'Completed' } };
     const containerStatuses = [{ name: 'migrations', image: 'x', imageID: '', ready: false, restartCount: 0, state }];
-    return this.lab.setStatus(metadata.name, { phase: exitCode ? 'Failed' : 'Succeeded', containerStatuses });
+    return this.testEnv.setStatus(metadata.name, { phase: exitCode ? 'Failed' : 'Succeeded', containerStatuses });
   }
 
   async migrate(release) {
@@ -183,7 +186,7 @@ export class Migrations {
 
   /** How many Jobs the runners have made, by the API server's answers. */
   get jobsMade() {
-    return this.lab.proxy.calls.filter(
+    return this.testEnv.proxy.calls.filter(
       ({ method, path, code }) => method === 'POST' && path === this.jobs && code === 201,
     ).length;
   }
@@ -197,7 +200,7 @@ export class Migrations {
   /** Runs the waiter with the arguments that a pod's has. */
   startWaiter([command, release, namespace, migrator], address = `127.0.0.1:${this.waiterPort}`) {
     const name = `waiter-${Math.random().toString(36).slice(2)}`;
-    const waiter = this.lab.workshop.processes.start(
+    const waiter = this.testEnv.workDir.processes.start(
       name,
       [process.execPath, PODTENDER, command, release, namespace, migrator, address],
       { env: {} },

@@ -1,13 +1,13 @@
 import { spawn } from 'node:child_process';
 import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { SERVICE_NAMES } from '@podtender/contracts';
-import { exampleManifest, freePort, loadChartImages, Programs } from '@podtender/sandbox';
+import { exampleManifest, SERVICE_NAMES } from '@podtender/manifests';
+import { freePort, loadChartImages, Programs } from '@podtender/sandbox';
 import { parse } from 'yaml';
-import { valuesKeyOf } from '../generated/configs.ts';
 import { cluster } from './fixtures.ts';
 import { helm, kubectl, scratchFile, succeeds } from './helm.ts';
-import { eventually, podtender } from './lab.ts';
+import { eventually, podtender } from './test-env.ts';
+import { valuesKeyOf } from './values-key.ts';
 
 let loaded;
 const imageValues = () => (loaded ??= loadChartImages(cluster.dir, 'dist', { nodeImage: false }));
@@ -20,8 +20,8 @@ export function only(...services) {
 export const untilWell = (release) => eventually('the release to be well', () => succeeds(release.cli('status')));
 
 /** A volume for NATS, and the values that use it. */
-export async function provideVolume(lab) {
-  const path = join(cluster.dir, `volume-${lab.namespace}`);
+export async function provideVolume(testEnv) {
+  const path = join(cluster.dir, `volume-${testEnv.namespace}`);
   mkdirSync(path);
   const nodeAffinity = {
     required: { nodeSelectorTerms: [{ matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'Exists' }] }] },
@@ -29,18 +29,18 @@ export async function provideVolume(lab) {
   const spec = {
     capacity: { storage: '2Gi' },
     accessModes: ['ReadWriteOnce'],
-    storageClassName: lab.namespace,
+    storageClassName: testEnv.namespace,
     local: { path },
     nodeAffinity,
   };
-  await lab.api('POST', '/api/v1/persistentvolumes', { metadata: { name: lab.namespace }, spec });
-  return { enabled: true, storageClassName: lab.namespace };
+  await testEnv.api('POST', '/api/v1/persistentvolumes', { metadata: { name: testEnv.namespace }, spec });
+  return { enabled: true, storageClassName: testEnv.namespace };
 }
 
-/** A release in the lab's own namespace, which enforces restricted Pod Security. */
-export async function releaseFor(lab, onTestFinished) {
-  const namespace = await lab.addNamespace(lab.ownNamespace);
-  await lab.api('PATCH', `/api/v1/namespaces/${namespace}`, {
+/** A release in the test's own namespace, which enforces restricted Pod Security. */
+export async function releaseFor(testEnv, onTestFinished) {
+  const namespace = await testEnv.addNamespace(testEnv.ownNamespace);
+  await testEnv.api('PATCH', `/api/v1/namespaces/${namespace}`, {
     metadata: { labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } },
   });
   const inside = ['--namespace', namespace];
@@ -60,7 +60,7 @@ export async function releaseFor(lab, onTestFinished) {
     async apply(values, chart = 'deploy/chart') {
       const known = parse(readFileSync(join(chart, 'values.yaml'), 'utf8'));
       const small = Object.fromEntries(
-        [...SERVICE_NAMES, 'nats']
+        [...SERVICE_NAMES, 'nats', 'compact']
           .map(valuesKeyOf)
           .filter((key) => key in known)
           .map((key) => [key, { resources: { requests: { cpu: '1m' } } }]),
@@ -74,7 +74,10 @@ export async function releaseFor(lab, onTestFinished) {
     cli: (...args) => podtender([...args, '--own-namespace', namespace], { KUBECONFIG: cluster.kubeconfig }),
     async passwords() {
       const secrets = (
-        await lab.api('GET', `/api/v1/namespaces/${namespace}/secrets?labelSelector=app.kubernetes.io/name=podtender`)
+        await testEnv.api(
+          'GET',
+          `/api/v1/namespaces/${namespace}/secrets?labelSelector=app.kubernetes.io/name=podtender`,
+        )
       ).items;
       return Object.fromEntries(
         secrets.flatMap(({ data }) => Object.entries(data).map(([user, password]) => [user, atob(password)])),
@@ -82,11 +85,11 @@ export async function releaseFor(lab, onTestFinished) {
     },
     async finishJob() {
       const job = { ...parse(exampleManifest('fuse-job', true)), metadata: { name: `job-${++jobs}` } };
-      const path = `/apis/batch/v1/namespaces/${lab.namespace}/jobs`;
-      await lab.api('POST', path, job);
+      const path = `/apis/batch/v1/namespaces/${testEnv.namespace}/jobs`;
+      await testEnv.api('POST', path, job);
       await eventually(
         `${job.metadata.name} to complete`,
-        async () => (await lab.api('GET', `${path}/${job.metadata.name}`)).status.completionTime,
+        async () => (await testEnv.api('GET', `${path}/${job.metadata.name}`)).status.completionTime,
         120_000,
       );
     },

@@ -2,23 +2,23 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { installMigratorCrd, openWorkshop, startCluster } from '@podtender/sandbox';
+import { installMigratorCrd, openWorkDir, startCluster } from '@podtender/sandbox';
 
 export async function startSharedCluster(node) {
   const dir = mkdtempSync(join(tmpdir(), 'podtender-test-'));
-  const workshop = openWorkshop(dir, (message) => console.error(`sandbox: ${message}`));
+  const workDir = openWorkDir(dir, (message) => console.error(`sandbox: ${message}`));
   try {
-    await workshop.programs.ensure(['nats-server']);
-    const { kube, ...cluster } = await startCluster(workshop, node);
+    await workDir.programs.ensure(['nats-server']);
+    const { kube, ...cluster } = await startCluster(workDir, node);
     await installMigratorCrd(kube);
     kube.close();
     const stop = async () => {
-      await workshop.processes.close();
+      await workDir.processes.close();
       rmSync(dir, { recursive: true, force: true });
     };
     return { cluster: { ...cluster, dir }, stop };
   } catch (error) {
-    await workshop.processes.close();
+    await workDir.processes.close();
     throw error;
   }
 }

@@ -1,5 +1,5 @@
-import { DEMO_IMAGE } from '@podtender/sandbox';
-import { eventually } from './lab.ts';
+import { DEMO_IMAGE } from '@podtender/manifests';
+import { eventually } from './test-env.ts';
 
 export const FLUID_LABELS = {
   'fluid.io/managed-by': 'fluid',
@@ -25,8 +25,8 @@ export function bindfs(mountPoint, more = {}) {
 
 export const app = (script = 'true', more = {}) => container('app', script, more);
 
-export function runPod(lab, name, containers = [sidecar(), app()], { labels, annotations, ...spec } = {}) {
-  return lab.api('POST', lab.pods, {
+export function runPod(testEnv, name, containers = [sidecar(), app()], { labels, annotations, ...spec } = {}) {
+  return testEnv.api('POST', testEnv.pods, {
     metadata: { name, labels: { ...FLUID_LABELS, ...labels }, annotations },
     spec: {
       restartPolicy: 'Never',
@@ -38,42 +38,43 @@ export function runPod(lab, name, containers = [sidecar(), app()], { labels, ann
   });
 }
 
-export function untilPod(lab, name, what, holds) {
+export function untilPod(testEnv, name, what, holds) {
   return eventually(`${name}: ${what}`, async () => {
-    const pod = await lab.getPod(name);
+    const pod = await testEnv.getPod(name);
     if (holds(pod)) return pod;
     throw new Error(JSON.stringify(pod.status));
   });
 }
 
 export const statusOf = (pod, name) => pod.status.containerStatuses?.find((status) => status.name === name);
-export const untilPhase = (lab, name, phase) => untilPod(lab, name, phase, (pod) => pod.status.phase === phase);
+export const untilPhase = (testEnv, name, phase) => untilPod(testEnv, name, phase, (pod) => pod.status.phase === phase);
 
 /** Waits until the application has ended and the first sidecar runs. */
-export function untilHung(lab, name) {
+export function untilHung(testEnv, name) {
   return untilPod(
-    lab,
+    testEnv,
     name,
     'hung',
     (pod) => statusOf(pod, 'app')?.state.terminated && statusOf(pod, 'fluid-fuse-0').state.running,
   );
 }
 
-export const execsIn = (lab, name) => lab.proxy.of('exec').filter(({ path }) => path.includes(`/pods/${name}/`));
+export const execsIn = (testEnv, name) =>
+  testEnv.proxy.of('exec').filter(({ path }) => path.includes(`/pods/${name}/`));
 
-export async function startBoth(lab, settings) {
-  const [, unmounter] = await Promise.all([lab.start('watcher'), lab.start('sidecar-unmounter', settings)]);
+export async function startBoth(testEnv, settings) {
+  const [, unmounter] = await Promise.all([testEnv.start('watcher'), testEnv.start('sidecar-unmounter', settings)]);
   await unmounter.ready();
   return unmounter;
 }
 
-export async function claims(lab) {
-  const path = `/apis/coordination.k8s.io/v1/namespaces/${lab.ownNamespace}/leases?labelSelector=podtender.io/sidecar-of`;
-  return (await lab.api('GET', path)).items;
+export async function stopLeases(testEnv) {
+  const path = `/apis/coordination.k8s.io/v1/namespaces/${testEnv.ownNamespace}/leases?labelSelector=podtender.io/sidecar-of`;
+  return (await testEnv.api('GET', path)).items;
 }
 
 /** Runs a pod that must be finished, so that a test knows the unmounter has seen all that came before. */
-export async function finishAnother(lab) {
-  await runPod(lab, 'witness');
-  await untilPhase(lab, 'witness', 'Succeeded');
+export async function finishAnother(testEnv) {
+  await runPod(testEnv, 'witness');
+  await untilPhase(testEnv, 'witness', 'Succeeded');
 }

@@ -25,4 +25,5 @@ export function signalled(name, more) {
   return container(name, 'trap "echo got TERM; exit 0" TERM; sleep 600 & wait', more);
 }
 
-export const logOf = (lab, pod, name) => lab.kube.send({ path: `${lab.pods}/${pod}/log?container=${name}` });
+export const logOf = (testEnv, pod, name) =>
+  testEnv.kube.send({ path: `${testEnv.pods}/${pod}/log?container=${name}` });

@@ -51,6 +51,35 @@ imagePullPolicy: {{ .pullPolicy }}
 {{- toJson $services -}}
 {{- end }}
 
+{{/* The name of the workload, and of the ServiceAccount, that runs a service. Takes (list $ service). */}}
+{{- define "podtender.workloadOf" -}}
+{{- $root := first . -}}
+{{- $name := last . -}}
+{{- range ($root.Files.Get "access.json" | fromJson).services -}}
+{{- if eq .name $name }}{{ and (eq (default "" $root.Values.mode) "compact") (not .onEveryNode) | ternary "compact" $name }}{{ end -}}
+{{- end -}}
+{{- end }}
+
+{{/* The Deployments and DaemonSets, as a JSON list. Each has a name, its values, and the services that it runs. */}}
+{{- define "podtender.workloads" -}}
+{{- $workloads := list -}}
+{{- $together := list -}}
+{{- /* `helm upgrade --reuse-values` leaves out what the earlier chart did not have. */ -}}
+{{- $compact := mergeOverwrite (dict "replicas" 1 "resources" dict "terminationGracePeriodSeconds" 30 "extraEnv" list) (deepCopy (default dict .Values.compact)) -}}
+{{- range $service := include "podtender.services" . | fromJsonArray -}}
+{{- if eq (include "podtender.workloadOf" (list $ .name)) "compact" -}}
+{{- $together = append $together . -}}
+{{- range list "podLabels" "podAnnotations" "serviceAccountAnnotations" -}}
+{{- $_ := set $compact . (merge (default dict (get $compact .)) (default dict (get $service.values .))) -}}
+{{- end -}}
+{{- else -}}
+{{- $workloads = append $workloads (dict "name" .name "values" .values "services" (list .)) -}}
+{{- end -}}
+{{- end -}}
+{{- with $together }}{{ $workloads = prepend $workloads (dict "name" "compact" "values" $compact "services" .) }}{{ end -}}
+{{- toJson $workloads -}}
+{{- end }}
+
 {{/* What the watcher watches, as a JSON map from each resource to whether it is cluster-scoped. */}}
 {{- define "podtender.watched" -}}
 {{- $clusterScoped := (.Files.Get "access.json" | fromJson).clusterScoped -}}

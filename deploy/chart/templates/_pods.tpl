@@ -28,11 +28,10 @@ topologySpreadConstraints:
 {{- end }}
 {{- end }}
 
-{{/* Takes (list $ service image). */}}
+{{/* Takes (list $ name image). */}}
 {{- define "podtender.container" -}}
 name: {{ index . 1 }}
 {{ include "podtender.image" (list (first .) (last .)) }}
-args: [run, {{ index . 1 }}]
 startupProbe:
   httpGet: { path: /healthz, port: http }
   periodSeconds: 1

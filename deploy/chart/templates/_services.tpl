@@ -1,8 +1,23 @@
 {{/* What only one service has; deployments.yaml lists the keys. Takes (list $ service). */}}
 {{- define "podtender.own" -}}
-{{- $own := include (printf "podtender.own.%s" (last .)) (first .) | fromYaml -}}
+{{- $own := dict -}}
+{{- if has (last .) (list "watcher" "sidecar-unmounter" "recovery" "injector" "migration-runner" "disk-provisioner" "disk-attacher" "disk-server") -}}
+{{- $own = include (printf "podtender.own.%s" (last .)) (first .) | fromYaml -}}
+{{- end -}}
 {{- with $own.Error }}{{ fail . }}{{ end -}}
 {{- toYaml $own -}}
+{{- end }}
+
+{{/* The same for all the services of a workload, with their lists joined. Takes (list $ workload). */}}
+{{- define "podtender.ownOfWorkload" -}}
+{{- $all := dict -}}
+{{- range (last .).services -}}
+{{- range $key, $value := include "podtender.own" (list (first $) .name) | fromYaml -}}
+{{- if and (kindIs "slice" $value) (hasKey $all $key) }}{{ $value = concat (get $all $key) $value }}{{ end -}}
+{{- $_ := set $all $key $value -}}
+{{- end -}}
+{{- end -}}
+{{- toYaml $all -}}
 {{- end }}
 
 {{- define "podtender.own.watcher" -}}
@@ -24,8 +39,6 @@ configFiles:
   rulesFile: {{ toYaml . | quote }}
 {{- end }}
 {{- end }}
-
-{{- define "podtender.own.runtimeclass-cache" }}{{ end }}
 
 {{- define "podtender.watcherSettings" -}}
 {{- $names := list -}}

@@ -1,5 +1,14 @@
 {{- define "podtender.own.sidecar-unmounter" -}}
 {{- with .Values.sidecarUnmounter.rules -}}
+{{- /* Helm has read the values already: an unquoted `!debug` has become an empty selector, -0 is 0, and 1.10 is 1.1. */ -}}
+{{- range . -}}
+{{- if regexMatch `(?i)"(labels|annotations)":""` (toJson .) -}}
+{{- fail (printf "sidecarUnmounter.rules: the rule %v has an empty selector; put one that starts with ! in quotes, or leave it out" .name) -}}
+{{- end -}}
+{{- if regexMatch `(?i)"exec":\[(("(\\.|[^"\\])*"|[-0-9]+),)*(-?0|-?[0-9]+\.[0-9]+)[],]` (toJson .) -}}
+{{- fail (printf "sidecarUnmounter.rules: the rule %v has a number in `exec` that YAML may have changed; put it in quotes" .name) -}}
+{{- end -}}
+{{- end -}}
 configFiles:
   sidecarRulesFile: {{ toYaml . | quote }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- /*
-A service's template `podtender.own.<name>` gives what only it has, all optional:
+A service may have a template `podtender.own.<name>`, listed in _services.tpl, that gives what only it has:
   kind: DaemonSet, in place of a Deployment         image: the values of another image
   settings: further settings                        configFiles: a map from the setting that names a file to its text
   env, ports, volumeMounts, volumes, podLabels: additions
@@ -7,49 +7,65 @@ A service's template `podtender.own.<name>` gives what only it has, all optional
   httpPort: the port of the probes and metrics, in place of 8080
   ingress, egress: further rules of its NetworkPolicy
 */}}
-{{- $services := include "podtender.services" . | fromJsonArray }}
 {{- $nats := .Values.nats }}
 {{- $external := ternary dict $nats.external $nats.enabled }}
 {{- $byCreds := eq (default "" $external.auth) "creds" }}
-{{- range $services }}
+{{- range include "podtender.workloads" . | fromJsonArray }}
 {{- $named := list $ .name }}
 {{- $pod := list $ .name .values }}
-{{- $own := include "podtender.own" $named | fromYaml }}
+{{- $own := include "podtender.ownOfWorkload" (list $ .) | fromYaml }}
 {{- $kind := default "Deployment" $own.kind }}
-{{- $secret := include "podtender.natsSecretRef" $named | fromYaml }}
-{{- $settings := dict "ownNamespace" $.Release.Namespace "httpHost" (default "::" .values.settings.httpHost) "httpPort" (default 8080 $own.httpPort) "natsUrl" (include "podtender.natsUrl" $) "natsUser" (include "podtender.natsUser" $named) }}
+{{- $httpPort := default 8080 $own.httpPort }}
+{{- $compact := eq .name "compact" }}
 {{- $annotations := deepCopy .values.podAnnotations }}
-{{- /* Files that the service reads, gathered in one volume. */}}
+{{- $args := list "run" }}
+{{- $env := list }}
+{{- /* Files that the services read, gathered in one volume. */}}
 {{- $files := list }}
-{{- if $byCreds }}
-{{- $files = append $files (dict "secret" (dict "name" $secret.name "items" (list (dict "key" $secret.key "path" "nats.creds")))) }}
-{{- $_ := set $settings "natsCredsFile" "/etc/podtender/nats.creds" }}
-{{- end }}
-{{- with $external.caSecret }}
-{{- $files = append $files (dict "secret" (dict "name" . "items" (list (dict "key" "ca.crt" "path" "ca.crt")))) }}
-{{- $_ := set $settings "natsCaFile" "/etc/podtender/ca.crt" }}
-{{- end }}
-{{- with $external.certSecret }}
-{{- $files = append $files (dict "secret" (dict "name" . "items" (list (dict "key" "tls.crt" "path" "tls.crt") (dict "key" "tls.key" "path" "tls.key")))) }}
-{{- $_ := merge $settings (dict "natsCertFile" "/etc/podtender/tls.crt" "natsKeyFile" "/etc/podtender/tls.key") }}
+{{- range .services }}
+{{- $args = append $args .name }}
+{{- $named := list $ .name }}
+{{- $own := include "podtender.own" $named | fromYaml }}
+{{- /* Services that share a process each keep their own folder, variables and NATS user. */}}
+{{- $dir := ternary (printf "%s/" .name) "" $compact }}
+{{- $prefix := ternary (printf "PODTENDER_%s__" (upper .name | replace "-" "_")) "PODTENDER_" $compact }}
+{{- $secret := include "podtender.natsSecretRef" $named | fromYaml }}
+{{- $settings := dict "ownNamespace" $.Release.Namespace "httpHost" (default "::" .values.settings.httpHost) "httpPort" $httpPort "natsUrl" (include "podtender.natsUrl" $) "natsUser" (include "podtender.natsUser" $named) }}
+{{- $secretFiles := list }}
+{{- if $byCreds }}{{ $secretFiles = append $secretFiles (list "natsCredsFile" $secret.name $secret.key "nats.creds") }}{{ end }}
+{{- with $external.caSecret }}{{ $secretFiles = append $secretFiles (list "natsCaFile" . "ca.crt" "ca.crt") }}{{ end }}
+{{- with $external.certSecret }}{{ $secretFiles = concat $secretFiles (list (list "natsCertFile" . "tls.crt" "tls.crt") (list "natsKeyFile" . "tls.key" "tls.key")) }}{{ end }}
+{{- range $secretFiles }}
+{{- $path := print $dir (index . 3) }}
+{{- $files = append $files (dict "secret" (dict "name" (index . 1) "items" (list (dict "key" (index . 2) "path" $path)))) }}
+{{- $_ := set $settings (first .) (print "/etc/podtender/" $path) }}
 {{- end }}
 {{- with $own.configFiles }}
-{{- $files = append $files (dict "configMap" (dict "name" (include "podtender.name" $named))) }}
-{{- $_ := set $annotations "checksum/config" (toJson . | sha256sum) }}
-{{- range $setting := keys . }}{{ $_ := set $settings $setting (printf "/etc/podtender/%s" $setting) }}{{ end }}
+{{- $items := list }}
+{{- range $setting := keys . | sortAlpha }}
+{{- $items = append $items (dict "key" $setting "path" (print $dir $setting)) }}
+{{- $_ := set $settings $setting (print "/etc/podtender/" $dir $setting) }}
+{{- end }}
+{{- $files = append $files (dict "configMap" (dict "name" (include "podtender.name" $named) "items" $items)) }}
+{{- $_ := set $annotations "checksum/config" (print (get $annotations "checksum/config") (toJson .) | sha256sum) }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "podtender.metadata" $named | nindent 2 }}
 data: {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- $env := include "podtender.settingsEnv" (merge $settings (default dict $own.settings) .values.settings) | fromYamlArray }}
+{{- $variables := include "podtender.settingsEnv" (merge $settings (default dict $own.settings) .values.settings) | fromYamlArray }}
 {{- if not $byCreds }}
-{{- $env = append $env (dict "name" "PODTENDER_NATS_PASSWORD" "valueFrom" (dict "secretKeyRef" $secret)) }}
+{{- $variables = append $variables (dict "name" "PODTENDER_NATS_PASSWORD" "valueFrom" (dict "secretKeyRef" $secret)) }}
+{{- end }}
+{{- range concat $variables (default list $own.env) .values.extraEnv }}
+{{- $env = append $env (set (deepCopy .) "name" (regexReplaceAllLiteral "^PODTENDER_" .name $prefix)) }}
+{{- end }}
 {{- end }}
 {{- $container := include "podtender.container" (list $ .name (default $.Values.image $own.image)) | fromYaml }}
-{{- $_ := set $container "env" (concat $env (default list $own.env) .values.extraEnv) }}
-{{- $_ := set $container "ports" (prepend (default list $own.ports) (dict "name" "http" "containerPort" $settings.httpPort)) }}
+{{- $_ := set $container "args" $args }}
+{{- $_ := set $container "env" (concat $env (ternary .values.extraEnv list $compact) | uniq) }}
+{{- $_ := set $container "ports" (prepend (default list $own.ports) (dict "name" "http" "containerPort" $httpPort)) }}
 {{- $_ := set $container "resources" .values.resources }}
 {{- $spec := include "podtender.podSpec" $pod | fromYaml }}
 {{- $_ := set $spec "terminationGracePeriodSeconds" .values.terminationGracePeriodSeconds }}

@@ -18,7 +18,7 @@ allowVolumeExpansion: {{ dig "allowVolumeExpansion" true . }}
 {{- end }}
 {{- /* A volume has no namespace, so Kubernetes keeps its Events in `default`. */}}
 {{- if and .Values.namespaces (not (has "default" .Values.namespaces)) }}
-{{- $rules := list (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create" "patch")) }}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create")) }}
 {{- $name := printf "%s:%s" .Release.Namespace (include "podtender.name" $named) }}
 {{- include "podtender.role" (dict "named" $named "name" $name "namespace" "default" "rules" $rules) }}
 {{- end }}

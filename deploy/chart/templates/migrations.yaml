@@ -34,7 +34,7 @@ apiVersion: v1
 kind: Service
 metadata: {{- include "podtender.metadata" (list . "migrations") | nindent 2 }}
 spec:
-  selector: {{- include "podtender.selector" (list . "injector") | nindent 4 }}
+  selector: {{- include "podtender.selector" (list . (include "podtender.workloadOf" (list . "injector"))) | nindent 4 }}
   ports:
     - { name: webhook, port: 443, targetPort: webhook, appProtocol: https }
     - { name: waiters, port: 5000, targetPort: waiters, appProtocol: http }

@@ -1,8 +1,8 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $policy := .Values.networkPolicy }}
 {{- $nats := dict "podSelector" (dict "matchLabels" (include "podtender.selector" (list . "nats") | fromYaml)) }}
-{{- range include "podtender.services" . | fromJsonArray }}
-{{- $own := include "podtender.own" (list $ .name) | fromYaml }}
+{{- range include "podtender.workloads" . | fromJsonArray }}
+{{- $own := include "podtender.ownOfWorkload" (list $ .) | fromYaml }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

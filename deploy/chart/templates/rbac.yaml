@@ -15,8 +15,19 @@ kind: {{ $kind }}Binding
 metadata: {{- toYaml $metadata | nindent 2 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }} }
 subjects:
-  - { kind: ServiceAccount, name: {{ include "podtender.name" .named }}, namespace: {{ quote $root.Release.Namespace }} }
+  - { kind: ServiceAccount, name: {{ include "podtender.workloadOf" .named | list $root | include "podtender.name" }}, namespace: {{ quote $root.Release.Namespace }} }
 {{- end }}
+{{- end }}
+
+{{- range include "podtender.workloads" . | fromJsonArray }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "podtender.metadata" (list $ .name) | nindent 2 }}
+  {{- with .values.serviceAccountAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}
 
 {{- $watchVerbs := (.Files.Get "access.json" | fromJson).watchVerbs }}
@@ -32,14 +43,6 @@ subjects:
 {{- if $clusterScoped }}{{ $clusterRules = append $clusterRules $rule }}{{ else }}{{ $workloadRules = append $workloadRules $rule }}{{ end }}
 {{- end }}
 {{- end }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "podtender.metadata" $named | nindent 2 }}
-  {{- with .values.serviceAccountAnnotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
 {{- include "podtender.role" (dict "named" $named "name" $name "namespace" $.Release.Namespace "rules" .ownRules) }}
 {{- /* Outside its own namespace a name must not meet that of another release. */}}
 {{- $sharedName := printf "%s:%s" $.Release.Namespace $name }}

@@ -1,12 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import { backoffMs, jitter, type Backoff } from './backoff.ts';
 import { messageOf, RetryLater } from './errors.ts';
-import { sleep } from './time.ts';
+import { sleep, untilAborted } from './time.ts';
 
 export type Task = (signal: AbortSignal) => Promise<unknown>;
 
-/** Where a loop says what it is waiting for. A service shows this in its log, in /readyz and in `podtender status`. */
-export interface Waits {
+/** Where a loop says what it is waiting for, by topic. A service shows this in its log, in /readyz and in `podtender status`. */
+export interface Readiness {
   /** An ordinary step of starting: not ready until it settles, but no cause for a warning. */
   expect(topic: string, reason: string): void;
   waiting(topic: string, reason: string): void;
@@ -44,6 +44,34 @@ export function together(signal: AbortSignal, tasks: Task[]): Promise<void> {
   });
 }
 
+export interface TaskGroup {
+  /** Aborts with the group's parent, and when a task fails. */
+  signal: AbortSignal;
+  run: (task: Task) => void;
+}
+
+/** Runs the tasks that `setUp` starts until the parent aborts or one fails, waits for all, and throws that failure. */
+export function taskGroup(parent: AbortSignal, setUp: (group: TaskGroup) => unknown): Promise<void> {
+  return scoped(parent, async (scope) => {
+    const { signal } = scope;
+    const running = new Set<Promise<unknown>>();
+    const failures: unknown[] = [];
+    const fail = (error: unknown): void => {
+      if (!signal.aborted) failures.push(error);
+      scope.abort(error);
+    };
+    const run = (task: Task): void => {
+      const started = (async () => task(signal))().catch(fail);
+      running.add(started);
+      void started.then(() => running.delete(started));
+    };
+    run(async () => setUp({ signal, run }));
+    await untilAborted(signal);
+    while (running.size > 0) await Promise.all(running);
+    if (failures.length > 0) throw failures[0];
+  });
+}
+
 /** Runs `step` now and then after each pause, until the signal aborts or a step throws. */
 export async function every(ms: number, signal: AbortSignal, step: () => unknown): Promise<void> {
   while (!signal.aborted) {
@@ -78,4 +106,12 @@ export async function supervise(supervision: Supervision, attempt: () => Promise
       await sleep(jitter(Math.max(asked, backoffMs(backoff, failures))), signal);
     }
   }
+}
+
+/** What work checks itself against, so that it ends with its time limit, its leader's term, or its service. */
+export interface Guard {
+  /** For the calls that the work makes. */
+  signal: AbortSignal;
+  /** Throws unless the work may still write. A process that was paused learns it here, before any timer fires. */
+  assertActive: () => void;
 }

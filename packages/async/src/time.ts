@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { messageOf, TimedOut } from './errors.ts';
 
@@ -20,6 +21,34 @@ export async function withTimeout<T>(work: Promise<T>, ms: number, what: string)
     return await Promise.race([work, expiry]);
   } finally {
     clearTimeout(timer);
+  }
+}
+
+/** An AbortSignal, or a library's imitation of one. */
+interface Abortable {
+  aborted: boolean;
+  reason?: unknown;
+  addEventListener(type: 'abort', listener: () => void): void;
+  removeEventListener(type: 'abort', listener: () => void): void;
+}
+
+/** Gives `work` a signal that aborts with `parent`, or after `ms`. Once the work has ended, it never aborts. */
+export async function withDeadline<T>(
+  parent: Abortable | undefined,
+  ms: number,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const deadline = new AbortController();
+  setMaxListeners(0, deadline.signal);
+  const abort = (): void => deadline.abort(parent?.reason);
+  const timer = setTimeout(() => deadline.abort(new TimedOut(`it took longer than ${formatDuration(ms)}`)), ms);
+  if (parent?.aborted) abort();
+  parent?.addEventListener('abort', abort);
+  try {
+    return await work(deadline.signal);
+  } finally {
+    clearTimeout(timer);
+    parent?.removeEventListener('abort', abort);
   }
 }
 

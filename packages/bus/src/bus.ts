@@ -1,104 +1,45 @@
-import { readFileSync } from 'node:fs';
-import { messageOf, untilAborted, withTimeout } from '@podtender/async';
-import { inboxPrefix } from '@podtender/contracts';
-import {
-  connect,
-  credsAuthenticator,
-  Events,
-  type ConnectionOptions,
-  type JetStreamClient,
-  type JetStreamManager,
-  type NatsConnection,
-} from 'nats';
+import { untilAborted, Wake } from '@podtender/async';
+import type { JetStreamClient, JetStreamManager, NatsConnection } from 'nats';
+import { BusConnection, BusUnreachable, type BusOptions } from './connection.ts';
 import { explained, hasCode } from './errors.ts';
 import { tellingOnce, type BusObserver } from './observer.ts';
 
-export interface BusOptions {
-  /** `nats://` or `tls://`, with `user:password@` if need be. Several servers are separated by commas. */
-  url: string;
-  /** Names the connection, and its inbox when there is no user name. */
-  name: string;
-  user?: string | undefined;
-  password?: string | undefined;
-  credsFile?: string | undefined;
-  caFile?: string | undefined;
-  certFile?: string | undefined;
-  keyFile?: string | undefined;
-  timeoutMs?: number | undefined;
-}
-
-export class BusUnreachable extends Error {}
-
-const DEFAULT_TIMEOUT_MS = 5000;
-
-function serversOf(url: string): URL[] {
-  return url.split(',').map((each) => {
-    const text = each.includes('://') ? each.trim() : `nats://${each.trim()}`;
-    if (!URL.canParse(text)) throw new Error('the NATS address is not a URL such as nats://host:4222');
-    return new URL(text);
-  });
-}
-
-function credentialsOf(options: BusOptions, server: URL | undefined): ConnectionOptions {
-  if (options.credsFile) return { authenticator: credsAuthenticator(readFileSync(options.credsFile)) };
-  const inUrl = [server?.username, server?.password].map((part) => decodeURIComponent(part ?? ''));
-  const user = inUrl[0] || options.user;
-  const pass = inUrl[1] || options.password;
-  if (!user) return {};
-  return pass ? { user, pass } : { token: user };
-}
-
-function connectionOptions(options: BusOptions, servers: URL[]): ConnectionOptions {
-  const { caFile, certFile, keyFile } = options;
-  const credentials = credentialsOf(options, servers[0]);
-  const secure = servers.some((server) => server.protocol === 'tls:') || Boolean(caFile ?? certFile);
-  return {
-    ...credentials,
-    ...(secure && { tls: { caFile, certFile, keyFile } }),
-    servers: servers.map((server) => server.host),
-    name: options.name,
-    inboxPrefix: inboxPrefix(credentials.user ?? options.user ?? options.name),
-    timeout: options.timeoutMs ?? DEFAULT_TIMEOUT_MS,
-    maxReconnectAttempts: -1,
-    reconnectTimeWait: 500,
-    ignoreAuthErrorAbort: true,
-    pingInterval: 10_000,
-    noAsyncTraces: true,
-  };
-}
-
-/** A connection to NATS that reconnects for ever. */
+/** One user's handle on a connection to NATS. Its troubles go to that user's observer. */
 export class Bus {
-  readonly jetstream: JetStreamClient;
-  #connected = true;
-  readonly #onDisconnect = new Set<() => void>();
-
-  private constructor(
-    readonly connection: NatsConnection,
-    readonly manager: JetStreamManager,
+  /** The connection need not be open yet. */
+  constructor(
+    private readonly shared: BusConnection,
     readonly observer: BusObserver,
-    readonly timeoutMs: number,
   ) {
-    this.jetstream = connection.jetstream({ timeout: timeoutMs });
-    void this.#trackStatus();
+    if (shared.whyDown) observer.expect('NATS', shared.whyDown);
+    shared.listeners.add(this.#report);
   }
 
-  /** Tries once, and throws BusUnreachable. */
+  /** Opens a connection of its own. It tries once, and throws BusUnreachable. */
   static async connect(options: BusOptions, observer: BusObserver = tellingOnce(() => undefined)): Promise<Bus> {
-    const servers = serversOf(options.url);
-    const timeout = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    try {
-      const connection = await connect(connectionOptions(options, servers));
-      return new Bus(connection, await connection.jetstreamManager({ checkAPI: false, timeout }), observer, timeout);
-    } catch (error) {
-      const hosts = servers.map((server) => server.host).join(', ');
-      const cause = messageOf(error).toLowerCase().replaceAll('_', ' ');
-      throw new BusUnreachable(`cannot connect to NATS at ${hosts}: ${cause}`);
-    }
+    const connection = new BusConnection(options);
+    await connection.open();
+    return new Bus(connection, observer);
+  }
+
+  get connection(): NatsConnection {
+    return this.shared.clients.connection;
+  }
+
+  get manager(): JetStreamManager {
+    return this.shared.clients.manager;
+  }
+
+  get jetstream(): JetStreamClient {
+    return this.shared.clients.jetstream;
+  }
+
+  get timeoutMs(): number {
+    return this.shared.timeoutMs;
   }
 
   get connected(): boolean {
-    return this.#connected;
+    return this.shared.whyDown === undefined;
   }
 
   get maxPayloadBytes(): number {
@@ -114,12 +55,22 @@ export class Bus {
   call<T>(request: () => Promise<T>, ...codes: number[]): Promise<T | undefined> {
     return new Promise((resolve, reject) => {
       const fail = (): void => reject(new BusUnreachable('the connection to NATS is down'));
-      if (!this.#connected) return fail();
-      this.#onDisconnect.add(fail);
+      if (!this.connected) return fail();
+      this.shared.listeners.add(fail);
       void request()
         .then(resolve, (error: unknown) => (hasCode(error, ...codes) ? resolve(undefined) : reject(explained(error))))
-        .finally(() => this.#onDisconnect.delete(fail));
+        .finally(() => this.shared.listeners.delete(fail));
     });
+  }
+
+  /** Rejects if the signal aborts first. */
+  async whenConnected(signal: AbortSignal): Promise<void> {
+    const changed = new Wake();
+    const listener = (): void => changed.call();
+    this.shared.listeners.add(listener);
+    while (!this.connected && !signal.aborted) await changed.wait(this.timeoutMs, signal);
+    this.shared.listeners.delete(listener);
+    signal.throwIfAborted();
   }
 
   /** Rejects when the connection drops, so that what depends on it starts afresh. Resolves when the signal aborts. */
@@ -127,36 +78,19 @@ export class Bus {
     return this.call(() => untilAborted(signal));
   }
 
-  /** Resolves when the connection has ended for good, with the error that ended it, if any. */
-  async closed(): Promise<Error | undefined> {
-    return (await this.connection.closed()) ?? undefined;
+  /** Stops telling the observer of the connection, which stays open for its other users. */
+  detach(): void {
+    this.shared.listeners.delete(this.#report);
   }
 
-  async close(): Promise<void> {
-    // Acknowledgements that are still in the buffer would be lost.
-    await withTimeout(
-      this.call(() => this.connection.flush()),
-      this.timeoutMs,
-      'flushing',
-    ).catch(() => undefined);
-    await this.connection.close();
+  close(): Promise<void> {
+    this.detach();
+    return this.shared.close();
   }
 
-  async #trackStatus(): Promise<void> {
-    for await (const { type } of this.connection.status()) {
-      if (type === Events.Disconnect) {
-        this.#dropped();
-        this.observer.waiting('NATS', 'the connection is down; reconnecting');
-      } else if (type === Events.Reconnect) {
-        this.#connected = true;
-        this.observer.settled('NATS');
-      }
-    }
-    this.#dropped();
-  }
-
-  #dropped(): void {
-    this.#connected = false;
-    for (const fail of this.#onDisconnect) fail();
-  }
+  readonly #report = (): void => {
+    const { whyDown } = this.shared;
+    if (whyDown) this.observer.waiting('NATS', whyDown);
+    else this.observer.settled('NATS');
+  };
 }

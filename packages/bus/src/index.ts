@@ -1,9 +1,11 @@
-export { Bus, BusUnreachable, type BusOptions } from './bus.ts';
-export { followEvents, type Following } from './follow-events.ts';
-export { publishEvent, readEvents, type Occurrence } from './events.ts';
+export { Bus } from './bus.ts';
+export { BusConnection, BusUnreachable, type BusOptions } from './connection.ts';
+export { PublishedIndex, type Published } from './published-index.ts';
+export { followEvents } from './follow-events.ts';
+export { publishEvent, readEvents } from './events.ts';
 export { replay, scan, storedSequences, type StoredMessage } from './replay.ts';
 export { allPages, lastReports, waitUntilRecovered } from './look-ups.ts';
-export { ask, askEveryReplica, Responder } from './requests.ts';
+export { ask, askEveryReplica, Responder, type Answer } from './requests.ts';
 export { backlogOf, shareWork, type Backlog, type Priority, type SharedWork } from './shared-work.ts';
 export { Conflict, readCheckpoints, StateStore } from './state-store.ts';
 export { ensureEventsStream, ensureStateStream, streamIdentity } from './streams.ts';

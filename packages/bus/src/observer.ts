@@ -1,20 +1,23 @@
-import type { Waits } from '@podtender/async';
+import type { Readiness } from '@podtender/async';
 
-export interface BusObserver extends Waits {
+export interface BusObserver extends Readiness {
   /** A message failed its schema and was passed over. */
   setAside(subject: string, reason: string): void;
+  /** A view's callback threw or rejected. The view goes on. */
+  callbackFailed(reason: string): void;
 }
 
 /** Puts each trouble into a line of text, and does not repeat one that lasts. */
 export function tellingOnce(tell: (message: string) => void): BusObserver {
-  const waits = new Map<string, string>();
+  const reasons = new Map<string, string>();
   return {
     expect: () => undefined,
     waiting(topic, reason) {
-      if (waits.get(topic) !== reason) tell(`waiting for ${topic}: ${reason}`);
-      waits.set(topic, reason);
+      if (reasons.get(topic) !== reason) tell(`waiting for ${topic}: ${reason}`);
+      reasons.set(topic, reason);
     },
-    settled: (topic) => void waits.delete(topic),
+    settled: (topic) => void reasons.delete(topic),
     setAside: (subject, reason) => tell(`passed over the message on ${subject}: ${reason}`),
+    callbackFailed: (reason) => tell(`a view's callback failed: ${reason}`),
   };
 }

@@ -1,4 +1,4 @@
-import { messageOf } from '@podtender/async';
+import { messageOf, supervise, untilAborted } from '@podtender/async';
 import {
   BadRequest,
   firstIssue,
@@ -35,49 +35,55 @@ function readRequest<Request extends z.ZodType>(schema: Request, text: string): 
   return parsed.data;
 }
 
-/** A replica's registration with the NATS services API. */
+/** Answers a replica's `status` and its look-ups, through the NATS services API. */
 export class Responder {
+  readonly #endpoints: ((service: Service) => void)[] = [];
+  #registered: Service | undefined;
   #inHand = 0;
 
-  private constructor(
+  constructor(
     private readonly bus: Bus,
-    private readonly registered: Service,
+    private readonly status: () => ReplicaStatus,
     private readonly onAnswered: (method: string, code: number) => void,
   ) {}
 
-  /** Registers, and answers `status`. */
-  static async start(
-    bus: Bus,
-    status: () => ReplicaStatus,
-    onAnswered: (method: string, code: number) => void,
-  ): Promise<Responder> {
-    const { service, replica } = status();
-    const registered = await bus.connection.services.add({ name: `podtender-${service}`, version: VERSION });
-    registered.addEndpoint('status', {
-      subject: rpcSubject(service, 'status'),
-      // A queue group of its own, so that every replica answers.
-      queue: replica,
-      handler: (error, message) => void (error ?? message.respond(JSON.stringify(status()))),
-    });
-    return new Responder(bus, registered, onAnswered);
-  }
-
   /** Shares a look-up's requests with the other replicas. `answer` says no by throwing a Refusal. */
   answer<Request extends z.ZodType, Reply extends z.ZodType>(
-    lookUp: LookUp<Request, Reply>,
+    { service, method, request }: LookUp<Request, Reply>,
     answer: Answer<Request, Reply>,
   ): void {
-    const { service, method, request } = lookUp;
-    this.registered.addEndpoint(method, {
-      subject: rpcSubject(service, method),
-      handler: (error, message) =>
-        void (error ?? this.#reply(method, message, () => answer(readRequest(request, message.string())))),
-    });
+    const add = (registered: Service): void =>
+      void registered.addEndpoint(method, {
+        subject: rpcSubject(service, method),
+        handler: (error, message) =>
+          void (error ?? this.#reply(method, message, () => answer(readRequest(request, message.string())))),
+      });
+    this.#endpoints.push(add);
+    if (this.#registered) add(this.#registered);
   }
 
-  /** Takes no more requests, so that they go to the other replicas. */
-  async stop(): Promise<void> {
-    await this.bus.call(() => this.registered.stop()).catch(() => undefined);
+  /** Answers until the signal aborts. Requests then go to the other replicas. */
+  run(signal: AbortSignal): Promise<void> {
+    const { bus } = this;
+    const { service, replica } = this.status();
+    const topic = 'its requests';
+    return supervise({ signal, onFailure: (reason) => bus.observer.waiting(topic, reason) }, async () => {
+      await bus.whenConnected(signal);
+      const registered = await bus.connection.services.add({ name: `podtender-${service}`, version: VERSION });
+      registered.addEndpoint('status', {
+        subject: rpcSubject(service, 'status'),
+        // A queue group of its own, so that every replica answers.
+        queue: replica,
+        handler: (error, message) => void (error ?? message.respond(JSON.stringify(this.status()))),
+      });
+      for (const add of this.#endpoints) add(registered);
+      this.#registered = registered;
+      bus.observer.settled(topic);
+      const error = await Promise.race([registered.stopped, untilAborted(signal)]);
+      this.#registered = undefined;
+      if (!signal.aborted) throw error ?? new Error('the connection was closed');
+      await bus.call(() => registered.stop());
+    });
   }
 
   async #reply(method: string, message: ServiceMsg, answer: () => unknown): Promise<void> {

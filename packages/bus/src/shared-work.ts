@@ -1,27 +1,34 @@
-import { every, jitter, supervise } from '@podtender/async';
-import { STATE_STREAM, stateFilter, stateSchemaOf, type State } from '@podtender/contracts';
+import { every, jitter, supervise, together } from '@podtender/async';
+import {
+  STATE_STREAM,
+  stateFilter,
+  stateSchema,
+  stateSchemaOf,
+  type KubeObject,
+  type State,
+} from '@podtender/contracts';
 import { AckPolicy, DeliverPolicy, nanos, type ConsumerInfo, type JsMsg } from 'nats';
 import type * as z from 'zod';
 import type { Bus } from './bus.ts';
-import { decode } from './decode.ts';
+import { parseMessage } from './decode.ts';
 import { JetStreamCode } from './errors.ts';
 import { pullWhile } from './pull.ts';
 import { replay, scan, type StoredMessage } from './replay.ts';
 
-export type Priority = 'change' | 'sweep';
+export type Priority = 'change' | 'resync';
 
 export interface SharedWork<O> {
   /** Names the durable consumer that the replicas share. */
   service: string;
   resource: string;
   schema: z.ZodType<O>;
-  /** The key to work on for this state, if any. */
-  keyFor(state: State<O>, priority: Priority): string | undefined;
-  /** Resolves when the key has been looked at once. Retries are the queue's own. */
-  queue: { add(key: string, priority: Priority): Promise<void> };
-  sweepIntervalMs: number;
-  /** A sweep decodes only the messages with this text in them, since decoding is nearly all of its time. */
-  sweepFor: string;
+  /** Resolves when the object has been looked at once, or needs no look. Retries are the caller's own. */
+  onState(state: State<O>, priority: Priority): Promise<void> | undefined;
+  /** The same, for an object of which the bus has only the identity. */
+  onOversize(object: KubeObject, priority: Priority): Promise<void> | undefined;
+  resyncMs: number;
+  /** A resync decodes only the messages with this text in them, since decoding is nearly all of its time. */
+  resyncOnly: string;
   /** Sees every change, and takes none away from the replicas that share them. For a dry run. */
   onlooker?: boolean;
 }
@@ -40,7 +47,7 @@ async function ensureDurable(bus: Bus, name: string, resource: string): Promise<
       name,
       durable_name: name,
       filter_subject: stateFilter(resource),
-      // What is stored already is left to the sweep, so that a new change never queues behind it.
+      // What is stored already is left to the resync, so that a new change never queues behind it.
       deliver_policy: DeliverPolicy.New,
       ack_policy: AckPolicy.Explicit,
       ack_wait: nanos(ACK_WAIT_MS),
@@ -51,45 +58,54 @@ async function ensureDurable(bus: Bus, name: string, resource: string): Promise<
 }
 
 /**
- * Feeds a queue until the signal aborts: each change goes to one of the replicas, and each replica sweeps the whole
- * slice at start, after a break and on a timer. Two replicas can get the same key, so handlers guard their writes.
+ * Runs until the signal aborts. Each change goes to one of the replicas, and each replica resyncs with the whole slice at
+ * start, after a break and on a timer. Two replicas can get the same object, so reconcilers guard their writes.
  */
 export async function shareWork<O>(bus: Bus, work: SharedWork<O>, signal: AbortSignal): Promise<void> {
   const topic = `changes of ${work.resource}`;
+  const filter = stateFilter(work.resource);
   const schema = stateSchemaOf(work.schema);
-  const offer = async (message: { subject: string; text: string }, priority: Priority): Promise<void> => {
-    const state = decode(bus, message, schema);
-    const key = state && work.keyFor(state, priority);
-    if (key !== undefined) await work.queue.add(key, priority);
+  const inHand = new Set<JsMsg>();
+  const offer = async ({ subject, text }: { subject: string; text: string }, priority: Priority): Promise<void> => {
+    const { value: state, why = '' } = parseMessage(text, schema);
+    if (state && !state.oversize) return work.onState(state, priority);
+    const identity = parseMessage(text, stateSchema).value;
+    return identity?.oversize ? work.onOversize(identity.object, priority) : bus.observer.setAside(subject, why);
   };
   const onMessage = (message: JsMsg): void => {
+    inHand.add(message);
     void offer({ subject: message.subject, text: message.string() }, 'change').then(() => {
-      if (bus.connected && !signal.aborted) message.ack();
+      if (inHand.delete(message) && bus.connected) message.ack();
     });
   };
-  const onSwept = (message: StoredMessage): void => {
-    if (message.text.includes(work.sweepFor)) void offer(message, 'sweep');
+  // Without this, NATS would hand work that takes longer than the ack wait to another replica.
+  const extend = (): void => inHand.forEach((message) => bus.connected && message.working());
+  const onStored = (message: StoredMessage): void => {
+    if (message.text.includes(work.resyncOnly) || message.text.includes('"oversize"')) void offer(message, 'resync');
   };
-  const sweep = (scope: AbortSignal): Promise<void> =>
-    scan(bus, { filter: stateFilter(work.resource), onMessage: onSwept }, scope);
 
   bus.observer.expect(topic, 'subscribing');
   await supervise({ signal, onFailure: (reason) => bus.observer.waiting(topic, reason) }, async () => {
+    await bus.whenConnected(signal);
     if (work.onlooker) {
-      const options = {
-        filter: stateFilter(work.resource),
-        onMessage: (message: StoredMessage) => void offer(message, 'change'),
-      };
-      return replay(bus, options, signal, (position, scope) => {
-        bus.observer.settled(topic);
-        return every(work.sweepIntervalMs, scope, () => position.catchUp(scope));
-      });
+      return replay(
+        bus,
+        { filter, onMessage: (message) => void offer(message, 'change') },
+        signal,
+        (position, scope) => {
+          bus.observer.settled(topic);
+          return every(work.resyncMs, scope, () => position.catchUp(scope));
+        },
+      );
     }
     const consumer = await ensureDurable(bus, work.service, work.resource);
-    await pullWhile(bus, { consumer, onMessage }, signal, (scope) => {
+    await pullWhile(bus, { consumer, onMessage }, signal, (pulling) => {
       bus.observer.settled(topic);
-      return every(jitter(work.sweepIntervalMs), scope, () => sweep(scope));
-    });
+      return together(pulling, [
+        (scope) => every(jitter(work.resyncMs), scope, () => scan(bus, { filter, onMessage: onStored }, scope)),
+        (scope) => every(ACK_WAIT_MS / 3, scope, extend),
+      ]);
+    }).finally(() => inHand.clear());
   });
 }
 

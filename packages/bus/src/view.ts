@@ -1,10 +1,13 @@
-import { scoped, supervise, Wake } from '@podtender/async';
+import { messageOf, scoped, supervise, Wake } from '@podtender/async';
 import {
   BadRequest,
   checkpointSchema,
+  keyInSubject,
   keyOf,
+  nameOf,
   NotSynced,
   stateFilter,
+  stateSchema,
   stateSchemaOf,
   syncFilter,
   type Checkpoint,
@@ -14,9 +17,10 @@ import {
 } from '@podtender/contracts';
 import type * as z from 'zod';
 import type { Bus } from './bus.ts';
-import { decode } from './decode.ts';
+import { decode, parseMessage } from './decode.ts';
 import { FeedSet } from './feed-set.ts';
 import { replay, type Position, type StoredMessage } from './replay.ts';
+import { StateStore } from './state-store.ts';
 
 export interface Change<O, T> {
   key: string;
@@ -25,26 +29,38 @@ export interface Change<O, T> {
   /** The message behind the change. Absent when a fresh replay showed that the object is gone. */
   state: State<O> | undefined;
   message: Pick<StoredMessage, 'sequence' | 'time'> | undefined;
+  /** Why the view no longer knows the object, which may well exist. `after` is then undefined. */
+  unknown?: string | undefined;
 }
 
-export interface ViewOptions<O extends KubeObject, T> {
+/** A callback that throws or rejects is reported, and the view goes on. */
+export interface ViewListener<O, T> {
+  /** Called for each message, tombstones and replays included, so the same state may come again. */
+  onChange?(change: Change<O, T>): unknown;
+  /** Called at each heartbeat, once the view has caught up with it. */
+  onHeartbeat?(): unknown;
+}
+
+export interface ViewOptions<O extends KubeObject, T> extends ViewListener<O, T> {
   resource: string;
   namespace?: string | undefined;
   schema: z.ZodType<O>;
   /** What to keep of an object; undefined leaves it out. */
   select(object: O): T | undefined;
-  /** Called for each message, tombstones and replays included, so the same state may come again. */
-  onChange?(change: Change<O, T>): void;
-  /** Called at each heartbeat, once the view has caught up with it. */
-  onHeartbeat?(): void;
 }
 
 /** With no heartbeat for this long, the view checks whether the silence is its own. */
 const CHECK_AFTER_MS = 5000;
+const RECHECKS_PER_HEARTBEAT = 10;
 
 /** A slice of the state stream in memory. It follows the stream and knows whether it is fresh. */
 export class View<O extends KubeObject, T> {
+  readonly listeners: Set<ViewListener<O, T>>;
   readonly #items = new Map<string, T>();
+  /** Why each of these objects is not known: it is too large for the bus, or its message cannot be read. */
+  readonly #unknown = new Map<string, string>();
+  /** The subjects of those that cannot be read. */
+  readonly #unreadable = new Set<string>();
   readonly #schema: z.ZodType<State<O>>;
   readonly #waiters = new Set<() => void>();
   /** Keys from before the current replay that it has not shown yet. */
@@ -58,12 +74,17 @@ export class View<O extends KubeObject, T> {
     private readonly options: ViewOptions<O, T>,
   ) {
     this.#schema = stateSchemaOf(options.schema);
+    this.listeners = new Set([options]);
   }
 
   /** Follows the stream until the signal aborts. After any break it replays from the start. */
   async run(signal: AbortSignal): Promise<void> {
     const onFailure = (reason: string): void => void (this.#trouble = reason);
-    await supervise({ signal, onFailure }, () => this.#follow(signal));
+    await supervise({ signal, onFailure }, async () => {
+      if (!this.bus.connected) onFailure('the connection to NATS is down');
+      await this.bus.whenConnected(signal);
+      await this.#follow(signal);
+    });
     this.#trouble = 'the view is closed';
   }
 
@@ -80,6 +101,11 @@ export class View<O extends KubeObject, T> {
   get asOf(): number {
     if (this.whyStale() !== undefined) return 0;
     return Math.min(...this.checkpoints.map(({ asOf, time }) => Date.parse(asOf ?? time)));
+  }
+
+  /** Why each object that the view has heard of but does not hold is unknown, by its key. */
+  get unknown(): ReadonlyMap<string, string> {
+    return this.#unknown;
   }
 
   covers(namespace: string | undefined): boolean {
@@ -101,6 +127,8 @@ export class View<O extends KubeObject, T> {
     if (!this.covers(name.namespace)) {
       throw new NotSynced(`podtender does not watch the namespace ${name.namespace ?? ''}`);
     }
+    const why = this.#unknown.get(keyOf(name));
+    if (why) throw new NotSynced(`${keyOf(name)} of ${resource} is not known: ${why}`);
     return this.peek(name);
   }
 
@@ -109,6 +137,7 @@ export class View<O extends KubeObject, T> {
     return this.#items.get(keyOf(name));
   }
 
+  /** Leaves out what is `unknown`, so that one such object does not hide the others. */
   list(): T[] {
     this.#assertFresh();
     return this.lastKnown();
@@ -155,7 +184,7 @@ export class View<O extends KubeObject, T> {
     const { resource, namespace } = this.options;
     const heartbeat = new Wake();
     const heard = { feeds: new FeedSet(resource, namespace), replayed: false };
-    this.#unconfirmed = new Set(this.#items.keys());
+    this.#unconfirmed = new Set([...this.#items.keys(), ...this.#unknown.keys()]);
     await scoped(signal, async (session) => {
       const onCheckpoint = (message: StoredMessage): void => {
         const checkpoint = decode(this.bus, message, checkpointSchema);
@@ -175,6 +204,7 @@ export class View<O extends KubeObject, T> {
           await replay(this.bus, states, outer, async (position, inner) => {
             while (!inner.aborted) {
               await this.#catchUpWith(heard.feeds, position, inner);
+              await this.#dropErased();
               if (!(await heartbeat.wait(CHECK_AFTER_MS, inner))) await syncPosition.catchUp(inner);
             }
           });
@@ -195,30 +225,65 @@ export class View<O extends KubeObject, T> {
     const becomesFresh = wasStale && feeds.whyStale(Date.now()) === undefined;
     if (becomesFresh) this.#dropMissing(feeds);
     this.#applied = feeds;
-    this.options.onHeartbeat?.();
+    this.#tell((listener) => listener.onHeartbeat?.());
     for (const waiter of this.#waiters) waiter();
   }
 
   #dropMissing(feeds: FeedSet): void {
-    for (const key of this.#items.keys()) {
-      const namespace = key.includes('/') ? key.slice(0, key.indexOf('/')) : undefined;
-      if (this.#unconfirmed.has(key) || !feeds.covers(namespace)) this.#set(key, undefined);
+    for (const keys of [this.#items.keys(), this.#unknown.keys()]) {
+      for (const key of keys) if (this.#unconfirmed.has(key) || !feeds.covers(nameOf(key).namespace)) this.#set(key);
     }
     this.#unconfirmed.clear();
   }
 
-  #apply(message: StoredMessage): void {
-    const state = decode(this.bus, message, this.#schema);
-    if (!state) return;
-    const key = keyOf(state.object.metadata);
-    this.#unconfirmed.delete(key);
-    this.#set(key, state.deleted ? undefined : this.options.select(state.object), state, message);
+  /** A writer erases an unreadable message of an object that does not exist, and no tombstone tells of that. */
+  async #dropErased(): Promise<void> {
+    for (const subject of [...this.#unreadable].slice(0, RECHECKS_PER_HEARTBEAT)) {
+      const key = keyInSubject(subject);
+      const erased = this.#unknown.has(key) && !(await new StateStore(this.bus).get(subject));
+      if (erased && this.#unknown.has(key)) this.#set(key);
+      this.#unreadable.delete(subject);
+      if (this.#unknown.has(key)) this.#unreadable.add(subject);
+    }
   }
 
-  #set(key: string, after: T | undefined, state?: State<O>, message?: StoredMessage): void {
-    const before = this.#items.get(key);
+  #apply(message: StoredMessage): void {
+    const { value: state, why = '' } = parseMessage(message.text, this.#schema);
+    if (state && !state.oversize) {
+      const after = state.deleted ? undefined : this.options.select(state.object);
+      return this.#set(keyOf(state.object.metadata), { after, state, message });
+    }
+    const { deleted, oversize } = state ?? parseMessage(message.text, stateSchema).value ?? {};
+    if (!oversize) {
+      this.bus.observer.setAside(message.subject, why);
+      this.#unreadable.add(message.subject);
+    }
+    const unknown = oversize
+      ? `it is too large for the bus, at ${oversize.bytes} bytes`
+      : `its message is wrong: ${why}`;
+    this.#set(keyInSubject(message.subject), { state, message, unknown: deleted ? undefined : unknown });
+  }
+
+  #set(key: string, { after, state, message, unknown }: Partial<Change<O, T>> = {}): void {
+    const change = { key, before: this.#items.get(key), after, state, message, unknown };
     if (after === undefined) this.#items.delete(key);
     else this.#items.set(key, after);
-    this.options.onChange?.({ key, before, after, state, message });
+    if (unknown === undefined) this.#unknown.delete(key);
+    else this.#unknown.set(key, unknown);
+    this.#unconfirmed.delete(key);
+    this.#tell((listener) => listener.onChange?.(change));
   }
+
+  #tell(call: (listener: ViewListener<O, T>) => unknown): void {
+    for (const listener of this.listeners) {
+      try {
+        const result = call(listener);
+        if (result instanceof Promise) result.catch(this.#report);
+      } catch (error) {
+        this.#report(error);
+      }
+    }
+  }
+
+  readonly #report = (error: unknown): void => this.bus.observer.callbackFailed(messageOf(error));
 }

@@ -1,6 +1,5 @@
 #!/usr/bin/env node
-// `podtender run <one service>` loads that service and nothing else, which is what keeps a pod small.
-import { existsSync } from 'node:fs';
+// Loads only the part of the bundle that the command needs, which is what keeps a pod small.
 import { setTimeout } from 'node:timers';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
@@ -24,17 +23,13 @@ function favourMemory(name) {
   setTimeout(() => runInNewContext('gc')(), STARTING_MS).unref();
 }
 
-const [command, name = '', ...rest] = process.argv.slice(2);
-const service = new URL(`services/${name}.mjs`, import.meta.url);
-const onlyFlags = rest.length === 0 || rest[0].startsWith('--');
-const wantsHelp = rest.includes('--help') || rest.includes('-h');
+const [command, ...words] = process.argv.slice(2);
 
 if (command === 'wait-for-migration') {
   await import('./waiter.mjs');
-} else if (command === 'run' && /^[a-z-]+$/.test(name) && onlyFlags && !wantsHelp && existsSync(service)) {
-  favourMemory(name);
-  process.argv.splice(2, 2);
-  await import(service.href);
+} else if (command === 'run') {
+  favourMemory(words[0]);
+  await (await import('./lib/run.mjs')).run(words);
 } else {
-  await import('./cli.mjs');
+  await import('./lib/cli.mjs');
 }

@@ -1,6 +1,6 @@
 // The words that could come next on a command line, from the commands' own definitions and from the cluster.
-import { SERVICE_NAMES } from '@podtender/contracts';
 import { contextsIn, defaultKubeconfig, Kube, NAMESPACES, pathOf, type ResourceType } from '@podtender/kube';
+import { SERVICE_NAMES } from '@podtender/manifests';
 import type { Command, Option } from 'commander';
 import * as z from 'zod';
 import { commandFirst } from './arguments.ts';

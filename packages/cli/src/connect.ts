@@ -13,7 +13,7 @@ import {
   parseSettings,
   type SettingsOf,
   type SettingsShape,
-} from '@podtender/service/settings';
+} from '@podtender/runtime/settings';
 import { Option, type Command } from 'commander';
 import { interruption } from './exit.ts';
 import { warn } from './output.ts';

@@ -26,10 +26,21 @@ function problemsOf({ name, replicas }: ServiceSighting): string[] {
   );
 }
 
+function oversizeOf({ resource, oversize = [] }: Checkpoint): string[] {
+  const remedy = "make it smaller, or raise NATS's max_payload";
+  return oversize.map((key) => `${key} of ${resource} is too large for the bus, so no view knows it; ${remedy}`);
+}
+
 /** A service is expected when the watcher names it. If that names none, having work queued for it counts. */
 export function judgeHealth(sightings: ServiceSighting[], checkpoints: Checkpoint[], now: number): Health {
-  const named = sightings.flatMap(({ replicas }) => replicas.flatMap(({ expects }) => expects ?? []));
+  const answered = sightings.flatMap(({ replicas }) => replicas);
+  const named = answered.flatMap(({ expects = [], expectsOnNodes = [] }) => [...expects, ...expectsOnNodes]);
+  const spokenFor: ReplicaStatus[] = answered.flatMap(({ speaksFor }) => speaksFor ?? []);
   const services = sightings
+    .map((each) => ({
+      ...each,
+      replicas: [...each.replicas, ...spokenFor.filter(({ service }) => service === each.name)],
+    }))
     .filter(
       ({ name, replicas, backlog }) =>
         name === 'watcher' || replicas.length > 0 || (named.length > 0 ? named.includes(name) : backlog),
@@ -45,6 +56,7 @@ export function judgeHealth(sightings: ServiceSighting[], checkpoints: Checkpoin
     ...services.flatMap(problemsOf),
     ...(checkpoints.length === 0 ? ['no feed has been published'] : []),
     ...checkpoints.flatMap((checkpoint) => (isUnused(checkpoint, now) ? [] : (whyStale(checkpoint, now) ?? []))),
+    ...checkpoints.flatMap(oversizeOf),
   ];
   const feeds = checkpoints.map((checkpoint) => ({ ...checkpoint, fresh: whyStale(checkpoint, now) === undefined }));
   return { healthy: problems.length === 0, problems, services, feeds };

@@ -7,13 +7,16 @@ import {
   kubeObjectSchema,
   podSchema,
   volumeSchema,
+  type Claim,
+  type KubeObject,
+  type Pod,
+  type Volume,
 } from '@podtender/contracts';
-import type { Claim, KubeObject, Pod, Volume } from '@podtender/contracts';
-import { RECLAIM_FINALIZER } from '@podtender/disks/decisions';
+import { RECLAIM_FINALIZER } from '@podtender/disks';
 import { JOBS, pathOf, PODS, PVCS, PVS, WEBHOOKS, type Call, type ResourceType } from '@podtender/kube';
 import { awaitedReleases, gateIndex, hasExited, jobSchema, runOf, waiterName } from '@podtender/migrations';
 import * as z from 'zod';
-import type { Lens } from './explain/lens.ts';
+import type { ClusterReader } from './explain/cluster-reader.ts';
 
 export interface Leftover {
   kind: string;
@@ -116,7 +119,7 @@ function ofVolume(volume: Volume): Leftover[] {
   ];
 }
 
-async function webhooks(lens: Lens, ownNamespace: string | undefined): Promise<Leftover[]> {
+async function webhooks(reader: ClusterReader, ownNamespace: string | undefined): Promise<Leftover[]> {
   const keep = ({ metadata, webhooks = [] }: z.infer<typeof webhooksSchema>): boolean =>
     webhooks.some(({ name, clientConfig: { service } }) => {
       const ours = service
@@ -124,8 +127,8 @@ async function webhooks(lens: Lens, ownNamespace: string | undefined): Promise<L
         : metadata.name.startsWith(`${ownNamespace}-podtender-`);
       return name.endsWith('.migrations.podtender.io') && (ownNamespace === undefined || ours);
     });
-  if (lens.namespace && !ownNamespace) return [];
-  return (await lens.listIfAllowed(WEBHOOKS, webhooksSchema, { namespace: undefined, keep })).map((found) => ({
+  if (reader.namespace && !ownNamespace) return [];
+  return (await reader.listIfAllowed(WEBHOOKS, webhooksSchema, { namespace: undefined, keep })).map((found) => ({
     kind: 'MutatingWebhookConfiguration',
     name: found.metadata.name,
     trouble: 'refuses pods while no injector answers',
@@ -135,14 +138,14 @@ async function webhooks(lens: Lens, ownNamespace: string | undefined): Promise<L
 }
 
 /** In the order in which they must be released: a webhook would refuse a pod's replacement. */
-export async function findLeftovers(lens: Lens, ownNamespace: string | undefined): Promise<Leftover[]> {
-  const { namespace } = lens;
+export async function findLeftovers(reader: ClusterReader, ownNamespace: string | undefined): Promise<Leftover[]> {
+  const { namespace } = reader;
   const [hooks, pods, jobs, claims, volumes] = await Promise.all([
-    webhooks(lens, ownNamespace),
-    lens.listIfAllowed(PODS, podSchema, { namespace, keep: (pod) => ofPod(pod).length > 0 }),
-    lens.listIfAllowed(JOBS, jobSchema, { namespace, keep: (job) => runOf(job, []).phase === 'unstarted' }),
-    lens.listIfAllowed(PVCS, claimSchema, { namespace }),
-    lens.listIfAllowed(PVS, volumeSchema, {
+    webhooks(reader, ownNamespace),
+    reader.listIfAllowed(PODS, podSchema, { namespace, keep: (pod) => ofPod(pod).length > 0 }),
+    reader.listIfAllowed(JOBS, jobSchema, { namespace, keep: (job) => runOf(job, []).phase === 'unstarted' }),
+    reader.listIfAllowed(PVCS, claimSchema, { namespace }),
+    reader.listIfAllowed(PVS, volumeSchema, {
       namespace: undefined,
       keep: ({ spec }) => !namespace || spec.claimRef?.namespace === namespace,
     }),

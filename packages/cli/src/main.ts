@@ -1,12 +1,12 @@
 import { messageOf } from '@podtender/async';
 import { BadRequest, NotSynced, VERSION } from '@podtender/contracts';
-import { BadSetting } from '@podtender/service/settings';
+import { BadSetting } from '@podtender/runtime/settings';
 import { Command, CommanderError } from 'commander';
 import { commandFirst } from './arguments.ts';
 import { appsCommand } from './commands/apps.ts';
 import { cleanupCommand } from './commands/cleanup.ts';
-import { disksCommand } from './commands/disks.ts';
 import { completionCommand } from './commands/completion.ts';
+import { disksCommand } from './commands/disks.ts';
 import { eventsCommand } from './commands/events.ts';
 import { exampleCommand } from './commands/example.ts';
 import { explainCommand } from './commands/explain.ts';

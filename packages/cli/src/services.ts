@@ -1,41 +1,23 @@
 import { fileURLToPath } from 'node:url';
-import { CLUSTER_SERVICES, isServiceName, SERVICE_NAMES, type ServiceName } from '@podtender/contracts';
-import * as injector from '@podtender/injector/config';
-import * as migrationRunner from '@podtender/migration-runner/config';
-import * as diskProvisioner from '@podtender/disk-provisioner/config';
-import * as diskAttacher from '@podtender/disk-attacher/config';
-import * as diskServer from '@podtender/disk-server/config';
-import * as recovery from '@podtender/recovery/config';
-import * as runtimeClassCache from '@podtender/runtimeclass-cache/config';
-import type { SettingsShape } from '@podtender/service/settings';
-import * as sidecarUnmounter from '@podtender/sidecar-unmounter/config';
-import * as watcher from '@podtender/watcher/config';
+import { CLUSTER_SERVICES, SERVICE_NAMES } from '@podtender/manifests/catalog';
+import type { Service } from '@podtender/runtime/host';
+import * as z from 'zod';
 import { EXIT, Failure } from './exit.ts';
 
-/** The command line is bundled into the same folder as `podtender.mjs` and `services/`. */
-export const DIST_DIR: string = fileURLToPath(new URL('.', import.meta.url));
+/** The command line and the services are bundled into `lib/`, beside `podtender.mjs`. */
+export const DIST_DIR: string = fileURLToPath(new URL('..', import.meta.url));
 
-interface ServiceConfig {
-  settings: SettingsShape;
-  readSettings(argv: string[], env: NodeJS.ProcessEnv): unknown;
+const bundleSchema = z.object({ default: z.custom<Service>((value) => typeof value === 'object') });
+
+/** Only the services that are named are loaded, which is what keeps a pod small. */
+export async function loadService(name: string): Promise<Service> {
+  return bundleSchema.parse({ ...(await import(new URL(`${name}.mjs`, import.meta.url).href)) }).default;
 }
 
-export const SERVICE_CONFIGS: Record<ServiceName, ServiceConfig> = {
-  watcher,
-  'sidecar-unmounter': sidecarUnmounter,
-  recovery,
-  'runtimeclass-cache': runtimeClassCache,
-  injector: injector,
-  'migration-runner': migrationRunner,
-  'disk-provisioner': diskProvisioner,
-  'disk-attacher': diskAttacher,
-  'disk-server': diskServer,
-};
-
 /** Takes names, lists of them with commas, `all` and `none`. */
-export function parseServices(given: string[], all: readonly ServiceName[] = CLUSTER_SERVICES): ServiceName[] {
+export function parseServices(given: string[], all: readonly string[] = CLUSTER_SERVICES): string[] {
   const names = given.flatMap((each) => each.toLowerCase().split(',')).map((name) => name.trim());
-  const unknown = names.find((name) => !isServiceName(name) && name !== 'all' && name !== 'none');
+  const unknown = names.find((name) => ![...SERVICE_NAMES, 'all', 'none'].includes(name));
   if (unknown !== undefined) {
     throw new Failure(`there is no service "${unknown}"; there are ${SERVICE_NAMES.join(', ')}`, EXIT.usage);
   }

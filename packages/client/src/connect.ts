@@ -46,7 +46,7 @@ class Client extends LookUpClient implements Podtender {
       namespace,
       schema,
       select: (object) => (this.#guarded(() => options.filter?.(object) ?? true) ? object : undefined),
-      onChange: (change) => (change.before ?? change.after) && this.#guarded(() => options.onChange?.(change)),
+      onChange: (change) => (change.before ?? change.after) && options.onChange?.(change),
     });
     return {
       ...this.#keepRunning(view),

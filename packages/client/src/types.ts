@@ -38,19 +38,26 @@ export interface ObjectChange<T> {
   after: T | undefined;
   /** The message behind the change. Undefined when a replay showed that the object is gone. */
   state: State<T> | undefined;
+  /** Set when the object left the view without being deleted: it is too large for the bus, or its message is wrong. */
+  unknown?: string | undefined;
 }
 
 export interface ViewOptions<T> {
   namespace?: string;
   /** Keeps only the objects for which this holds. */
   filter?: (object: T) => boolean;
-  /** Called for what is stored, and then for each change. After a reconnect the same state may come again. */
+  /**
+   * Called for what is stored, and then for each change. After a reconnect the same state may come again. If it throws or
+   * rejects, `onTrouble` is told and the view goes on.
+   */
   onChange?: (change: ObjectChange<T>) => void;
 }
 
 /** A resource in memory, kept up to date. `get` and `list` throw NotSynced when it cannot be trusted. */
 export interface LiveView<T> {
+  /** Also throws NotSynced for an object that is too large for the bus, or whose message is wrong. */
   get(name: string, namespace?: string): T | undefined;
+  /** Leaves such objects out. */
   list(): T[];
   /** Why it cannot be trusted now; undefined when it can. */
   whyStale(): string | undefined;

@@ -9,14 +9,14 @@ import {
   recoveryReportObjectSchema,
   recoveryReportSchema,
 } from './applications.ts';
-import type { LookUp } from './look-up.ts';
-import { RUNTIME_CLASS_LOOK_UPS, runtimeClassEventDataSchema } from './runtime-classes.ts';
 import { attachmentEventDataSchema } from './attachments.ts';
 import { DISK_LOOK_UPS, diskEventDataSchema } from './disks.ts';
 import { eventSchema } from './events.ts';
+import type { LookUp } from './look-up.ts';
 import { migrationEventDataSchema } from './migrations.ts';
-import { sidecarEventDataSchema } from './sidecars.ts';
 import { podSchema } from './objects.ts';
+import { RUNTIME_CLASS_LOOK_UPS, runtimeClassEventDataSchema } from './runtime-classes.ts';
+import { sidecarEventDataSchema } from './sidecars.ts';
 import { checkpointSchema, stateSchema, stateSchemaOf } from './state.ts';
 import { replicaStatusSchema } from './status.ts';
 import { eventSubject, rpcSubject, stateSubject, syncSubject } from './subjects.ts';

@@ -10,7 +10,6 @@ export * from './migrations.ts';
 export * from './objects.ts';
 export * from './refusals.ts';
 export * from './runtime-classes.ts';
-export * from './services.ts';
 export * from './sidecars.ts';
 export * from './state.ts';
 export * from './status.ts';

@@ -1,9 +1,8 @@
 import * as z from 'zod';
-import type { ServiceName } from './services.ts';
 
 /** A request that any one replica answers, on `podtender.rpc.<service>.<method>`. */
 export interface LookUp<Request extends z.ZodType = z.ZodType, Reply extends z.ZodType = z.ZodType> {
-  service: ServiceName;
+  service: string;
   method: string;
   description: string;
   request: Request;

@@ -48,6 +48,7 @@ export const checkpointSchema = z.looseObject({
   sequence: z.number().describe("The stream sequence of the feed's latest state message."),
   epoch: z.number().describe('Changes when the feed starts over; a reader then replays it.'),
   objects: z.number(),
+  oversize: z.array(z.string()).optional().describe('Up to 20 objects that are too large for the bus.'),
   lastGap: z
     .looseObject({ from: z.iso.datetime(), afterSequence: z.number() })
     .optional()

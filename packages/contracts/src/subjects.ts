@@ -13,6 +13,12 @@ export function encodeToken(text: string): string {
   });
 }
 
+function decodeToken(token: string): string {
+  const decodeBytes = (escapes: string): string =>
+    new TextDecoder().decode(Uint8Array.from(escapes.split('%').slice(1), (byte) => parseInt(byte, 16)));
+  return token.replaceAll('~', '.').replace(/(%[0-9A-F]{2})+/g, decodeBytes);
+}
+
 export interface ObjectName {
   namespace?: string | undefined;
   name: string;
@@ -21,6 +27,12 @@ export interface ObjectName {
 /** `namespace/name`, or the name alone for what has no namespace. */
 export function keyOf({ namespace, name }: ObjectName): string {
   return namespace ? `${namespace}/${name}` : name;
+}
+
+/** The reverse of `keyOf`. */
+export function nameOf(key: string): ObjectName {
+  const slash = key.indexOf('/');
+  return slash === -1 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
 }
 
 function namespaceToken(namespace: string | undefined): string {
@@ -33,6 +45,12 @@ function tokenOrAny(text: string | undefined): string {
 
 export function stateSubject(resource: string, { namespace, name }: ObjectName): string {
   return `podtender.state.${encodeToken(resource)}.${namespaceToken(namespace)}.${encodeToken(name)}`;
+}
+
+/** The key of the object that a state subject is for. */
+export function keyInSubject(subject: string): string {
+  const [namespace, name = ''] = subject.split('.').slice(3);
+  return keyOf({ namespace: namespace === NO_NAMESPACE ? undefined : namespace, name: decodeToken(name) });
 }
 
 /** Matches the state of a resource, in one namespace or in all. */

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { judgeClaim, judgeExpansion, judgeVolume, readParameters, RECLAIM_FINALIZER, statusFor } from './decisions.ts';
+import { judgeClaim, judgeExpansion, judgeVolume, readParameters, RECLAIM_FINALIZER, statusFor } from './index.ts';
 
 const DRIVER = 'blobdisk.podtender.io';
 const classOf = (more) => ({ metadata: { name: 'disks', uid: 'c' }, provisioner: DRIVER, ...more });

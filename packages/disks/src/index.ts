@@ -1,9 +1,11 @@
-// What needs no Azure SDK. The rest is imported by its file, such as `@podtender/disks/page-blob`.
-export * from './address.ts';
+// Disks' formats and the provisioner's policy. Nothing here calls Azure.
+export * from './blob.ts';
 export * from './budget.ts';
+export * from './claims.ts';
 export * from './clouds.ts';
-export * from './errors.ts';
+export * from './expansion.ts';
 export * from './given-account.ts';
-export * from './metadata.ts';
-export * from './remembered.ts';
-export * from './vhd.ts';
+export * from './parameters.ts';
+export * from './placement.ts';
+export * from './sizes.ts';
+export * from './volumes.ts';

@@ -89,3 +89,6 @@ export function whyBadFooter(footer: Buffer, blobBytes: number): string | undefi
   const actual = blobBytes - FOOTER_BYTES;
   return stated === actual ? undefined : `its VHD footer says ${stated} bytes, but it holds ${actual}`;
 }
+
+/** The most that one Put Page takes. */
+export const MAX_CALL_BYTES = 4 * 2 ** 20;

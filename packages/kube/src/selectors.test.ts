@@ -21,3 +21,9 @@ test.for([
 test.for(['a b', 'a=b,', 'a in (b', '=b'])('"%s" is refused', (selector) => {
   expect(() => parseSelector(selector)).toThrow('is no label requirement');
 });
+
+test('a selector of 400,000 values, or of as many requirements, is read', () => {
+  const values = Array.from({ length: 400_000 }, (_, index) => `v${index}`);
+  expect(parseSelector(`app in (${values.join()},web),shard`)(labels)).toBe(true);
+  expect(parseSelector(values.map((value) => `!${value}`).join())(labels)).toBe(true);
+});

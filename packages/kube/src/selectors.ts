@@ -20,14 +20,28 @@ function requirement(text: string): Selector {
   if (!key) throw new Error(`"${text}" is no label requirement; write app=web, app!=web, app in (a,b), app or !app`);
   if (operator === '<') return (labels) => Number(valueOf(labels, key)) < Number(operand);
   if (operator === '>') return (labels) => Number(valueOf(labels, key)) > Number(operand);
-  const values: (string | undefined)[] = operand.split(',').map((value) => value.trim());
+  const values = new Set<string | undefined>(operand.split(',').map((value) => value.trim()));
   const wanted = operator !== '!=' && operator !== 'notin';
-  return (labels) => values.includes(valueOf(labels, key)) === wanted;
+  return (labels) => values.has(valueOf(labels, key)) === wanted;
+}
+
+/** Splits at the commas outside brackets, in one pass. */
+function requirementsIn(text: string): string[] {
+  const parts: string[] = [];
+  let [start, inBrackets] = [0, false];
+  for (const { 0: mark, index } of text.matchAll(/[(),]/g)) {
+    if (mark !== ',') inBrackets = mark === '(';
+    else if (!inBrackets) {
+      parts.push(text.slice(start, index));
+      start = index + 1;
+    }
+  }
+  return [...parts, text.slice(start)];
 }
 
 /** Reads a label selector as kubectl's `-l` takes it. */
 export function parseSelector(text: string): Selector {
-  const requirements = text.trim() === '' ? [] : text.split(/,(?![^(]*\))/).map((each) => requirement(each.trim()));
+  const requirements = text.trim() === '' ? [] : requirementsIn(text).map((each) => requirement(each.trim()));
   return (labels) => requirements.every((matches) => matches(labels));
 }
 

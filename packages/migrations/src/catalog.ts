@@ -1,19 +1,19 @@
 import type { Labels, Selector } from '@podtender/kube';
 import { selectorOf, type Migrator } from './migrator.ts';
 
-/** Migrators by name, with their selectors compiled. */
-type Shelf = Map<string, { migrator: Migrator; selects: Selector }>;
+/** Migrators by name. A selector is compiled when a pod is first tried against it. */
+type Bucket = Map<string, { migrator: Migrator; selects?: Selector }>;
 
-/** The shelf of those that ask for no label's exact value. */
+/** The bucket of those that ask for no label's exact value. */
 const ANY = '';
 
-function shelfOf({ spec }: Migrator): string {
+function bucketOf({ spec }: Migrator): string {
   return Object.entries(spec?.selector?.matchLabels ?? {})[0]?.join('=') ?? ANY;
 }
 
 /** Migrators by namespace, and within it by one label that their pods must have, so that a pod is tried against few. */
 export class Catalog {
-  readonly #namespaces = new Map<string, Map<string, Shelf>>();
+  readonly #namespaces = new Map<string, Map<string, Bucket>>();
 
   constructor(migrators: Migrator[] = []) {
     for (const migrator of migrators) this.#add(migrator);
@@ -34,28 +34,31 @@ export class Catalog {
 
   /** In the order of their names. */
   selecting(namespace: string, labels: Labels = {}): Migrator[] {
-    const shelves = this.#namespaces.get(namespace);
+    const buckets = this.#namespaces.get(namespace);
     const found: Migrator[] = [];
     for (const key of [ANY, ...Object.keys(labels).map((label) => `${label}=${labels[label] ?? ''}`)]) {
-      for (const { migrator, selects } of shelves?.get(key)?.values() ?? []) if (selects(labels)) found.push(migrator);
+      for (const entry of buckets?.get(key)?.values() ?? []) {
+        entry.selects ??= selectorOf(entry.migrator);
+        if (entry.selects(labels)) found.push(entry.migrator);
+      }
     }
     return found.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   }
 
   #add(migrator: Migrator): void {
     const { namespace, name } = migrator.metadata;
-    const shelves = this.#namespaces.get(namespace) ?? new Map<string, Shelf>();
-    const entry = { migrator, selects: selectorOf(migrator) };
-    const shelf = shelves.get(shelfOf(migrator))?.set(name, entry) ?? new Map([[name, entry]]);
-    this.#namespaces.set(namespace, shelves.set(shelfOf(migrator), shelf));
+    const buckets = this.#namespaces.get(namespace) ?? new Map<string, Bucket>();
+    const entry = { migrator };
+    const bucket = buckets.get(bucketOf(migrator))?.set(name, entry) ?? new Map([[name, entry]]);
+    this.#namespaces.set(namespace, buckets.set(bucketOf(migrator), bucket));
   }
 
   #remove(migrator: Migrator): void {
     const { namespace, name } = migrator.metadata;
-    const shelves = this.#namespaces.get(namespace);
-    const shelf = shelves?.get(shelfOf(migrator));
-    shelf?.delete(name);
-    if (shelf?.size === 0) shelves?.delete(shelfOf(migrator));
-    if (shelves?.size === 0) this.#namespaces.delete(namespace);
+    const buckets = this.#namespaces.get(namespace);
+    const bucket = buckets?.get(bucketOf(migrator));
+    bucket?.delete(name);
+    if (bucket?.size === 0) buckets?.delete(bucketOf(migrator));
+    if (buckets?.size === 0) this.#namespaces.delete(namespace);
   }
 }

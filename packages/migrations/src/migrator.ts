@@ -1,5 +1,12 @@
 import { objectMetaSchema, stringMap } from '@podtender/contracts';
-import { labelSelectorSchema, parseSelector, selectorText, type ResourceType, type Selector } from '@podtender/kube';
+import {
+  labelSelectorSchema,
+  parseSelector,
+  selectorText,
+  type LabelSelector,
+  type ResourceType,
+  type Selector,
+} from '@podtender/kube';
 import * as z from 'zod';
 
 export const MIGRATOR_TYPE: ResourceType = { apiVersion: 'migrations.coderanger.net/v1beta1', plural: 'migrators' };
@@ -67,18 +74,36 @@ export const migratorSchema = z.looseObject({
 });
 export type Migrator = z.infer<typeof migratorSchema>;
 
-/** Undefined for a Migrator with no selector, or an invalid one, which selects nothing. */
+/** The runner sends a selector to the API server in a URL, and that goes through every value for each pod. */
+const MAX_SELECTOR_VALUES = 1000;
+
+/** A selector as the API server takes it. Throws if it is invalid, or too large. */
+export function queryFor(selector: LabelSelector): string {
+  const { matchLabels = {}, matchExpressions = [] } = selector;
+  const size = matchExpressions.reduce(
+    (sum, { values }) => sum + (values?.length || 1),
+    Object.keys(matchLabels).length,
+  );
+  if (size <= MAX_SELECTOR_VALUES) return selectorText(selector);
+  throw new Error(`it has ${size} values, and may have ${MAX_SELECTOR_VALUES}; give the pods one label in common`);
+}
+
+/** Undefined for a Migrator with no selector, an invalid one, or one that is too large. */
 export function selectorTextOf({ spec }: Migrator): string | undefined {
   try {
-    return spec?.selector && selectorText(spec.selector);
+    return spec?.selector && queryFor(spec.selector);
   } catch {
     return undefined;
   }
 }
 
-export function selectorOf(migrator: Migrator): Selector {
-  const text = selectorTextOf(migrator);
-  return text === undefined ? () => false : parseSelector(text);
+/** No selector, or an invalid one, selects nothing. One that is too large still selects, so that its pods are held. */
+export function selectorOf({ spec }: Migrator): Selector {
+  try {
+    return spec?.selector ? parseSelector(selectorText(spec.selector)) : () => false;
+  } catch {
+    return () => false;
+  }
 }
 
 export function progressOf({ status }: Migrator): Condition | undefined {

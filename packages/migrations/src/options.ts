@@ -1,7 +1,6 @@
 // What a Migrator's annotations ask for.
 import { messageOf, parseDuration } from '@podtender/async';
-import { selectorText } from '@podtender/kube';
-import { requestSchema, type Migrator, type Request } from './migrator.ts';
+import { queryFor, requestSchema, type Migrator, type Request } from './migrator.ts';
 
 export const WAYS_TO_WAIT = ['init-container', 'scheduling-gate'] as const;
 export type WayToWait = (typeof WAYS_TO_WAIT)[number];
@@ -31,7 +30,7 @@ function selectorProblems({ spec }: Migrator): string[] {
   if (!spec?.selector) return ['it has no spec.selector, so it selects no pod'];
   return (['selector', 'templateSelector'] as const).flatMap((field) => {
     try {
-      selectorText(spec[field] ?? {});
+      queryFor(spec[field] ?? {});
       return [];
     } catch (error) {
       return `spec.${field} is invalid: ${messageOf(error)}`;

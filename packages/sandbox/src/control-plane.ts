@@ -8,7 +8,7 @@ import { Authority } from './pki.ts';
 import { freePort } from './ports.ts';
 import { run, type Process } from './processes.ts';
 import type { ProgramName } from './programs/catalog.ts';
-import type { Workshop } from './workshop.ts';
+import type { WorkDir } from './work-dir.ts';
 
 export const CONTROL_PLANE_PROGRAMS: ProgramName[] = [
   'etcd',
@@ -31,17 +31,17 @@ export function flags(values: Record<string, string | number | boolean>): string
 
 /** Gates come and go, and a program refuses one that it does not know, so these are set only for version 1.34. */
 export async function featureGates(
-  workshop: Workshop,
+  workDir: WorkDir,
   program: ProgramName,
   gates: Record<string, boolean>,
 ): Promise<string[]> {
-  const version = await run([workshop.programs.path(program), '--version']);
+  const version = await run([workDir.programs.path(program), '--version']);
   return version.includes('v1.34.')
     ? Object.entries(gates).map(([gate, on]) => `--feature-gates=${gate}=${String(on)}`)
     : [];
 }
 
-async function writeCredentials(workshop: Workshop, server: string): Promise<Omit<ControlPlane, 'kube'>> {
+async function writeCredentials(workDir: WorkDir, server: string): Promise<Omit<ControlPlane, 'kube'>> {
   const authority = await Authority.create();
   const names = [
     'localhost',
@@ -61,14 +61,14 @@ async function writeCredentials(workshop: Workshop, server: string): Promise<Omi
     'admin.key': admin.key,
     'tokens.key': signing.toString(),
   };
-  for (const [name, content] of Object.entries(files)) workshop.write(`pki/${name}`, content);
+  for (const [name, content] of Object.entries(files)) workDir.write(`pki/${name}`, content);
   const endpoint = { server, ca: authority.certificate };
   const user = { 'client-certificate-data': btoa(admin.certificate), 'client-key-data': btoa(admin.key) };
-  return { endpoint, kubeconfig: writeKubeconfig(join(workshop.dir, 'kubeconfig'), endpoint, user) };
+  return { endpoint, kubeconfig: writeKubeconfig(join(workDir.dir, 'kubeconfig'), endpoint, user) };
 }
 
-function apiServerFlags(workshop: Workshop, port: number, etcd: string, withNode: boolean): string[] {
-  const pki = (name: string): string => workshop.data('pki', name);
+function apiServerFlags(workDir: WorkDir, port: number, etcd: string, withNode: boolean): string[] {
+  const pki = (name: string): string => workDir.data('pki', name);
   return flags({
     'etcd-servers': etcd,
     'secure-port': port,
@@ -91,18 +91,18 @@ function apiServerFlags(workshop: Workshop, port: number, etcd: string, withNode
 }
 
 /** etcd, the API server and the controller manager: on loopback, or in the node's network when there is one. */
-export async function startControlPlane(workshop: Workshop, namespaces: Namespaces | undefined): Promise<ControlPlane> {
+export async function startControlPlane(workDir: WorkDir, namespaces: Namespaces | undefined): Promise<ControlPlane> {
   const start = (name: ProgramName, args: string[]): Process => {
-    const command = [workshop.programs.path(name), ...args] as const;
-    return workshop.processes.start(name, namespaces?.inNetwork(command) ?? command);
+    const command = [workDir.programs.path(name), ...args] as const;
+    return workDir.processes.start(name, namespaces?.inNetwork(command) ?? command);
   };
   const port = await freePort();
   const [clients, peers] = [`http://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
-  workshop.progress('starting etcd, kube-apiserver and kube-controller-manager');
+  workDir.progress('starting etcd, kube-apiserver and kube-controller-manager');
   start(
     'etcd',
     flags({
-      'data-dir': workshop.data('etcd'),
+      'data-dir': workDir.data('etcd'),
       'unsafe-no-fsync': true,
       'listen-client-urls': clients,
       'advertise-client-urls': clients,
@@ -111,10 +111,10 @@ export async function startControlPlane(workshop: Workshop, namespaces: Namespac
       'initial-cluster': `default=${peers}`,
     }),
   );
-  const { endpoint, kubeconfig } = await writeCredentials(workshop, `https://127.0.0.1:${port}`);
-  const gates = await featureGates(workshop, 'kube-apiserver', { ContainerRestartRules: true });
+  const { endpoint, kubeconfig } = await writeCredentials(workDir, `https://127.0.0.1:${port}`);
+  const gates = await featureGates(workDir, 'kube-apiserver', { ContainerRestartRules: true });
   const apiServer = start('kube-apiserver', [
-    ...apiServerFlags(workshop, port, clients, namespaces !== undefined),
+    ...apiServerFlags(workDir, port, clients, namespaces !== undefined),
     ...gates,
   ]);
   await namespaces?.expose(port);
@@ -126,9 +126,9 @@ export async function startControlPlane(workshop: Workshop, namespaces: Namespac
       kubeconfig,
       'leader-elect': false,
       'secure-port': 0,
-      'service-account-private-key-file': workshop.data('pki', 'tokens.key'),
-      'root-ca-file': workshop.data('pki', 'ca.crt'),
-      'flex-volume-plugin-dir': workshop.data('volume-plugins'),
+      'service-account-private-key-file': workDir.data('pki', 'tokens.key'),
+      'root-ca-file': workDir.data('pki', 'ca.crt'),
+      'flex-volume-plugin-dir': workDir.data('volume-plugins'),
       'kube-api-qps': 200,
       'kube-api-burst': 400,
     }),

@@ -2,9 +2,9 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { EXAMPLE_NAMES, exampleManifest } from '@podtender/manifests';
 import * as z from 'zod';
-import { EXAMPLE_NAMES, exampleManifest } from './examples.ts';
-import type { Workshop } from './workshop.ts';
+import type { WorkDir } from './work-dir.ts';
 
 const RECORD = 'sandbox.json';
 const THROWAWAY = ['data', 'bin', 'env', 'kubeconfig', 'examples'];
@@ -64,11 +64,7 @@ export function shellQuote(text: string): string {
 }
 
 /** Writes `env`, and the `bin` and `examples` that go with it. */
-export function writeEnvironment(
-  { dir, programs }: Workshop,
-  distDir: string,
-  variables: Record<string, string>,
-): void {
+export function writeEnvironment({ dir, programs }: WorkDir, distDir: string, variables: Record<string, string>): void {
   const bin = join(dir, 'bin');
   mkdirSync(bin);
   mkdirSync(join(dir, 'examples'));

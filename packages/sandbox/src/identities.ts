@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
-import { ACCESS, watchRule, type PolicyRule, type ServiceName } from '@podtender/contracts';
+import type { PolicyRule } from '@podtender/contracts';
 import { pathOf, type Kube } from '@podtender/kube';
+import { rulesOf } from '@podtender/manifests';
 import { stringify } from 'yaml';
 import * as z from 'zod';
 
@@ -45,7 +46,7 @@ export async function apply(kube: Kube, manifest: Manifest): Promise<void> {
 }
 
 export interface Grant {
-  service: ServiceName;
+  service: string;
   ownNamespace: string;
   /** What the watcher is to watch. */
   watched: string[];
@@ -68,17 +69,14 @@ export async function grantAccess(kube: Kube, { service, ownNamespace, watched }
       roleRef: { apiGroup: RBAC, kind, name: metadata.name },
       subjects: [{ kind: 'ServiceAccount', ...account }],
     };
-    const named = (name: string): string => name.replace('RELEASE', 'podtender').replace('NAMESPACE', ownNamespace);
-    const granted = rules.map((rule) => ({ ...rule, resourceNames: rule.resourceNames?.map(named) }));
-    await apply(kube, { apiVersion, kind, metadata, rules: granted });
+    await apply(kube, { apiVersion, kind, metadata, rules });
     await apply(kube, { apiVersion, kind: `${kind}Binding`, metadata, ...binding });
   };
-  const { workloadRules, ownRules, clusterRules = [] } = ACCESS[service];
-  const watching = service === 'watcher' ? watched.map(watchRule) : [];
+  const { clusterWide, own } = rulesOf(service, { ownNamespace, watched });
   await apply(kube, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ownNamespace } });
   await apply(kube, { apiVersion: 'v1', kind: 'ServiceAccount', metadata: account });
-  await bind('ClusterRole', { name: `${ownNamespace}:${service}` }, [...workloadRules, ...clusterRules, ...watching]);
-  await bind('Role', account, ownRules);
+  await bind('ClusterRole', { name: `${ownNamespace}:${service}` }, clusterWide);
+  await bind('Role', account, own);
   const path = `${pathOf({ apiVersion: 'v1', plural: 'serviceaccounts' }, ownNamespace, account.name)}/token`;
   const body = { spec: { expirationSeconds: TOKEN_SECONDS } };
   return (await kube.read({ method: 'POST', path, body }, tokenSchema)).status.token;

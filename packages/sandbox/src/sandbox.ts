@@ -1,26 +1,26 @@
 import { join } from 'node:path';
 import { sleep } from '@podtender/async';
 import { askEveryReplica, Bus, readCheckpoints } from '@podtender/bus';
-import { isNodeService, resourcesReadBy, type ServiceName } from '@podtender/contracts';
 import { Kube } from '@podtender/kube';
+import { isNodeService, resourcesReadBy } from '@podtender/manifests';
 import { startCluster, type NodeChoice } from './cluster.ts';
 import { claimFolder, clearFolder, writeEnvironment, writeRecord } from './folder.ts';
 import { apply, grantAccess, writeKubeconfig } from './identities.ts';
 import { NatsServer } from './nats.ts';
 import type { Process } from './processes.ts';
+import type { Launch, SandboxServers } from './services/launch.ts';
 import { PREPARATIONS } from './services/preparations.ts';
-import type { Launch, Site } from './services/site.ts';
-import { openWorkshop, type Progress } from './workshop.ts';
+import { openWorkDir, type Progress } from './work-dir.ts';
 
 export interface SandboxOptions {
   dir: string;
-  /** The folder of the built `podtender.mjs` and `services/`. */
+  /** The folder of the built `podtender.mjs`. */
   distDir: string;
   node: NodeChoice;
   /** An existing cluster to use, in place of a new one. */
   kubeconfig?: string | undefined;
   /** The services that will be started, which decides what is watched. */
-  services: ServiceName[];
+  services: string[];
   /** Resources to watch beyond what those services read. */
   resources: string[];
   progress: Progress;
@@ -31,30 +31,30 @@ const RESTART_DELAY_MS = 1000;
 
 /** A cluster, NATS and podtender's services, all owned by this process. */
 export class Sandbox {
-  readonly #services = new Map<ServiceName, Process>();
-  readonly #launches = new Map<ServiceName, Launch>();
+  readonly #services = new Map<string, Process>();
+  readonly #launches = new Map<string, Launch>();
   #stopping = false;
 
   private constructor(
     private readonly options: SandboxOptions,
-    readonly parts: Site,
+    readonly servers: SandboxServers,
   ) {}
 
   /** Starts all but the services. If that fails, or the signal aborts, nothing is left running. */
   static async start(options: SandboxOptions): Promise<Sandbox> {
     const { dir, signal, progress } = options;
     claimFolder(dir);
-    const workshop = openWorkshop(dir, progress, signal);
-    const abandon = (): void => void workshop.processes.close();
+    const workDir = openWorkDir(dir, progress, signal);
+    const abandon = (): void => void workDir.processes.close();
     signal.addEventListener('abort', abandon);
     try {
-      const cluster = options.kubeconfig ? undefined : await startCluster(workshop, options.node);
+      const cluster = options.kubeconfig ? undefined : await startCluster(workDir, options.node);
       const kubeconfig = cluster?.kubeconfig ?? options.kubeconfig ?? '';
       const kube = cluster?.kube ?? new Kube({ name: 'podtender-sandbox', kubeconfig });
       progress('starting nats-server');
       const sandbox = new Sandbox(options, {
-        workshop,
-        nats: await NatsServer.start(workshop),
+        workDir,
+        nats: await NatsServer.start(workDir),
         kube,
         kubeconfig,
         cluster,
@@ -64,12 +64,12 @@ export class Sandbox {
       });
       await apply(kube, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: sandbox.ownNamespace } });
       for (const [name, prepare] of PREPARATIONS) {
-        sandbox.#launches.set(name, await prepare(sandbox.parts, sandbox.services.includes(name)));
+        sandbox.#launches.set(name, await prepare(sandbox.servers, sandbox.services.includes(name)));
       }
-      writeEnvironment(workshop, options.distDir, sandbox.environment);
+      writeEnvironment(workDir, options.distDir, sandbox.environment);
       return sandbox;
     } catch (error) {
-      await workshop.processes.close();
+      await workDir.processes.close();
       clearFolder(dir);
       throw error;
     } finally {
@@ -78,16 +78,16 @@ export class Sandbox {
   }
 
   get ownNamespace(): string {
-    return this.parts.ownNamespace;
+    return this.servers.ownNamespace;
   }
 
   /** Those of the services asked for that can run here. */
-  get services(): ServiceName[] {
-    return this.options.services.filter((name) => this.parts.cluster?.hasNode === true || !isNodeService(name));
+  get services(): string[] {
+    return this.options.services.filter((name) => this.servers.cluster?.hasNode === true || !isNodeService(name));
   }
 
   get environment(): Record<string, string> {
-    const { kubeconfig, nats, cluster } = this.parts;
+    const { kubeconfig, nats, cluster } = this.servers;
     const own: Record<string, string> = {
       KUBECONFIG: kubeconfig,
       NATS_URL: nats.url('admin'),
@@ -98,14 +98,14 @@ export class Sandbox {
   }
 
   /** Starts services, each under its own ServiceAccount and NATS user, and waits until they are ready. */
-  async startServices(wanted: ServiceName[]): Promise<void> {
+  async startServices(wanted: string[]): Promise<void> {
     const names = wanted.filter((name) => this.services.includes(name));
     if (names.length === 0) return;
     this.options.progress(`starting ${names.join(', ')}`);
     await Promise.all(names.map(async (name) => this.#keepRunning(name, await this.#serviceEnvironment(name))));
     // Without a watcher there are no streams, and the others wait for them.
     if (!this.#services.has('watcher')) return;
-    const bus = await Bus.connect({ url: this.parts.nats.url('reader'), name: 'sandbox' });
+    const bus = await Bus.connect({ url: this.servers.nats.url('reader'), name: 'sandbox' });
     try {
       await Promise.all(names.map((name) => this.#untilReady(bus, name)));
     } finally {
@@ -115,15 +115,15 @@ export class Sandbox {
 
   /** Tells `sandbox up`, and anyone else who looks in the folder. */
   markReady(): void {
-    writeRecord(this.options.dir, { ready: true, hasNode: this.parts.cluster?.hasNode ?? false });
+    writeRecord(this.options.dir, { ready: true, hasNode: this.servers.cluster?.hasNode ?? false });
   }
 
   async stop(): Promise<void> {
     this.#stopping = true;
     // Only in a cluster that lives on is it worth handing back Leases and claims.
-    if (!this.parts.cluster) await Promise.all([...this.#services.values()].map((service) => service.stop()));
-    this.parts.kube.close();
-    await this.parts.workshop.processes.close();
+    if (!this.servers.cluster) await Promise.all([...this.#services.values()].map((service) => service.stop()));
+    this.servers.kube.close();
+    await this.servers.workDir.processes.close();
     clearFolder(this.options.dir);
   }
 
@@ -131,16 +131,16 @@ export class Sandbox {
     return [...new Set(['pods', ...resourcesReadBy(this.services), ...this.options.resources])];
   }
 
-  async #serviceEnvironment(service: ServiceName): Promise<NodeJS.ProcessEnv> {
-    const { cluster, workshop, nats } = this.parts;
-    let { kubeconfig } = this.parts;
+  async #serviceEnvironment(service: string): Promise<NodeJS.ProcessEnv> {
+    const { cluster, workDir, nats } = this.servers;
+    let { kubeconfig } = this.servers;
     if (cluster) {
       const token = await grantAccess(cluster.kube, {
         service,
         ownNamespace: this.ownNamespace,
         watched: this.#watched,
       });
-      kubeconfig = writeKubeconfig(workshop.data(`${service}.kubeconfig`), cluster.endpoint, { token });
+      kubeconfig = writeKubeconfig(workDir.data(`${service}.kubeconfig`), cluster.endpoint, { token });
     }
     return {
       ...process.env,
@@ -155,9 +155,9 @@ export class Sandbox {
   }
 
   /** Starts it again when it dies, as a kubelet would. */
-  #keepRunning(name: ServiceName, env: NodeJS.ProcessEnv): void {
+  #keepRunning(name: string, env: NodeJS.ProcessEnv): void {
     const command = [process.execPath, join(this.options.distDir, 'podtender.mjs'), 'run', name] as const;
-    const service = this.parts.workshop.processes.start(name, this.#launches.get(name)?.wrap?.(command) ?? command, {
+    const service = this.servers.workDir.processes.start(name, this.#launches.get(name)?.wrap?.(command) ?? command, {
       env,
     });
     this.#services.set(name, service);
@@ -167,7 +167,7 @@ export class Sandbox {
     });
   }
 
-  async #untilReady(bus: Bus, name: ServiceName): Promise<void> {
+  async #untilReady(bus: Bus, name: string): Promise<void> {
     const { signal } = this.options;
     await this.#services.get(name)?.until(`${name} to be ready`, async () => {
       if (signal.aborted) return true;

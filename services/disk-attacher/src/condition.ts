@@ -1,6 +1,5 @@
-import { every, messageOf, type Waits } from '@podtender/async';
-import type { VolumeStatus } from '@podtender/disks/node/control';
-import { diskName } from '@podtender/disks/node/places';
+import { every, messageOf, type Readiness } from '@podtender/async';
+import { diskName, type VolumeStatus } from '@podtender/node-disks';
 import type { NodeContext } from './context.ts';
 import { isMounted } from './mounts.ts';
 import type { Staged, Target } from './records.ts';
@@ -31,8 +30,8 @@ const NEWS = {
 
 /** Tells each pod when its volume stalls, resumes or fails. The kubelet does so only behind a feature gate. */
 export async function watchConditions(
-  { records, server, announcer }: NodeContext,
-  { waits, intervalMs, signal }: { waits: Waits; intervalMs: number; signal: AbortSignal },
+  { records, server, events }: NodeContext,
+  { readiness, intervalMs, signal }: { readiness: Readiness; intervalMs: number; signal: AbortSignal },
 ): Promise<void> {
   const topic = 'the disk-server';
   const told = new WeakMap<Target, Condition['state']>();
@@ -40,20 +39,20 @@ export async function watchConditions(
     const { state, message } = conditionOf(staged.uri, target.session, status);
     if (state === (told.get(target) ?? 'well') || !isMounted(target.path)) return;
     told.set(target, state);
-    announcer.ofTarget(staged, target, { ...NEWS[state], message });
+    events.ofTarget(staged, target, { ...NEWS[state], message });
   };
   /** Undefined when it is not known. */
   const ask = async (): Promise<VolumeStatus[] | undefined> => {
     try {
       const attached = await server.list();
-      waits.settled(topic);
+      readiness.settled(topic);
       return attached;
     } catch (error) {
-      waits.waiting(topic, messageOf(error));
+      readiness.waiting(topic, messageOf(error));
       return error instanceof ServerAbsent ? [] : undefined;
     }
   };
-  waits.expect(topic, 'connecting');
+  readiness.expect(topic, 'connecting');
   await every(intervalMs, signal, async () => {
     // Taken first, so that no target is newer than the server's answer.
     const volumes = records.all;

@@ -1,26 +1,19 @@
-import { KUBELET_DIR } from '@podtender/disks/node/places';
+import { KUBELET_DIR } from '@podtender/node-disks';
 import {
   commonSettings,
   duration,
   optionalSetting,
   parsed,
-  parseSettings,
+  defineSettings,
   setting,
-  type SettingsOf,
-} from '@podtender/service/settings';
+} from '@podtender/runtime/settings';
 
 const nodeName = parsed('the name of a node', (text) => (/^[a-z0-9][-.a-z0-9]{0,252}$/.test(text) ? text : undefined));
 
-export const settings = {
+export const settings = defineSettings({
   ...commonSettings,
   kubeletDir: setting(parsed(KUBELET_DIR.expected, KUBELET_DIR.read), KUBELET_DIR),
   nodeName: optionalSetting(nodeName, { help: "This node's name in Kubernetes. Without it, the host's name." }),
   unusedTimeout: duration('10m', 'How long a disk stays attached while no pod on the node uses it.', 1000),
   conditionInterval: duration('5s', 'How often to ask the disk-server whether a volume has stalled or failed.'),
-};
-
-export type Settings = SettingsOf<typeof settings>;
-
-export function readSettings(argv: string[], env: NodeJS.ProcessEnv): Settings {
-  return parseSettings(settings, argv, env);
-}
+});

@@ -1,6 +1,6 @@
-import type { Records } from '@podtender/disks/node/records';
-import type { Logger } from '@podtender/service';
-import type { Announcer } from './announcer.ts';
+import type { Records } from '@podtender/node-disks';
+import type { Logger } from '@podtender/runtime';
+import type { VolumeEvents } from './events.ts';
 import type { Staged } from './records.ts';
 import type { DiskServer } from './server-client.ts';
 
@@ -8,6 +8,6 @@ export interface NodeContext {
   node: string;
   server: DiskServer;
   records: Records<Staged>;
-  announcer: Announcer;
+  events: VolumeEvents;
   log: Logger;
 }

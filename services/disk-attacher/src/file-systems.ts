@@ -1,6 +1,5 @@
 import { messageOf } from '@podtender/async';
-import { Refusal } from '@podtender/disks/node/refusal';
-import { runTool } from '@podtender/disks/node/tools';
+import { Refusal, runTool } from '@podtender/node-disks';
 
 export const FS_TYPES = ['ext4', 'xfs'] as const;
 export type FsType = (typeof FS_TYPES)[number];

@@ -2,7 +2,7 @@
 import { lstatSync, mkdirSync, rmdirSync, statSync, unlinkSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { hasErrno } from '@podtender/async';
-import { runTool } from '@podtender/disks/node/tools';
+import { runTool } from '@podtender/node-disks';
 
 /** Whether a file system or a device is mounted at this very path. */
 export function isMounted(path: string): boolean {

@@ -1,6 +1,5 @@
 import { messageOf } from '@podtender/async';
-import { diskName } from '@podtender/disks/node/places';
-import { Refusal } from '@podtender/disks/node/refusal';
+import { diskName, Refusal } from '@podtender/node-disks';
 import type { NodeContext } from './context.ts';
 import type { PublishRequest, VolumeAt } from './csi/requests.ts';
 import { bind, isMounted, removeMountPoint, unmount } from './mounts.ts';
@@ -27,7 +26,7 @@ export async function republish({ records, server, log }: NodeContext, request: 
 }
 
 export async function publish(context: NodeContext, request: PublishRequest): Promise<void> {
-  const { records, announcer } = context;
+  const { records, events } = context;
   const { uri, stagingPath, targetPath, readOnly, fsGroup, pod } = request;
   const known = records.get(uri);
   if (known?.stagingPath !== stagingPath) {
@@ -50,14 +49,14 @@ export async function publish(context: NodeContext, request: PublishRequest): Pr
   }
   const target = { path: targetPath, readOnly, session: status.session, pod };
   records.save({ ...staged, targets: [...others, target] });
-  announcer.ofTarget(staged, target, { what: 'published', message: `Mounted the disk ${diskName(uri)}` });
+  events.ofTarget(staged, target, { what: 'published', message: `Mounted the disk ${diskName(uri)}` });
 }
 
-export async function unpublish({ records, announcer }: NodeContext, { uri, path }: VolumeAt): Promise<void> {
+export async function unpublish({ records, events }: NodeContext, { uri, path }: VolumeAt): Promise<void> {
   await removeMountPoint(path);
   const staged = records.get(uri);
   const target = staged?.targets.find((each) => each.path === path);
   if (!staged || !target) return;
   records.save({ ...staged, targets: staged.targets.filter((each) => each !== target) });
-  announcer.ofTarget(staged, target, { what: 'unpublished', message: `Unmounted the disk ${diskName(uri)}` });
+  events.ofTarget(staged, target, { what: 'unpublished', message: `Unmounted the disk ${diskName(uri)}` });
 }

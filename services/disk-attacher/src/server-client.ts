@@ -1,19 +1,31 @@
 import { request } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { messageOf } from '@podtender/async';
+import type { OwnStatus } from '@podtender/contracts';
 import {
   CONTROL_CALLS,
+  nobodyListens,
+  Refusal,
   refusalSchema,
   type Attached,
   type AttachRequest,
   type VolumeStatus,
-} from '@podtender/disks/node/control';
-import { Refusal } from '@podtender/disks/node/refusal';
-import { nobodyListens } from '@podtender/disks/node/sockets';
+} from '@podtender/node-disks';
 
 /** The server gives up on its own steps well before this. */
 const STEP_TIMEOUT_MS = 600_000;
 const QUESTION_TIMEOUT_MS = 20_000;
+
+/** A disk-server is upgraded by hand, and one that has not been says nothing of itself. */
+const UNDESCRIBED: OwnStatus = {
+  service: 'disk-server',
+  replica: 'unknown',
+  version: 'unknown',
+  startedAt: new Date(0).toISOString(),
+  address: '',
+  ready: true,
+  waitingFor: [],
+};
 
 /** No process serves the socket, so none has a disk attached. */
 export class ServerAbsent extends Refusal {
@@ -29,6 +41,9 @@ function unlessAbsent(error: unknown): undefined {
 
 /** This node's disk-server. Every method throws Refusal. */
 export class DiskServer {
+  /** What it said of itself when it was last asked. Undefined if it did not answer. */
+  lastStatus: OwnStatus | undefined;
+
   constructor(private readonly socketPath: string) {}
 
   async attach(body: AttachRequest): Promise<Attached> {
@@ -48,7 +63,14 @@ export class DiskServer {
   }
 
   async list(): Promise<VolumeStatus[]> {
-    return CONTROL_CALLS.list.reply.parse(await this.#call('list', {}, QUESTION_TIMEOUT_MS)).volumes;
+    try {
+      const { volumes, server } = CONTROL_CALLS.list.reply.parse(await this.#call('list', {}, QUESTION_TIMEOUT_MS));
+      this.lastStatus = server ?? UNDESCRIBED;
+      return volumes;
+    } catch (error) {
+      this.lastStatus = undefined;
+      throw error;
+    }
   }
 
   /** Undefined when the disk is not attached. */

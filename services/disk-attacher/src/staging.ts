@@ -1,8 +1,6 @@
 import { messageOf } from '@podtender/async';
 import { SAS_TOKEN_KEY } from '@podtender/contracts';
-import type { Attached, VolumeStatus } from '@podtender/disks/node/control';
-import { Refusal } from '@podtender/disks/node/refusal';
-import { requireTools } from '@podtender/disks/node/tools';
+import { Refusal, requireTools, type Attached, type VolumeStatus } from '@podtender/node-disks';
 import type { NodeContext } from './context.ts';
 import type { ExpandRequest, StageRequest, VolumeAt } from './csi/requests.ts';
 import { FILE_SYSTEMS, identify, NeedsUnmount, type Disk, type FsType } from './file-systems.ts';
@@ -43,14 +41,14 @@ async function growToFit(staged: Staged, disk: Disk, fsType: FsType): Promise<bo
 }
 
 async function mountFileSystem(context: NodeContext, staged: Staged, attached: Attached): Promise<FsType> {
-  const { server, announcer } = context;
+  const { server, events } = context;
   const { uri, use } = staged;
   const { device, session, mustFormat } = attached;
   const fsType = mustFormat ? (use.fsType ?? 'ext4') : await identify(device, use.fsType);
   if (mustFormat) {
     await FILE_SYSTEMS[fsType].format(device);
     await server.formatted(uri);
-    announcer.ofDisk(staged, 'formatted', `Formatted the blank disk as ${fsType}`, session);
+    events.ofDisk(staged, 'formatted', `Formatted the blank disk as ${fsType}`, session);
   } else if (!use.readOnly) {
     await FILE_SYSTEMS[fsType].check(device);
   }
@@ -58,7 +56,7 @@ async function mountFileSystem(context: NodeContext, staged: Staged, attached: A
   if (mustFormat || use.readOnly) return fsType;
   try {
     const message = `Grew the file system to ${attached.sizeBytes} bytes`;
-    if (await growToFit(staged, attached, fsType)) announcer.ofDisk(staged, 'grown', message, session);
+    if (await growToFit(staged, attached, fsType)) events.ofDisk(staged, 'grown', message, session);
   } catch (error) {
     // Better too small than not there; the kubelet's call to expand it will show the error.
     if (!isMounted(staged.stagingPath)) throw error;
@@ -82,7 +80,7 @@ function intentOf({ use }: StageRequest): 'raw' | 'inspect' | 'format' {
 }
 
 async function stageAnew(context: NodeContext, request: StageRequest): Promise<Live> {
-  const { records, server, announcer, node } = context;
+  const { records, server, events, node } = context;
   const { uri, stagingPath, use, sasToken } = request;
   if (sasToken === undefined) {
     const where = "the Secrets that the volume's nodeStageSecretRef and nodePublishSecretRef name";
@@ -103,10 +101,10 @@ async function stageAnew(context: NodeContext, request: StageRequest): Promise<L
     const fsType = use.block ? undefined : await mountFileSystem(context, staged, status).catch(unmountable(uri));
     staged.ready = { session: status.session, fsType };
     records.save(staged);
-    announcer.ofDisk(staged, 'staged', `Attached to node ${node} as ${status.device}`, status.session);
+    events.ofDisk(staged, 'staged', `Attached to node ${node} as ${status.device}`, status.session);
     return { staged, status };
   } catch (error) {
-    announcer.ofDisk(staged, 'refused', messageOf(error), messageOf(error));
+    events.ofDisk(staged, 'refused', messageOf(error), messageOf(error));
     await takeDown(context, staged).catch((cause: unknown) => {
       // After this code the kubelet unstages the volume; after most others it takes it that nothing is left.
       throw new Refusal('UNAVAILABLE', `${messageOf(error)}; then ${messageOf(cause)}`);
@@ -144,10 +142,10 @@ export function sameUse(a: Use, b: Use): boolean {
 
 /** Takes a staged volume down, and keeps its record. `why` ends the sentence of its event. */
 export async function detach(context: NodeContext, staged: Staged, why = ''): Promise<void> {
-  const { records, announcer, node } = context;
+  const { records, events, node } = context;
   records.save({ ...staged, ready: undefined });
   await takeDown(context, staged);
-  announcer.ofDisk(staged, 'unstaged', `Detached from node ${node}${why}`, String(Date.now()));
+  events.ofDisk(staged, 'unstaged', `Detached from node ${node}${why}`, String(Date.now()));
 }
 
 export async function unstage(context: NodeContext, { uri, path }: VolumeAt): Promise<void> {

@@ -2,7 +2,7 @@ import { every, formatDuration, messageOf } from '@podtender/async';
 import type { NodeContext } from './context.ts';
 import { isMounted } from './mounts.ts';
 import { detach } from './staging.ts';
-import type { Turns } from './turns.ts';
+import type { VolumeLocks } from './volume-locks.ts';
 
 /**
  * Gives up disks that no pod has used for a while. A kubelet that restarts between a stage and its publish forgets the
@@ -10,7 +10,7 @@ import type { Turns } from './turns.ts';
  */
 export async function releaseUnused(
   context: NodeContext,
-  { turns, timeoutMs, signal }: { turns: Turns; timeoutMs: number; signal: AbortSignal },
+  { locks, timeoutMs, signal }: { locks: VolumeLocks; timeoutMs: number; signal: AbortSignal },
 ): Promise<void> {
   const { records, server, log } = context;
   // Each publish and unpublish makes a new record, and so starts the clock again.
@@ -22,8 +22,8 @@ export async function releaseUnused(
       const since = unusedSince.get(staged) ?? performance.now();
       unusedSince.set(staged, since);
       if (performance.now() - since < timeoutMs) continue;
-      turns
-        .take(uri, 'unstaged', () =>
+      locks
+        .hold(uri, 'unstaged', () =>
           detach(context, staged, `, where no pod had used it for ${formatDuration(timeoutMs)}`),
         )
         .catch((error: unknown) => log.warn({ uri }, `an unused disk stays attached: ${messageOf(error)}`));

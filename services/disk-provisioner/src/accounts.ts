@@ -1,25 +1,24 @@
-import { messageOf } from '@podtender/async';
+import { messageOf, type Guard } from '@podtender/async';
+import { CachedCall, CachedCalls } from '@podtender/async/cached-call';
+import type { BlobAccount, Disk, TokenCredential } from '@podtender/azure-disks';
 import type { Volume } from '@podtender/contracts';
 import {
+  ACCOUNT_SECRET_ANNOTATION,
   CLOUDS,
   DISK_CONTAINER,
   parseDiskUri,
   parseEndpoint,
   readGivenAccount,
-  Remembered,
-  RememberedEach,
   type Endpoint,
   type GivenAccount,
 } from '@podtender/disks';
-import type { BlobAccount, Disk, TokenCredential } from '@podtender/disks/azure';
-import { ACCOUNT_SECRET_ANNOTATION } from '@podtender/disks/decisions';
 import { pathOf, SECRETS } from '@podtender/kube';
-import type { ServiceContext } from '@podtender/service';
-import { decodeText } from '@podtender/service/settings';
+import type { Manager } from '@podtender/runtime';
+import { decodeText } from '@podtender/runtime/settings';
 import * as z from 'zod';
 import { openAzure, type Azure } from './azure.ts';
 import type { Settings } from './config.ts';
-import { rememberInstallation } from './installation.ts';
+import { installationId } from './installation.ts';
 import { ManagedAccounts } from './managed-accounts.ts';
 import type { AccountRef } from './record.ts';
 
@@ -41,24 +40,21 @@ export function whereaboutsOf({ metadata, spec }: Volume): Whereabouts {
 
 /** The way to each account. An address comes only from a Secret or Resource Manager, so no credential goes elsewhere. */
 export class Accounts {
-  readonly installation: Remembered<string>;
-  readonly azure: Remembered<Azure>;
+  readonly installation: CachedCall<string>;
+  readonly azure: CachedCall<Azure>;
   readonly managed: ManagedAccounts;
-  readonly #secrets = new RememberedEach((name) => this.#readSecret(name));
-  readonly #refetches = new RememberedEach((account) => this.#managedAccess(account, true));
+  readonly #secrets = new CachedCalls((name) => this.#readSecret(name));
+  readonly #refetches = new CachedCalls((account) => this.#managedAccess(account, true));
   readonly #opened = new Map<string, BlobAccount>();
 
-  constructor(
-    private readonly context: ServiceContext<Settings>,
-    private readonly assertLeading: () => void,
-  ) {
-    const { kube, settings, metrics } = context;
+  constructor(private readonly manager: Manager<Settings>) {
+    const { kube, settings, metrics } = manager;
     const calls = metrics.counter('resource_manager_calls_total', 'Calls to Azure Resource Manager.', [
       'kind',
       'status',
     ]);
-    this.installation = rememberInstallation(kube, settings.ownNamespace);
-    this.azure = new Remembered(() => openAzure(settings, (kind, status) => calls.inc({ kind, status })));
+    this.installation = installationId(kube, settings.ownNamespace);
+    this.azure = new CachedCall(() => openAzure(settings, (kind, status) => calls.inc({ kind, status })));
     this.managed = new ManagedAccounts(settings, this.azure, this.installation);
   }
 
@@ -69,7 +65,7 @@ export class Accounts {
   /** Without a Secret's name, it is the usual Secret's account or else Resource Manager's. */
   async resolve({ uri, secretName }: Whereabouts): Promise<AccountRef> {
     const { account } = parseDiskUri(uri);
-    const { azureSecret, group } = this.context.settings;
+    const { azureSecret, group } = this.manager.settings;
     if (secretName || !azureSecret) return { account, secretName };
     const usual = await this.given(azureSecret).catch((error: unknown) => {
       if (!group) throw error;
@@ -87,30 +83,33 @@ export class Accounts {
         endpoint,
         account,
         access: (again) => this.#access(ref, again),
-        timeoutMs: this.context.settings.azureTimeout,
-        beforeWrite: this.assertLeading,
+        timeoutMs: this.manager.settings.azureTimeout,
       });
     this.#opened.set(key, opened);
     return opened;
   }
 
-  async newDisk(ref: AccountRef, volume: string): Promise<Disk> {
+  async newDisk(ref: AccountRef, volume: string, guard: Guard): Promise<Disk> {
     const blobs = await this.open(ref);
     const { sdk } = await this.azure.get();
-    return new sdk.Disk(blobs, {
-      endpoint: blobs.endpoint,
-      account: ref.account,
-      container: DISK_CONTAINER,
-      blob: `${volume}.vhd`,
-    });
+    return new sdk.Disk(
+      blobs,
+      {
+        endpoint: blobs.endpoint,
+        account: ref.account,
+        container: DISK_CONTAINER,
+        blob: `${volume}.vhd`,
+      },
+      guard,
+    );
   }
 
-  async disk(whereabouts: Whereabouts): Promise<Disk> {
+  async disk(whereabouts: Whereabouts, guard: Guard): Promise<Disk> {
     const address = parseDiskUri(whereabouts.uri);
     const blobs = await this.open(await this.resolve(whereabouts));
     if (blobs.endpoint !== address.endpoint)
       throw new Error(`the account ${address.account} is at ${blobs.endpoint}, not at ${address.endpoint}`);
-    return new (await this.azure.get()).sdk.Disk(blobs, address);
+    return new (await this.azure.get()).sdk.Disk(blobs, address, guard);
   }
 
   async #endpointOf({ account, secretName }: AccountRef): Promise<Endpoint> {
@@ -146,7 +145,7 @@ export class Accounts {
   }
 
   async #readSecret(name: string): Promise<GivenAccount> {
-    const { kube, settings } = this.context;
+    const { kube, settings } = this.manager;
     const secret = await kube.get(pathOf(SECRETS, settings.ownNamespace, name), secretSchema);
     try {
       if (!secret) throw new Error('it does not exist');

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
+import type * as Sdk from '@podtender/azure-disks';
 import { CLOUDS } from '@podtender/disks';
-import type * as Sdk from '@podtender/disks/azure';
 import type { Settings } from './config.ts';
 
 export interface Azure {
@@ -11,7 +11,7 @@ export interface Azure {
 
 /** The SDKs take time and memory to load, so this waits until a disk needs them. */
 export async function openAzure(settings: Settings, onAnswer: Sdk.ResourceManagerOptions['onAnswer']): Promise<Azure> {
-  const sdk = await import('@podtender/disks/azure');
+  const sdk = await import('@podtender/azure-disks');
   const cloud = CLOUDS[settings.azureCloud];
   const ca = settings.azureCaFile && readFileSync(settings.azureCaFile, 'utf8');
   const credential =

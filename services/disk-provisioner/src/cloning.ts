@@ -1,15 +1,14 @@
+import type { Disk } from '@podtender/azure-disks';
 import type { Claim } from '@podtender/contracts';
-import { InUse, type Metadata } from '@podtender/disks';
-import type { Disk } from '@podtender/disks/azure';
-import { CLONING_FINALIZER, isOwnVolume, whyNoClone, type Order } from '@podtender/disks/decisions';
+import { CLONING_FINALIZER, InUse, isOwnVolume, whyNoClone, type Metadata, type Order } from '@podtender/disks';
 import { whereaboutsOf } from './accounts.ts';
-import type { Desk } from './desk.ts';
+import type { ReconcileContext } from './context.ts';
 import { holds } from './objects.ts';
 import type { DiskRecord } from './record.ts';
 
 type Source = NonNullable<DiskRecord['source']>;
 
-/** A step copies for this long, and then gives others their turn. */
+/** A reconcile copies for this long, and then gives others their turn. */
 const SLICE_MS = 5000;
 /** Each holds its chunks in memory. */
 const MAX_COPIES = 2;
@@ -20,13 +19,11 @@ function explained(error: unknown, source: string): unknown {
 }
 
 export class Cloning {
-  #copies = 0;
-
-  constructor(private readonly desk: Desk) {}
+  constructor(private readonly context: ReconcileContext) {}
 
   /** Undefined for an order that is no clone. Throws unless the source can be copied now. */
   async sourceOf(claim: Claim, order: Order): Promise<Source | undefined> {
-    const { objects, accounts, settings } = this.desk;
+    const { objects, accounts, settings } = this.context;
     const name = order.source;
     if (!name) return undefined;
     const source = await objects.claim({ namespace: claim.metadata.namespace, name });
@@ -41,7 +38,7 @@ export class Cloning {
     if (why) throw new Error(why);
     if (!isOwnVolume(volume, settings.ownNamespace))
       throw new Error(`the claim ${name} belongs to another installation`);
-    const facts = await (await accounts.disk(whereaboutsOf(volume))).facts();
+    const facts = await (await this.context.openDisk(whereaboutsOf(volume))).facts();
     try {
       (await accounts.azure.get()).sdk.assertCopyable(facts, order.sizeBytes);
     } catch (error) {
@@ -51,12 +48,12 @@ export class Cloning {
   }
 
   get busy(): boolean {
-    return this.#copies >= MAX_COPIES;
+    return this.context.copying.size >= MAX_COPIES;
   }
 
   /** Keeps the source from being deleted. Throws once its blob is no longer that claim's, and may be someone else's. */
   async hold(namespace: string | undefined, { name, uid }: Source): Promise<void> {
-    const { objects } = this.desk;
+    const { objects } = this.context;
     const held = await objects.claim({ namespace, name });
     const volume = held?.spec.volumeName ? await objects.volume(held.spec.volumeName) : undefined;
     if (held?.metadata.uid !== uid || volume?.spec.claimRef?.uid !== uid)
@@ -65,25 +62,30 @@ export class Cloning {
   }
 
   /** Whether the clone is now whole. */
-  async copy({ claim, sizeBytes }: DiskRecord, source: Source, clone: Disk, metadata: Metadata): Promise<boolean> {
-    const { accounts } = this.desk;
-    this.#copies++;
+  async copy(
+    { claim, sizeBytes, volume }: DiskRecord,
+    source: Source,
+    clone: Disk,
+    metadata: Metadata,
+  ): Promise<boolean> {
+    const { accounts, copying } = this.context;
+    copying.add(volume);
     try {
       await this.hold(claim?.namespace, source);
       const { sdk } = await accounts.azure.get();
       await clone.ensure(sizeBytes, { ...metadata, ...sdk.NOT_COPIED });
-      return await sdk.copySlice(await accounts.disk(source), clone, SLICE_MS);
+      return await sdk.copySlice(await this.context.openDisk(source), clone, SLICE_MS);
     } catch (error) {
       throw explained(error, source.name);
     } finally {
-      this.#copies--;
+      copying.delete(volume);
     }
   }
 
   /** Lets go of a claim that is no longer being copied. */
   async release(claim: Claim): Promise<void> {
     if (!holds(claim, CLONING_FINALIZER)) return;
-    if (this.desk.ledger.pending().some(({ source }) => source?.uid === claim.metadata.uid)) return;
-    await this.desk.objects.removeFinalizer(claim, CLONING_FINALIZER);
+    if (this.context.records.pending().some(({ source }) => source?.uid === claim.metadata.uid)) return;
+    await this.context.objects.removeFinalizer(claim, CLONING_FINALIZER);
   }
 }

@@ -1,6 +1,5 @@
-import { CLOUD_NAMES } from '@podtender/disks/clouds';
-import type { CredentialChoice } from '@podtender/disks/credentials';
-import { plainLocation, SECRET_NAME } from '@podtender/disks/parameters';
+import type { CredentialChoice } from '@podtender/azure-disks';
+import { CLOUD_NAMES, plainLocation, SECRET_NAME } from '@podtender/disks';
 import {
   badSetting,
   commonSettings,
@@ -10,19 +9,20 @@ import {
   oneOf,
   optionalSetting,
   parsed,
-  parseSettings,
+  defineSettings,
   readableFile,
   setting,
   toggle,
+  type Parsed,
   type SettingsOf,
-} from '@podtender/service/settings';
+} from '@podtender/runtime/settings';
 
 const word = parsed('one word', (text) => (/^[^\s/]+$/.test(text) ? text : undefined));
 const httpsUrl = parsed('an https:// URL', (text) =>
   URL.parse(text)?.protocol === 'https:' ? text.replace(/\/+$/, '') : undefined,
 );
 
-export const settings = {
+const shape = {
   ...commonSettings,
   azureSecret: optionalSetting(
     parsed('the name of a Secret', (text) => SECRET_NAME.exec(text)?.[0]),
@@ -73,7 +73,7 @@ export const settings = {
   maxAccounts: integer(100, 'The most accounts in the shared pool.', { max: 250 }),
   growAbovePercent: integer(50, 'The pool gets another account when it would be fuller than this.', { max: 100 }),
   sasLifetime: duration('7d', "How long a node's SAS lasts. It is renewed after a seventh of that.", 5000),
-  concurrency: integer(16, 'Claims and volumes worked on at once.', { max: 256 }),
+  concurrency: integer(16, 'Claims that are worked on at once, and likewise volumes.', { max: 256 }),
   sweepInterval: duration('1m', "How often to look over every disk, and to check the accounts' keys."),
   refreshInterval: duration('5m', 'How long lists of accounts, blobs and records are trusted.'),
   inUseInterval: duration('5s', 'How often to look at a disk that a node must first let go of.'),
@@ -81,13 +81,7 @@ export const settings = {
   leaseDuration: leaderSettings.leaseDuration,
 };
 
-type Given = SettingsOf<typeof settings>;
-
-export type Settings = Given & {
-  credential: CredentialChoice | undefined;
-  /** Undefined when only Secrets give accounts. */
-  group: { subscriptionId: string; resourceGroup: string; location: string } | undefined;
-};
+type Given = SettingsOf<typeof shape>;
 
 function needed(given: Given, key: keyof Given & `azure${string}`, by: string): string {
   const value = given[key];
@@ -106,7 +100,8 @@ function credentialOf(given: Given): CredentialChoice | undefined {
     : { kind, ...client, tokenFile: needed(given, 'azureTokenFile', by) };
 }
 
-function groupOf(given: Given): Settings['group'] {
+/** Undefined when only Secrets give accounts. */
+function groupOf(given: Given): Record<'subscriptionId' | 'resourceGroup' | 'location', string> | undefined {
   if (!given.azureSubscriptionId && !given.azureResourceGroup) return undefined;
   const by = 'Resource Manager';
   needed(given, 'azureCredential', by);
@@ -117,7 +112,10 @@ function groupOf(given: Given): Settings['group'] {
   };
 }
 
-export function readSettings(argv: string[], env: NodeJS.ProcessEnv): Settings {
-  const given = parseSettings(settings, argv, env);
-  return { ...given, group: groupOf(given), credential: credentialOf(given) };
-}
+export const settings = defineSettings(shape).transform((given) => ({
+  ...given,
+  group: groupOf(given),
+  credential: credentialOf(given),
+}));
+
+export type Settings = Parsed<typeof settings>;

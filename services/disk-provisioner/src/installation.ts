@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { Remembered } from '@podtender/disks';
+import { CachedCall } from '@podtender/async/cached-call';
 import { CONFIG_MAPS, pathOf, unless, type Kube } from '@podtender/kube';
 import * as z from 'zod';
 
@@ -15,7 +15,7 @@ const storedSchema = z.object({
 });
 
 /** The id on this installation's accounts and blobs. If its ConfigMap goes, the id last seen is put back. */
-export function rememberInstallation(kube: Kube, namespace: string): Remembered<string> {
+export function installationId(kube: Kube, namespace: string): CachedCall<string> {
   const path = pathOf(CONFIG_MAPS, namespace, NAME);
   let installation: string = randomUUID();
   const store = async (): Promise<z.infer<typeof storedSchema>> => {
@@ -23,7 +23,7 @@ export function rememberInstallation(kube: Kube, namespace: string): Remembered<
     await unless(kube.send({ method: 'POST', path: pathOf(CONFIG_MAPS, namespace), body }), 409);
     return kube.read({ path }, storedSchema);
   };
-  return new Remembered(async () => {
+  return new CachedCall(async () => {
     ({ installation } = ((await kube.get(path, storedSchema)) ?? (await store())).data);
     return installation;
   });

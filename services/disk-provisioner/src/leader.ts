@@ -1,139 +1,139 @@
-import { every, messageOf, together } from '@podtender/async';
-import type { Priority } from '@podtender/bus';
-import { keyOf, type Claim } from '@podtender/contracts';
-import { classNameOf, wantsMore } from '@podtender/disks/decisions';
-import type { Logger, Outcome } from '@podtender/service';
-import { AccountSteps } from './account-step.ts';
-import { claimStep } from './claim-step.ts';
-import { Cloning } from './cloning.ts';
-import type { Desk } from './desk.ts';
-import { Ledger } from './ledger.ts';
+// The provisioner's three controllers, and what brings each its keys.
+import { every, messageOf, sleep, type Guard } from '@podtender/async';
+import { keyOf, nameOf, type Claim, type ObjectName } from '@podtender/contracts';
+import { classNameOf, wantsDisk, wantsMore } from '@podtender/disks';
+import { done, watch, type Term } from '@podtender/runtime';
+import type { ReconcileContext, SharedContext, TermState } from './context.ts';
+import { AccountReconciler } from './controllers/accounts.ts';
+import { reconcileClaim } from './controllers/claims.ts';
+import { reconcileVolume, volumeNeedsWork, volumesWithOldKeys } from './controllers/volumes.ts';
 import { Pool } from './pool.ts';
-import type { DiskRecord } from './record.ts';
-import { needsClaimStep, type Listener } from './views.ts';
-import { needsVolumeStep, volumeStep } from './volume-step.ts';
+import { DiskRecordStore } from './record-store.ts';
+import { claimNeedsWork } from './views.ts';
 
-/** What a replica has whether or not it leads. */
-export type Parts = Omit<Desk, 'ledger' | 'pool' | 'wake' | 'afterOthers' | 'expiredSince'> & {
-  log: Logger;
-  enqueue(key: string, priority: Priority): void;
-};
+/** Each call of a reconcile has a timeout of its own. */
+const RECONCILE_TIMEOUT_MS = 600_000;
 
-/** One term of leadership: what wakes which step. Nothing in memory is carried over from an earlier one. */
-export class Leader implements Listener {
-  readonly desk: Desk;
-  readonly #rests = new Map<string, () => Promise<void>>();
-  readonly #cloning: Cloning;
-  readonly #accountSteps: AccountSteps;
+/** All of a claim that can call for another reconcile. The provisioner's own writes change none of it. */
+function gist(claim: Claim | undefined): string {
+  const { uid, deletionTimestamp, annotations } = claim?.metadata ?? {};
+  const sizes = [claim?.spec.resources?.requests?.storage, claim?.status?.capacity?.storage];
+  const node = annotations?.['volume.kubernetes.io/selected-node'];
+  return [uid, deletionTimestamp, node, claim && wantsDisk(claim), ...sizes].join();
+}
 
-  constructor(private readonly parts: Parts) {
-    const { settings, objects, accounts, log } = parts;
-    const ledger = new Ledger(objects, settings.ownNamespace, log);
-    const wake: Desk['wake'] = {
-      claim: (name) => parts.enqueue(`claim ${keyOf(name)}`, 'change'),
-      volume: (name) => this.volume(name),
-      account: (name) => parts.enqueue(`account ${name}`, 'change'),
-    };
-    const afterOthers: Desk['afterOthers'] = (claim, rest) => {
-      this.#rests.set(keyOf(claim), rest);
-      parts.enqueue(`claim ${keyOf(claim)}`, 'sweep');
-    };
-    this.desk = {
-      ...parts,
-      ledger,
-      pool: new Pool(settings, accounts, ledger),
-      wake,
-      afterOthers,
-      expiredSince: new Map(),
-    };
-    this.#cloning = new Cloning(this.desk);
-    this.#accountSteps = new AccountSteps(this.desk);
-  }
+function startControllers(
+  term: Term,
+  contextFor: (guard: Guard) => SharedContext,
+  stored: Pick<TermState, 'records' | 'pool'>,
+): ReconcileContext {
+  const { settings, views } = contextFor(term.guard);
+  const rests = new Map<string, (context: ReconcileContext) => Promise<void>>();
+  const state: TermState = {
+    ...stored,
+    expiredSince: new Map(),
+    copying: new Set(),
+    afterOthers(claim, rest) {
+      rests.set(keyOf(claim), rest);
+      void claims.add(claim, 'resync');
+    },
+    enqueue: {
+      claim: (name) => void claims.add(name),
+      volume: (name) => void (volumeNeedsWork(context, name) && volumes.add(name)),
+      account: (name) => void accounts.add(name),
+    },
+  };
+  const within = (guard: Guard): ReconcileContext => ({ ...contextFor(guard), ...state });
+  const context = within(term.guard);
+  const limits = { concurrency: settings.concurrency, timeoutMs: RECONCILE_TIMEOUT_MS };
+  const needsWork = (claim: Claim): boolean => claimNeedsWork(claim) && !rests.has(keyOf(claim.metadata));
 
-  handle(key: string): Promise<Outcome> {
-    const [kind, name = ''] = key.split(' ');
-    if (kind === 'volume') return volumeStep(this.desk, name);
-    if (kind === 'account') return this.#accountSteps.step(name);
-    const rest = this.#rests.get(name);
-    this.#rests.delete(name);
-    if (rest) return rest().then(() => undefined);
-    const [namespace, claim = ''] = name.split('/');
-    return claimStep(this.desk, this.#cloning, { namespace, name: claim });
-  }
+  const claims = term.control<ObjectName>({
+    ...limits,
+    name: 'claims',
+    idOf: keyOf,
+    sources: [
+      watch(views.claims, ({ key, before, after, unknown }, controller) => {
+        if (after ? gist(before) !== gist(after) && needsWork(after) : unknown) void controller.add(nameOf(key));
+      }),
+      watch(views.classes, ({ key, before, after, unknown }, controller) => {
+        for (const claim of (after ?? unknown) && after !== before ? views.claims.lastKnown() : [])
+          if (classNameOf(claim) === key && needsWork(claim)) void controller.add(claim.metadata);
+      }),
+    ],
+    resync: {
+      everyMs: settings.sweepInterval,
+      keys: () => [
+        ...views.claims.lastKnown().flatMap((claim) => (needsWork(claim) ? claim.metadata : [])),
+        ...[...views.claims.unknown.keys()].map(nameOf),
+        ...stored.records.pending().flatMap(({ claim }) => claim ?? []),
+      ],
+    },
+    reconcile(name, guard) {
+      const rest = rests.get(keyOf(name));
+      rests.delete(keyOf(name));
+      return rest ? rest(within(guard)).then(() => done) : reconcileClaim(within(guard), name);
+    },
+  });
 
-  claim(claim: Claim, priority: Priority = 'change'): void {
-    const key = keyOf(claim.metadata);
-    if (needsClaimStep(claim) && !this.#rests.has(key)) this.parts.enqueue(`claim ${key}`, priority);
-    if (wantsMore(claim) && claim.spec.volumeName) this.volume(claim.spec.volumeName, priority);
-  }
+  const volumes = term.control<string>({
+    ...limits,
+    name: 'volumes',
+    idOf: (name) => name,
+    sources: [
+      watch(views.volumes, ({ key, before, after, unknown }) => {
+        if (before ?? after ?? unknown) state.enqueue.volume(key);
+      }),
+      watch(views.claims, ({ before, after }) => {
+        if (after?.spec.volumeName && wantsMore(after) && gist(before) !== gist(after))
+          state.enqueue.volume(after.spec.volumeName);
+      }),
+    ],
+    resync: {
+      everyMs: settings.sweepInterval,
+      keys() {
+        const known = views.volumes.lastKnown().map(({ metadata }) => metadata.name);
+        const names = new Set([
+          ...known,
+          ...views.volumes.unknown.keys(),
+          ...stored.records.all().map(({ volume }) => volume),
+        ]);
+        return [...names].filter((name) => volumeNeedsWork(context, name));
+      },
+    },
+    reconcile: (name, guard) => reconcileVolume(within(guard), name),
+  });
+  term.run((signal) =>
+    every(settings.sweepInterval, signal, async () => {
+      for await (const volume of volumesWithOldKeys(context, signal)) void volumes.add(volume);
+    }),
+  );
 
-  volume(name: string, priority: Priority = 'change'): void {
-    if (needsVolumeStep(this.desk, name)) this.parts.enqueue(`volume ${name}`, priority);
-  }
+  const creating = new AccountReconciler();
+  const accounts = term.control<string>({
+    ...limits,
+    name: 'accounts',
+    idOf: (name) => name,
+    reconcile: (name, guard) => creating.reconcile(within(guard), name),
+  });
+  return context;
+}
 
-  storageClass(name: string): void {
-    for (const claim of this.desk.views.claims.lastKnown()) if (classNameOf(claim) === name) this.claim(claim);
-  }
-
-  /** Reads what is stored. The id is made here, before any claim, so that a backup of the cluster has it. */
-  async load(): Promise<void> {
-    await this.desk.accounts.installation.get(0);
-    await this.desk.ledger.load();
-  }
-
-  /** Sweeps until the signal aborts. It must have loaded. */
-  run(signal: AbortSignal): Promise<void> {
-    const { settings, views } = this.desk;
-    let loadedAt = performance.now();
-    const sweep = async (): Promise<void> => {
-      this.#sweep();
-      // Only a fresh view shows which records have lost their volumes.
-      if (views.volumes.whyStale())
-        await views.volumes.whenFresh(settings.sweepInterval, signal).then(
-          () => this.#sweep(),
-          () => undefined,
-        );
-      if (performance.now() - loadedAt < settings.refreshInterval) return;
-      loadedAt = performance.now();
-      await this.load().catch((error: unknown) =>
-        this.parts.log.warn(`cannot read the disks' records: ${messageOf(error)}`),
-      );
-    };
-    return together(signal, [
-      (scope) => every(settings.sweepInterval, scope, sweep),
-      (scope) => every(settings.sweepInterval, scope, () => this.#checkKeys(scope)),
-    ]);
-  }
-
-  #sweep(): void {
-    const { views, ledger } = this.desk;
-    for (const claim of views.claims.lastKnown()) this.claim(claim, 'sweep');
-    for (const { claim } of ledger.pending()) if (claim) this.parts.enqueue(`claim ${keyOf(claim)}`, 'sweep');
-    const names = [
-      ...views.volumes.lastKnown().map(({ metadata }) => metadata.name),
-      ...ledger.all().map(({ volume }) => volume),
-    ];
-    for (const name of new Set(names)) this.volume(name, 'sweep');
-  }
-
-  /** A key that is replaced takes every SAS that it signed with it, and no one says so. */
-  async #checkKeys(signal: AbortSignal): Promise<void> {
-    const byAccount = new Map<string, DiskRecord[]>();
-    for (const record of this.desk.ledger.all().filter(({ state }) => state === 'made')) {
-      const key = `${record.account} ${record.secretName ?? ''}`;
-      byAccount.set(key, [...(byAccount.get(key) ?? []), record]);
-    }
-    for (const records of byAccount.values()) {
-      if (signal.aborted) return;
-      await this.#checkKey(records).catch((error: unknown) => this.parts.log.warn(messageOf(error)));
-    }
-  }
-
-  async #checkKey(records: DiskRecord[]): Promise<void> {
-    const [{ uri = '', secretName } = {}] = records;
-    const { account } = await this.desk.accounts.disk({ uri, secretName });
-    await account.check(0);
-    const signer = await account.signer();
-    for (const { sas, volume } of records) if (sas?.signer !== signer) this.parts.enqueue(`volume ${volume}`, 'change');
-  }
+/** Reads the disks' records, and then starts the controllers. */
+export async function startTerm(term: Term, contextFor: (guard: Guard) => SharedContext): Promise<TermState> {
+  const { settings, log, accounts, objects } = contextFor(term.guard);
+  const records = new DiskRecordStore(objects, settings.ownNamespace, log);
+  const load = async (): Promise<void> => {
+    // The installation's id is made here, before any claim, so that a backup of the cluster has it.
+    await accounts.installation.get(0);
+    await records.load();
+  };
+  await load();
+  term.run(async (signal) => {
+    await sleep(settings.refreshInterval, signal);
+    await every(settings.refreshInterval, signal, () =>
+      load().catch((error: unknown) => log.warn(`cannot read the disks' records: ${messageOf(error)}`)),
+    );
+  });
+  return startControllers(term, contextFor, { records, pool: new Pool(settings, accounts, records) });
 }

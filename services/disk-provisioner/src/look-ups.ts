@@ -1,5 +1,6 @@
 import { messageOf } from '@podtender/async';
-import type { Responder } from '@podtender/bus';
+import { CachedCall } from '@podtender/async/cached-call';
+import type { BlobFacts } from '@podtender/azure-disks';
 import {
   BadRequest,
   DISK_DRIVER,
@@ -12,20 +13,19 @@ import {
 } from '@podtender/contracts';
 import {
   BadAddress,
+  bytesOf,
+  claimKeyOf,
   diskUri,
   FOOTER_BYTES,
   GIB,
   METADATA,
   parseDiskUri,
-  Remembered,
   type DiskAddress,
 } from '@podtender/disks';
-import type { BlobFacts } from '@podtender/disks/azure';
-import { bytesOf, claimKeyOf } from '@podtender/disks/decisions';
-import { paged } from '@podtender/service';
+import { paged, type Manager } from '@podtender/runtime';
 import { whereaboutsOf } from './accounts.ts';
-import type { Parts } from './leader.ts';
-import { Survey } from './survey.ts';
+import type { SharedContext } from './context.ts';
+import { Inventory } from './inventory.ts';
 
 const ROUND_MS = 30_000;
 
@@ -52,10 +52,10 @@ async function describe(volume: Volume, find: Find): Promise<Disk> {
 }
 
 /** One list for each container, however many of its blobs are asked for. */
-function finderByLists({ accounts }: Parts): Find {
+function finderByLists({ openDisk }: SharedContext): Find {
   const lists = new Map<string, Promise<Map<string, BlobFacts>>>();
   return async (volume) => {
-    const { account, address, uri } = await accounts.disk(whereaboutsOf(volume));
+    const { account, address, uri } = await openDisk(whereaboutsOf(volume));
     const key = `${address.endpoint}/${address.container}`;
     const list =
       lists.get(key) ?? account.list(address.container).then((blobs) => new Map(blobs.map((blob) => [blob.uri, blob])));
@@ -73,13 +73,13 @@ function addressOf(uri: string): DiskAddress {
 }
 
 async function inspect(
-  { accounts, objects, settings }: Parts,
+  { accounts, objects, settings, openDisk }: SharedContext,
   given: { uri: string; secretName?: string | undefined },
 ): Promise<ImportableDisk> {
   const address = addressOf(given.uri);
   // The old controller's volumes may spell the endpoint another way, such as with http.
   const { endpoint } = await accounts.open(await accounts.resolve(given));
-  const disk = await accounts.disk({ ...given, uri: diskUri({ ...address, endpoint }) });
+  const disk = await openDisk({ ...given, uri: diskUri({ ...address, endpoint }) });
   const { uri } = disk;
   const facts = await disk.find();
   if (!facts) throw new NotFound(`there is no blob ${uri}`);
@@ -92,35 +92,35 @@ async function inspect(
 }
 
 /** Any replica answers. Requests that arrive together share one round of calls to Azure. */
-export function answerLookUps(responder: Responder, parts: Parts): void {
-  const { volumes } = parts.views;
-  const disks = new Remembered(() => {
-    const find = finderByLists(parts);
+export function answerLookUps(manager: Manager, context: SharedContext): void {
+  const { volumes } = context.views;
+  const disks = new CachedCall(() => {
+    const find = finderByLists(context);
     return Promise.all(volumes.lastKnown().map((volume) => describe(volume, find)));
   });
-  const accounts = new Remembered(() => new Survey(parts).accounts());
-  const audit = new Remembered(() => new Survey(parts).audit());
+  const accounts = new CachedCall(() => new Inventory(context).accounts());
+  const audit = new CachedCall(() => new Inventory(context).audit());
   // The later pages of an answer come from the same round as its first.
   const maxAge = (request: { continue?: string | undefined }): number => (request.continue ? ROUND_MS : 0);
 
-  responder.answer(DISK_LOOK_UPS.list, async (request) =>
+  manager.answer(DISK_LOOK_UPS.list, async (request) =>
     paged(
       { items: await disks.get(maxAge(request)), orderOf: ({ volume }) => volume, whyStale: volumes.whyStale() },
       request,
     ),
   );
-  responder.answer(DISK_LOOK_UPS.disk, ({ volume: name }) => {
+  manager.answer(DISK_LOOK_UPS.disk, ({ volume: name }) => {
     const volume = volumes.get({ name });
     if (!volume) throw new NotFound(`${name} is not a disk of this installation`);
-    return describe(volume, async () => (await parts.accounts.disk(whereaboutsOf(volume))).find());
+    return describe(volume, async () => (await context.openDisk(whereaboutsOf(volume))).find());
   });
-  responder.answer(DISK_LOOK_UPS.accounts, async (request) => {
+  manager.answer(DISK_LOOK_UPS.accounts, async (request) => {
     const { items, problems } = await accounts.get(maxAge(request));
     return paged({ items, orderOf: ({ account }) => account, whyStale: problems[0] }, request);
   });
-  responder.answer(DISK_LOOK_UPS.audit, async (request) => {
+  manager.answer(DISK_LOOK_UPS.audit, async (request) => {
     const { items, problems } = await audit.get(maxAge(request));
     return paged({ items, orderOf: ({ uri, volume }) => `${uri} ${volume ?? ''}`, whyStale: problems[0] }, request);
   });
-  responder.answer(DISK_LOOK_UPS.inspect, (request) => inspect(parts, request));
+  manager.answer(DISK_LOOK_UPS.inspect, (request) => inspect(context, request));
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { Remembered, RememberedEach } from '@podtender/disks';
-import type { AccountFacts, ResourceManager } from '@podtender/disks/azure';
+import { CachedCall, CachedCalls } from '@podtender/async/cached-call';
+import type { AccountFacts, ResourceManager } from '@podtender/azure-disks';
 import type { Azure } from './azure.ts';
 import type { Settings } from './config.ts';
 import type { ManagedAccount } from './record.ts';
@@ -23,14 +23,14 @@ export function kindOf({ tags, sku, location }: AccountFacts): ManagedAccount {
 export class ManagedAccounts {
   /** Those that carry this installation's tag, and when that was last seen. */
   readonly #own = new Map<string, { facts: AccountFacts; at: number }>();
-  readonly #listing = new Remembered(() => this.#list());
-  readonly #facts = new RememberedEach((name) => this.#readReady(name));
-  readonly #keys = new RememberedEach(async (name) => (await this.client()).key(name, this.settings.azureKeyName));
+  readonly #listing = new CachedCall(() => this.#list());
+  readonly #facts = new CachedCalls((name) => this.#readReady(name));
+  readonly #keys = new CachedCalls(async (name) => (await this.client()).key(name, this.settings.azureKeyName));
 
   constructor(
     private readonly settings: Settings,
-    private readonly azure: Remembered<Azure>,
-    private readonly installation: Remembered<string>,
+    private readonly azure: CachedCall<Azure>,
+    private readonly installation: CachedCall<string>,
   ) {}
 
   async client(): Promise<ResourceManager> {
@@ -55,8 +55,8 @@ export class ManagedAccounts {
   }
 
   /** Asks now. `foreign` is an account of the group that is not this installation's. */
-  async look(name: string): Promise<'absent' | 'foreign' | 'creating' | 'ready'> {
-    const facts = await this.#read(name);
+  async stateOf(name: string, signal: AbortSignal): Promise<'absent' | 'foreign' | 'creating' | 'ready'> {
+    const facts = await this.#read(name, signal);
     if (!facts) return 'absent';
     if (!this.#own.has(name)) return 'foreign';
     return facts.ready ? 'ready' : 'creating';
@@ -80,8 +80,8 @@ export class ManagedAccounts {
     for (const [name, { at }] of this.#own) if (at < began - this.settings.refreshInterval / 2) this.#own.delete(name);
   }
 
-  async #read(name: string): Promise<AccountFacts | undefined> {
-    const facts = await (await this.client()).get(name);
+  async #read(name: string, signal?: AbortSignal): Promise<AccountFacts | undefined> {
+    const facts = await (await this.client()).get(name, signal);
     if (facts) await this.#note(facts);
     else this.#own.delete(name);
     return facts;

@@ -1,4 +1,4 @@
-import type { Metrics } from '@podtender/service';
+import type { Metrics } from '@podtender/runtime';
 import { recordSchema, type DiskRecord } from './record.ts';
 
 /** A standby has no records, and so no series. */

@@ -1,3 +1,4 @@
+import type { Guard } from '@podtender/async';
 import {
   claimSchema,
   storageClassSchema,
@@ -21,7 +22,7 @@ function pathTo({ metadata: { namespace, name } }: Claim | Volume): string {
 export class Objects {
   constructor(
     readonly kube: Kube,
-    private readonly assertLeading: () => void,
+    private readonly guard: Guard,
   ) {}
 
   claim({ namespace, name }: ObjectName): Promise<Claim | undefined> {
@@ -45,7 +46,7 @@ export class Objects {
   }
 
   async write(call: Call): Promise<string> {
-    this.assertLeading();
+    this.guard.assertActive();
     return this.kube.send(call);
   }
 

@@ -1,10 +1,10 @@
-import { ownerOf, RememberedEach } from '@podtender/disks';
-import { DEFAULT_SKU, place, type Occupancy, type Order, type Parameters } from '@podtender/disks/decisions';
+import { CachedCalls } from '@podtender/async/cached-call';
+import { DEFAULT_SKU, ownerOf, place, type Occupancy, type Order, type Parameters } from '@podtender/disks';
 import type { Accounts } from './accounts.ts';
 import type { Settings } from './config.ts';
-import type { Ledger } from './ledger.ts';
 import { kindOf, newAccountName } from './managed-accounts.ts';
 import { sameKind, type DiskRecord, type ManagedAccount } from './record.ts';
+import type { DiskRecordStore } from './record-store.ts';
 
 export type Place = Pick<DiskRecord, 'account' | 'secretName' | 'managed'>;
 
@@ -13,12 +13,12 @@ type Contents = Map<string, number>;
 
 /** Finds each order its account. */
 export class Pool {
-  readonly #contents = new RememberedEach((account) => this.#list(account));
+  readonly #contents = new CachedCalls((account) => this.#list(account));
 
   constructor(
     private readonly settings: Settings,
     private readonly accounts: Accounts,
-    private readonly ledger: Ledger,
+    private readonly records: DiskRecordStore,
   ) {}
 
   /** Undefined when the parameters lead to an account that is given or named. */
@@ -63,7 +63,7 @@ export class Pool {
   /** Those that exist, and those that a record has asked for. */
   #known(): Map<string, ManagedAccount> {
     const known = new Map<string, ManagedAccount>();
-    for (const { account, managed, uri } of this.ledger.pending()) if (managed && !uri) known.set(account, managed);
+    for (const { account, managed, uri } of this.records.pending()) if (managed && !uri) known.set(account, managed);
     for (const facts of this.accounts.managed.own()) known.set(facts.name, kindOf(facts));
     return known;
   }
@@ -84,7 +84,7 @@ export class Pool {
       if (listing?.status === 'rejected') failures.push(listing.reason);
       else contents.set(account, new Map(listing?.value));
     }
-    for (const { state, account, claim, sizeBytes: bytes } of this.ledger.all()) {
+    for (const { state, account, claim, sizeBytes: bytes } of this.records.all()) {
       if (claim && state !== 'cancelled') contents.get(account)?.set(claim.uid, bytes);
     }
     const matching = [...contents].map(([account, sizes]): Occupancy => ({

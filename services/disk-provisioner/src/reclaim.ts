@@ -1,28 +1,29 @@
 import type { Volume } from '@podtender/contracts';
-import { firstClaimUidOf, judgeVolume, RECLAIM_FINALIZER } from '@podtender/disks/decisions';
+import { firstClaimUidOf, judgeVolume, RECLAIM_FINALIZER } from '@podtender/disks';
 import { whereaboutsOf } from './accounts.ts';
-import type { Desk } from './desk.ts';
-import type { Entry } from './ledger.ts';
-import { discard } from './settle.ts';
+import type { ReconcileContext } from './context.ts';
+import { discard } from './pending-records.ts';
+import type { Entry } from './record-store.ts';
 
 async function otherVolumeOf(
-  { views, objects, settings }: Desk,
+  { views, objects, settings }: ReconcileContext,
   name: string,
   uri: string,
 ): Promise<Volume | undefined> {
   await views.volumes.whenFresh(settings.apiTimeout);
-  for (const [other, handle] of views.handles) {
-    const volume = other !== name && handle === uri ? await objects.volume(other) : undefined;
-    if (volume) return volume;
+  const naming = [...views.handles].flatMap(([other, handle]) => (handle === uri ? other : []));
+  for (const other of [...naming, ...views.volumes.unknown.keys()]) {
+    const volume = other === name ? undefined : await objects.volume(other);
+    if (volume?.spec.csi?.volumeHandle === uri) return volume;
   }
   return undefined;
 }
 
 /** False when the volume has changed meanwhile, and its blob is to stay. */
-async function deleteBlob(desk: Desk, volume: Volume, growing: boolean): Promise<boolean> {
-  const { accounts, objects, pool } = desk;
+async function deleteBlob(context: ReconcileContext, volume: Volume, growing: boolean): Promise<boolean> {
+  const { accounts, objects, pool } = context;
   const { name, uid } = volume.metadata;
-  const disk = await accounts.disk(whereaboutsOf(volume));
+  const disk = await context.openDisk(whereaboutsOf(volume));
   let facts = await disk.find();
   if (facts?.leased && growing) {
     // The lease may be that of a growth which was cut short.
@@ -30,7 +31,7 @@ async function deleteBlob(desk: Desk, volume: Volume, growing: boolean): Promise
     facts = await disk.find();
   }
   if (facts) {
-    const other = await otherVolumeOf(desk, name, disk.uri);
+    const other = await otherVolumeOf(context, name, disk.uri);
     if (other)
       throw new Error(
         `the volume ${other.metadata.name} names the same blob; set this volume's policy to Retain, and delete it`,
@@ -46,15 +47,15 @@ async function deleteBlob(desk: Desk, volume: Volume, growing: boolean): Promise
 }
 
 /** The blob, the record, the volume, and last the finalizer. */
-export async function reclaim(desk: Desk, volume: Volume, entry: Entry | undefined): Promise<void> {
-  const { objects, ledger, reports } = desk;
+export async function reclaim(context: ReconcileContext, volume: Volume, entry: Entry | undefined): Promise<void> {
+  const { objects, records, events } = context;
   const { uri } = whereaboutsOf(volume);
-  if (entry?.record.state === 'cancelled') await discard(desk, entry.record);
-  else if (!(await deleteBlob(desk, volume, entry?.record.growing ?? false))) return;
-  await reports.tell(volume.metadata, 'deleted', `Deleted ${uri}`, { uri });
+  if (entry?.record.state === 'cancelled') await discard(context, entry.record);
+  else if (!(await deleteBlob(context, volume, entry?.record.growing ?? false))) return;
+  await events.record(volume.metadata, 'deleted', `Deleted ${uri}`, { uri });
   if (entry?.record.state === 'made') {
-    if ((entry.record.sweepAfter ?? 0) > Date.now()) await ledger.update(entry, { state: 'cancelled' });
-    else await ledger.remove(entry);
+    if ((entry.record.sweepAfter ?? 0) > Date.now()) await records.update(entry, { state: 'cancelled' });
+    else await records.remove(entry);
   }
   if (!volume.metadata.deletionTimestamp) await objects.deleteVolume(volume);
   await objects.removeFinalizer(volume, RECLAIM_FINALIZER);

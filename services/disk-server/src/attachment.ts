@@ -1,11 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { messageOf, withTimeout } from '@podtender/async';
-import type { BlobCalls } from '@podtender/disks/node/blob-calls';
-import type { VolumeStatus } from '@podtender/disks/node/control';
-import { diskName } from '@podtender/disks/node/places';
-import { Refusal } from '@podtender/disks/node/refusal';
-import type { Logger } from '@podtender/service';
+import { diskName, Refusal, type VolumeStatus } from '@podtender/node-disks';
+import type { Logger } from '@podtender/runtime/local';
+import type { BlobCalls } from './blob-calls.ts';
 import type { BufferPool } from './buffers.ts';
 import type { Settings } from './config.ts';
 import { Device } from './device.ts';

@@ -1,4 +1,4 @@
-import { MAX_CALL_BYTES } from '@podtender/disks/node/blob-calls';
+import { MAX_CALL_BYTES } from '@podtender/disks/blob';
 import { collectGarbage } from './garbage.ts';
 
 const MIN_BYTES = 4096;

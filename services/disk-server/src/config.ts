@@ -1,15 +1,15 @@
-import { KUBELET_DIR } from '@podtender/disks/node/places';
+import { KUBELET_DIR } from '@podtender/node-disks';
 import {
   duration,
   integer,
   parsed,
-  parseSettings,
+  defineSettings,
   processSettings,
   setting,
-  type SettingsOf,
-} from '@podtender/service/settings';
+  type Parsed,
+} from '@podtender/runtime/settings';
 
-export const settings = {
+export const settings = defineSettings({
   ...processSettings,
   kubeletDir: setting(parsed(KUBELET_DIR.expected, KUBELET_DIR.read), KUBELET_DIR),
   leaseSeconds: integer(60, "How long a blob's lease lasts. It is renewed four times as often.", { min: 15, max: 60 }),
@@ -18,10 +18,6 @@ export const settings = {
   stallTimeout: duration('10m', 'How long I/O waits for Azure before the volume fails for good.'),
   parallelRequests: integer(16, 'Requests in flight for one volume.', { max: 128 }),
   bufferMib: integer(16, 'MiB of reads and writes in hand for one volume.', { min: 4, max: 256 }),
-};
+});
 
-export type Settings = SettingsOf<typeof settings>;
-
-export function readSettings(argv: string[], env: NodeJS.ProcessEnv): Settings {
-  return parseSettings(settings, argv, env);
-}
+export type Settings = Parsed<typeof settings>;

@@ -3,11 +3,11 @@ import { chmodSync } from 'node:fs';
 import { createServer, type IncomingMessage, type Server } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { messageOf } from '@podtender/async';
-import { CONTROL_CALLS } from '@podtender/disks/node/control';
-import { Refusal } from '@podtender/disks/node/refusal';
+import type { OwnStatus } from '@podtender/contracts';
+import { CONTROL_CALLS, Refusal } from '@podtender/node-disks';
 import type { Volumes } from './volumes.ts';
 
-async function answer(volumes: Volumes, request: IncomingMessage): Promise<object | void> {
+async function answer(volumes: Volumes, ownStatus: () => OwnStatus, request: IncomingMessage): Promise<object | void> {
   const body = await json(request);
   const { attach, formatted, authorize, detach } = CONTROL_CALLS;
   switch (request.url ?? '') {
@@ -22,15 +22,15 @@ async function answer(volumes: Volumes, request: IncomingMessage): Promise<objec
     case '/v1/detach':
       return volumes.detach(detach.request.parse(body).uri);
     case '/v1/list':
-      return { volumes: volumes.all.map(({ status }) => status) };
+      return { volumes: volumes.all.map(({ status }) => status), server: ownStatus() };
     default:
       throw new Refusal('FAILED_PRECONDITION', "this node's disk-server is older than its attacher; upgrade it");
   }
 }
 
-export async function serveControl(volumes: Volumes, socket: string): Promise<Server> {
+export async function serveControl(volumes: Volumes, ownStatus: () => OwnStatus, socket: string): Promise<Server> {
   const server = createServer((request, response) => {
-    answer(volumes, request).then(
+    answer(volumes, ownStatus, request).then(
       (reply) => response.end(JSON.stringify(reply ?? {})),
       (error: unknown) => {
         const code = error instanceof Refusal ? error.code : 'INTERNAL';

@@ -4,8 +4,7 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { basename, join } from 'node:path';
 import { messageOf, waitFor, withTimeout } from '@podtender/async';
-import { Refusal } from '@podtender/disks/node/refusal';
-import { requireTools, runTool, toolEnvironment } from '@podtender/disks/node/tools';
+import { Refusal, requireTools, runTool, toolEnvironment } from '@podtender/node-disks';
 
 const START_TIMEOUT_MS = 30_000;
 

@@ -1,5 +1,5 @@
 import { backoffMs, every, formatDuration, jitter, messageOf, sleep } from '@podtender/async';
-import { CallFailed, type BlobCalls } from '@podtender/disks/node/blob-calls';
+import { CallFailed, type BlobCalls } from './blob-calls.ts';
 import type { Pages } from './io-queue.ts';
 
 export interface FenceOptions {

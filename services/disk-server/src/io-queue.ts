@@ -1,4 +1,4 @@
-import { MAX_CALL_BYTES } from '@podtender/disks/node/blob-calls';
+import { MAX_CALL_BYTES } from '@podtender/disks/blob';
 
 /** Where the bytes are kept. After one call has failed, all later ones do. */
 export interface Pages {

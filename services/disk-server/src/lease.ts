@@ -1,9 +1,8 @@
 // Taking a disk and giving it back: all that is checked and written around its I/O.
 import { backoffMs, jitter, sleep } from '@podtender/async';
-import { FOOTER_BYTES, METADATA, whyBadFooter } from '@podtender/disks';
-import { CallFailed, type BlobCalls, type BlobProperties } from '@podtender/disks/node/blob-calls';
-import type { AttachRequest } from '@podtender/disks/node/control';
-import { Refusal } from '@podtender/disks/node/refusal';
+import { FOOTER_BYTES, METADATA, whyBadFooter } from '@podtender/disks/blob';
+import { Refusal, type AttachRequest } from '@podtender/node-disks';
+import { CallFailed, type BlobCalls, type BlobProperties } from './blob-calls.ts';
 
 export interface Terms extends Pick<AttachRequest, 'node' | 'intent'> {
   leaseSeconds: number;

@@ -1,4 +1,4 @@
-import type { Metrics } from '@podtender/service';
+import type { Metrics } from '@podtender/runtime/local';
 import type { Attachment } from './attachment.ts';
 import type { Volumes } from './volumes.ts';
 

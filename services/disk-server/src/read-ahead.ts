@@ -1,4 +1,5 @@
-import { lengthOf, MAX_CALL_BYTES } from '@podtender/disks/node/blob-calls';
+import { MAX_CALL_BYTES } from '@podtender/disks/blob';
+import { lengthOf } from './blob-calls.ts';
 import type { BufferPool } from './buffers.ts';
 import type { Pages } from './io-queue.ts';
 

@@ -2,13 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '@podtender/async';
-import { METADATA } from '@podtender/disks';
-import { BlobCalls } from '@podtender/disks/node/blob-calls';
-import type { Attached, AttachRequest } from '@podtender/disks/node/control';
-import { Records } from '@podtender/disks/node/records';
-import { Refusal } from '@podtender/disks/node/refusal';
+import { METADATA } from '@podtender/disks/blob';
+import { Records, Refusal, type Attached, type AttachRequest } from '@podtender/node-disks';
 import * as z from 'zod';
 import { Attachment, SESSION_FILE, type Surroundings } from './attachment.ts';
+import { BlobCalls } from './blob-calls.ts';
 import { checkMachine, removeWorkDir } from './device.ts';
 import { noteReceived } from './garbage.ts';
 import { changeMetadata, markFormatted, releaseDisk, takeDisk } from './lease.ts';
@@ -21,7 +19,7 @@ export class Volumes {
   /** Refuses further disks. */
   stopping = false;
   readonly #attachments = new Map<string, Attachment>();
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #locks = new Map<string, Promise<unknown>>();
   readonly #leases: Records<Lease>;
 
   constructor(private readonly around: Surroundings) {
@@ -41,13 +39,13 @@ export class Volumes {
     }
     for (const lease of this.#leases.all) {
       log.warn({ uri: lease.uri }, 'the last disk-server ended with this disk attached; its pods must be deleted');
-      void this.#inTurn(lease.uri, () => this.#release(this.#callsFor(lease), { tidy: true }));
+      void this.#withLock(lease.uri, () => this.#release(this.#callsFor(lease), { tidy: true }));
     }
   }
 
   attach({ uri, sasToken, node, intent }: AttachRequest): Promise<Attached> {
     const { settings, log } = this.around;
-    return this.#inTurn(uri, async () => {
+    return this.#withLock(uri, async () => {
       if (this.stopping) throw new Refusal('UNAVAILABLE', "this node's disk-server is stopping");
       if (this.#attachments.has(uri)) throw new Refusal('ALREADY_EXISTS', `${uri} is already attached`);
       checkMachine();
@@ -70,7 +68,7 @@ export class Volumes {
   }
 
   formatted(uri: string): Promise<void> {
-    return this.#inTurn(uri, async () => {
+    return this.#withLock(uri, async () => {
       const { queue, calls } = this.#get(uri);
       await queue.flush();
       await markFormatted(calls, this.around.settings.attachTimeout);
@@ -96,7 +94,7 @@ export class Volumes {
   }
 
   #remove(uri: string, end: (attachment: Attachment) => Promise<void>): Promise<void> {
-    return this.#inTurn(uri, async () => {
+    return this.#withLock(uri, async () => {
       const attachment = this.#attachments.get(uri);
       if (!attachment) return;
       await end(attachment);
@@ -128,12 +126,12 @@ export class Volumes {
   }
 
   /** One step at a time for each disk. The attacher asks for one at a time too, so few ever wait. */
-  #inTurn<T>(uri: string, step: () => Promise<T>): Promise<T> {
-    const result = (this.#turns.get(uri) ?? Promise.resolve()).then(step);
+  #withLock<T>(uri: string, step: () => Promise<T>): Promise<T> {
+    const result = (this.#locks.get(uri) ?? Promise.resolve()).then(step);
     const turn: Promise<unknown> = result
       .catch(() => undefined)
-      .then(() => this.#turns.get(uri) === turn && this.#turns.delete(uri));
-    this.#turns.set(uri, turn);
+      .then(() => this.#locks.get(uri) === turn && this.#locks.delete(uri));
+    this.#locks.set(uri, turn);
     return result;
   }
 }

@@ -2,7 +2,7 @@ import { finished } from 'node:stream/promises';
 import { messageOf } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
 import { MIGRATION_POD, NO_WAIT, REQUIRED } from '@podtender/migrations';
-import type { EarlyContext } from '@podtender/service';
+import type { Manager } from '@podtender/runtime';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import type { Settings } from './config.ts';
 import { injection } from './inject.ts';
@@ -16,11 +16,11 @@ const MAX_REVIEW_BYTES = 7 * 2 ** 20;
 const UNCHANGED: Verdict = { patch: [] };
 const OUTCOMES = ['unchanged', 'held', 'denied', 'malformed', 'failed'] as const;
 
-export function serveAdmission(server: FastifyInstance, context: EarlyContext<Settings>, migrators: Migrators): void {
-  const { settings, log } = context;
+export function serveAdmission(server: FastifyInstance, manager: Manager<Settings>, migrators: Migrators): void {
+  const { settings, log } = manager;
   const counts = new Map<(typeof OUTCOMES)[number], number>();
   const count = (outcome: (typeof OUTCOMES)[number]): void => void counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
-  context.metrics.total('admissions_total', 'Admission reviews, by how they ended.', ['outcome'], () =>
+  manager.metrics.total('admissions_total', 'Admission reviews, by how they ended.', ['outcome'], () =>
     OUTCOMES.map((outcome) => [{ outcome }, counts.get(outcome) ?? 0]),
   );
 

@@ -10,12 +10,12 @@ import {
   oneOf,
   optionalSetting,
   parsed,
-  parseSettings,
+  defineSettings,
   readableFile,
   setting,
   toggle,
-  type SettingsOf,
-} from '@podtender/service/settings';
+  type Parsed,
+} from '@podtender/runtime/settings';
 import * as z from 'zod';
 
 const PORT = { min: 0, max: 65_535 };
@@ -26,7 +26,7 @@ const hostAndPort = parsed('host:port', (text) =>
   /^[^/@\s]+:\d+$/.test(text) && URL.canParse(`http://${text}`) ? text : undefined,
 );
 
-export const settings = {
+const shape = {
   ...commonSettings,
   namespaces: setting(listOf(namespaceName), { fallback: '', help: 'Look for Migrators only in these namespaces.' }),
   waitWith: setting(oneOf(WAYS_TO_WAIT), {
@@ -56,10 +56,7 @@ export const settings = {
   shutdownDelay: duration('0s', 'How long to go on serving after SIGTERM, while the endpoints are updated.', 0),
 };
 
-export type Settings = SettingsOf<typeof settings> & { waiterImage: string; waiterAddress: string };
-
-export function readSettings(argv: string[], env: NodeJS.ProcessEnv): Settings {
-  const given = parseSettings(settings, argv, env);
+export const settings = defineSettings(shape).transform((given) => {
   if (given.tlsCertFile && !given.tlsKeyFile) throw badSetting('tlsKeyFile', 'name the key of --tls-cert-file');
   if (given.tlsKeyFile && !given.tlsCertFile) throw badSetting('tlsCertFile', 'name the certificate of --tls-key-file');
   if (given.webhookName && !given.certSecret && !given.tlsCertFile) {
@@ -73,4 +70,6 @@ export function readSettings(argv: string[], env: NodeJS.ProcessEnv): Settings {
     waiterImage: given.waiterImage ?? `podtender:${VERSION}`,
     waiterAddress: given.waiterAddress ?? `podtender-migrations.${given.ownNamespace}.svc:5000`,
   };
-}
+});
+
+export type Settings = Parsed<typeof settings>;

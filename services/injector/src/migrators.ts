@@ -1,8 +1,9 @@
-import { scoped } from '@podtender/async';
-import { View, type Bus } from '@podtender/bus';
-import { keyOf, MIGRATORS, type ObjectName } from '@podtender/contracts';
-import type { Kube, Labels } from '@podtender/kube';
+import { withDeadline } from '@podtender/async';
+import { keyOf, MIGRATORS, nameOf, type ObjectName } from '@podtender/contracts';
+import type { Labels } from '@podtender/kube';
 import { Catalog, getMigrator, listMigrators, migratorSchema, type Migrator } from '@podtender/migrations';
+import type { Manager, View } from '@podtender/runtime';
+import type { Settings } from './config.ts';
 
 /** Lets calls for one key share an answer that is already on its way. */
 class SharedCalls<T> {
@@ -26,33 +27,36 @@ export class Migrators {
   readonly #catalog = new Catalog();
   readonly #lists = new SharedCalls<Catalog>();
   readonly #gets = new SharedCalls<Migrator | undefined>();
-  #view: View<Migrator, Migrator> | undefined;
+  readonly view: View<Migrator, Migrator>;
 
-  constructor(
-    private readonly kube: Kube,
-    private readonly timeoutMs: number,
-  ) {}
-
-  viewOn(bus: Bus, onChange: (key: string, appearedOrWent: boolean) => void): View<Migrator, Migrator> {
-    return (this.#view = new View(bus, {
+  constructor(private readonly manager: Manager<Settings>) {
+    this.view = manager.view({
       resource: MIGRATORS,
       schema: migratorSchema,
       select: (migrator) => migrator,
       onChange: ({ key, before, after }) => {
         this.#catalog.replace(before, after);
         this.#gets.forget(key);
-        onChange(key, !before !== !after);
       },
-    }));
+    });
   }
 
-  isFresh(namespace?: string): boolean {
-    return this.#view !== undefined && this.#view.whyStale() === undefined && this.#view.covers(namespace);
+  /** Whether the view knows every Migrator of the namespace. One that is too large for the bus may select any pod there. */
+  isFresh(namespace: string | undefined): boolean {
+    return (
+      this.view.whyStale() === undefined && this.view.covers(namespace) && !this.#withUnknown.includes(namespace ?? '')
+    );
   }
 
-  /** Undefined when the view is not fresh. */
+  /** Those that have a Migrator. Undefined when the view is not fresh. */
   get namespaces(): string[] | undefined {
-    return this.isFresh() ? this.#catalog.namespaces : undefined;
+    return this.view.whyStale() === undefined
+      ? [...new Set([...this.#catalog.namespaces, ...this.#withUnknown])]
+      : undefined;
+  }
+
+  get #withUnknown(): string[] {
+    return [...this.view.unknown.keys()].flatMap((key) => nameOf(key).namespace ?? []);
   }
 
   /** Undefined when the view is not fresh. */
@@ -61,20 +65,20 @@ export class Migrators {
   }
 
   peek(named: ObjectName): Migrator | undefined {
-    return this.#view?.peek(named);
+    return this.view.peek(named);
   }
 
   async readSelecting(namespace: string, labels: Labels | undefined): Promise<Migrator[]> {
     const list = (): Promise<Catalog> =>
-      this.#inTime(async (signal) => new Catalog(await listMigrators(this.kube, [namespace], signal)));
+      this.#inTime(async (signal) => new Catalog(await listMigrators(this.manager.kube, [namespace], signal)));
     return (await this.#lists.join(namespace, list)).selecting(namespace, labels);
   }
 
   read(named: ObjectName): Promise<Migrator | undefined> {
-    return this.#gets.join(keyOf(named), () => this.#inTime((signal) => getMigrator(this.kube, named, signal)));
+    return this.#gets.join(keyOf(named), () => this.#inTime((signal) => getMigrator(this.manager.kube, named, signal)));
   }
 
   #inTime<T>(call: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    return scoped(AbortSignal.timeout(this.timeoutMs), ({ signal }) => call(signal));
+    return withDeadline(undefined, this.manager.settings.lookUpTimeout, call);
   }
 }

@@ -5,13 +5,13 @@ import {
   leaderSettings,
   listOf,
   namespaceName,
-  parseSettings,
+  defineSettings,
   setting,
-  type SettingsOf,
-} from '@podtender/service/settings';
+  type Parsed,
+} from '@podtender/runtime/settings';
 import * as z from 'zod';
 
-export const settings = {
+export const settings = defineSettings({
   ...commonSettings,
   namespaces: setting(listOf(namespaceName), { fallback: '', help: 'Look for Migrators only in these namespaces.' }),
   inheritLabels: setting(listOf(z.string()), {
@@ -20,14 +20,10 @@ export const settings = {
   }),
   inheritAnnotations: setting(listOf(z.string()), { fallback: '', help: 'The same, for its annotations.' }),
   historyLimit: integer(30, 'Releases that a Migrator remembers.', { min: 2, max: 500 }),
-  migratorConcurrency: integer(8, 'Migrators and gated pods that are worked on at once.', { max: 256 }),
+  migratorConcurrency: integer(8, 'Migrators that are worked on at once, and likewise gated pods.', { max: 256 }),
   migratorSweepInterval: duration('10m', 'How often to look at every Migrator although nothing has changed.'),
   outagePollInterval: duration('20s', 'How often to do so while the bus is not fresh.'),
   leaseDuration: leaderSettings.leaseDuration,
-};
+});
 
-export type Settings = SettingsOf<typeof settings>;
-
-export function readSettings(argv: string[], env: NodeJS.ProcessEnv): Settings {
-  return parseSettings(settings, argv, env);
-}
+export type Settings = Parsed<typeof settings>;

@@ -4,15 +4,15 @@ import {
   integer,
   leaderSettings,
   optionalSetting,
-  parseSettings,
+  defineSettings,
   toggle,
   yamlFileOf,
   checkLeaderSettings,
-  type SettingsOf,
-} from '@podtender/service/settings';
+  type Parsed,
+} from '@podtender/runtime/settings';
 import { ruleSchema } from './grouping.ts';
 
-export const settings = {
+const shape = {
   ...commonSettings,
   rulesFile: optionalSetting(yamlFileOf(ruleSchema), { help: 'A YAML file of your own rules for grouping pods.' }),
   uniqueIds: toggle('Make each pod that nothing groups an application of its own, as YuniKorn can.'),
@@ -22,8 +22,6 @@ export const settings = {
   ...leaderSettings,
 };
 
-export type Settings = SettingsOf<typeof settings>;
+export const settings = defineSettings(shape).transform(checkLeaderSettings);
 
-export function readSettings(argv: string[], env: NodeJS.ProcessEnv): Settings {
-  return checkLeaderSettings(parseSettings(settings, argv, env));
-}
+export type Settings = Parsed<typeof settings>;

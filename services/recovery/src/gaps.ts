@@ -1,6 +1,6 @@
 import type { Checkpoint } from '@podtender/contracts';
+import type { ApplicationIndex, TrackedPod } from './application-index.ts';
 import type { News } from './member.ts';
-import type { Picture, Seat } from './picture.ts';
 import type { Gap } from './report.ts';
 
 /**
@@ -9,12 +9,12 @@ import type { Gap } from './report.ts';
  */
 export class Gaps {
   open: Gap | undefined;
-  #held: { seat: Seat; news: News[]; sequence: number }[] = [];
+  #held: { tracked: TrackedPod; news: News[]; sequence: number }[] = [];
   readonly #known = new Map<string | undefined, string | undefined>();
 
-  hear(seat: Seat, news: News[], sequence: number): void {
+  hear(tracked: TrackedPod, news: News[], sequence: number): void {
     if (news.length > 0 && this.open?.compared !== false)
-      this.#held.push({ seat, news, sequence: this.open ? Infinity : sequence });
+      this.#held.push({ tracked, news, sequence: this.open ? Infinity : sequence });
   }
 
   /** The view of pods is not fresh, and was complete up to `asOf`. */
@@ -29,26 +29,27 @@ export class Gaps {
   }
 
   /** The view is fresh, with these checkpoints. Returns the gap that has to be reported, if there is one. */
-  settle(checkpoints: Checkpoint[], asOf: number, picture: Picture): Gap | undefined {
+  settle(checkpoints: Checkpoint[], asOf: number, index: ApplicationIndex): Gap | undefined {
     const interrupted = checkpoints.filter(({ namespace, lastGap }) => this.#known.get(namespace) !== lastGap?.from);
     for (const { namespace, lastGap } of interrupted) this.#known.set(namespace, lastGap?.from);
     if (interrupted.length > 0) this.begin(asOf);
     const gap = this.open;
     if (gap) {
       const after = Math.min(Number.MAX_SAFE_INTEGER, ...interrupted.map(({ lastGap }) => lastGap?.afterSequence ?? 0));
-      for (const { seat, news, sequence } of this.#held.splice(0)) if (sequence > after) note(picture, seat, gap, news);
+      for (const { tracked, news, sequence } of this.#held.splice(0))
+        if (sequence > after) note(index, tracked, gap, news);
     } else {
       const covered = new Map(checkpoints.map(({ namespace, sequence }) => [namespace, sequence]));
-      const isCovered = ({ group }: Seat, sequence: number): boolean =>
+      const isCovered = ({ group }: TrackedPod, sequence: number): boolean =>
         sequence <= (covered.get(group.namespace) ?? covered.get(undefined) ?? Infinity);
-      this.#held = this.#held.filter(({ seat, sequence }) => !isCovered(seat, sequence));
+      this.#held = this.#held.filter(({ tracked, sequence }) => !isCovered(tracked, sequence));
     }
     return gap;
   }
 }
 
-function note(picture: Picture, seat: Seat, gap: Gap, news: News[]): void {
-  const { member } = seat;
+function note(index: ApplicationIndex, tracked: TrackedPod, gap: Gap, news: News[]): void {
+  const { member } = tracked;
   const earlier = member.noted?.gap === gap.from ? member.noted.news : [];
-  picture.update(seat, { ...member, noted: { gap: gap.from, news: [...new Set([...earlier, ...news])] } }, 0);
+  index.update(tracked, { ...member, noted: { gap: gap.from, news: [...new Set([...earlier, ...news])] } }, 0);
 }

@@ -1,6 +1,6 @@
 // Which application a pod belongs to, and which queue it names.
 import { hash } from 'node:crypto';
-import { lenientObject } from '@podtender/service/settings';
+import { lenientObject } from '@podtender/runtime/settings';
 import * as z from 'zod';
 import type { PodMetadata } from './pod.ts';
 

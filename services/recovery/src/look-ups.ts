@@ -1,4 +1,4 @@
-import { decode, StateStore, storedSequences, View } from '@podtender/bus';
+import { decode, StateStore, storedSequences, type View } from '@podtender/bus';
 import {
   APPLICATIONS,
   BadRequest,
@@ -13,13 +13,13 @@ import {
   type Page,
   type RecoveryReport,
 } from '@podtender/contracts';
-import { paged, runView, type ServiceContext } from '@podtender/service';
+import { paged, type Manager } from '@podtender/runtime';
 import * as z from 'zod';
-import { withoutEnvelope } from './archive.ts';
 import { shortened } from './grouping.ts';
 import { describe } from './member.ts';
 import { lastReportsAmong } from './report.ts';
-import { pageSubject, rosterPageSchema, storedApplicationSchema, type StoredApplication } from './roster.ts';
+import { withoutEnvelope } from './store/application-store.ts';
+import { pageSubject, podPageSchema, storedApplicationSchema, type StoredApplication } from './store/pod-pages.ts';
 
 interface Listed {
   application: Application;
@@ -35,19 +35,20 @@ export class LookUps {
   readonly #view: View<StoredApplication, Listed>;
   readonly #store: StateStore;
 
-  constructor(private readonly context: ServiceContext) {
-    this.#store = new StateStore(context.bus);
-    this.#view = new View(context.bus, {
+  constructor(private readonly manager: Manager) {
+    this.#store = new StateStore(manager.bus);
+    this.#view = manager.view({
       resource: APPLICATIONS,
       schema: storedApplicationSchema,
       select: (object) => ({ application: withoutEnvelope(object), podPages: object.podPages }),
     });
   }
 
-  async run(): Promise<void> {
-    const { responder, metrics, signal } = this.context;
+  answer(): void {
+    const { manager } = this;
+    const { metrics, signal } = manager;
     const applications = (): Application[] => this.#view.lastKnown().map(({ application }) => application);
-    responder.answer(RECOVERY_LOOK_UPS.applications, (request) => {
+    manager.answer(RECOVERY_LOOK_UPS.applications, (request) => {
       const matches = (application: Application): boolean =>
         (['namespace', 'queue', 'state'] as const).every(
           (field) => request[field] === undefined || request[field] === application[field],
@@ -55,13 +56,13 @@ export class LookUps {
       const orderOf = ({ createdAt, namespace, id }: Application): string => `${createdAt} ${namespace} ${id}`;
       return paged({ items: applications().filter(matches), orderOf, whyStale: this.#view.whyStale() }, request);
     });
-    responder.answer(RECOVERY_LOOK_UPS.application, (request) => this.#find(request).application);
-    responder.answer(RECOVERY_LOOK_UPS.pods, async (request) => {
+    manager.answer(RECOVERY_LOOK_UPS.application, (request) => this.#find(request).application);
+    manager.answer(RECOVERY_LOOK_UPS.pods, async (request) => {
       const orderOf = ({ createdAt, name, uid }: ApplicationPod): string => `${createdAt} ${name} ${uid}`;
       return paged({ items: await this.#podsOf(this.#find(request)), orderOf, whyStale: undefined }, request);
     });
-    responder.answer(RECOVERY_LOOK_UPS.reports, (request) => this.#reports(request));
-    responder.answer(RECOVERY_LOOK_UPS.wait, async ({ timeoutMs }) => {
+    manager.answer(RECOVERY_LOOK_UPS.reports, (request) => this.#reports(request));
+    manager.answer(RECOVERY_LOOK_UPS.wait, async ({ timeoutMs }) => {
       await this.#view.whenCurrent(Date.now(), timeoutMs, signal);
       if (signal.aborted) throw new NotSynced('this replica is stopping');
       return { applications: this.#view.list().length };
@@ -71,7 +72,6 @@ export class LookUps {
       for (const { state } of applications()) counts.set(state, (counts.get(state) ?? 0) + 1);
       return [...counts].map(([state, count]) => [{ state }, count]);
     });
-    await runView(this.context, this.#view);
   }
 
   #find({ namespace, id }: { namespace: string; id: string }): Listed {
@@ -90,12 +90,12 @@ export class LookUps {
       Array.from({ length: podPages }, (_, page) => this.#store.get(pageSubject(application, page))),
     );
     return pages.flatMap(
-      (message) => (message && decode(this.context.bus, message, rosterPageSchema)?.object.pods.map(describe)) ?? [],
+      (message) => (message && decode(this.manager.bus, message, podPageSchema)?.object.pods.map(describe)) ?? [],
     );
   }
 
   async #reports(request: { last: number; continue?: string | undefined }): Promise<Page<RecoveryReport>> {
-    const { bus, signal } = this.context;
+    const { bus, signal } = this.manager;
     const stored = await storedSequences(bus, stateFilter(RECOVERY_REPORTS), signal);
     const listing = {
       items: lastReportsAmong([...stored.keys()], request.last),

@@ -1,6 +1,6 @@
 import type { RecoveryReport } from '@podtender/contracts';
+import type { Group } from './application-index.ts';
 import { isOlder, NEWS } from './member.ts';
-import type { Group } from './picture.ts';
 
 export interface Gap {
   /** Also identifies the gap, so that a recovery which is repeated after a crash writes the same report. */
@@ -16,9 +16,9 @@ const NAMES_PER_PART = 1000;
 /** What an entry's namespace and id can weigh, in names. */
 const ENTRY_WEIGHT = 7;
 
-function entriesOf({ namespace, id, seats }: Group, gap: Gap): Entry[] {
+function entriesOf({ namespace, id, pods }: Group, gap: Gap): Entry[] {
   const noted = [];
-  for (const { member } of seats) if (member.noted?.gap === gap.from) noted.push(member);
+  for (const { member } of pods) if (member.noted?.gap === gap.from) noted.push(member);
   const entries: Entry[] = [];
   for (const [index, { name, noted: note }] of noted.sort((a, b) => (isOlder(a, b) ? -1 : 1)).entries()) {
     const entry = (entries[Math.floor(index / PODS_PER_ENTRY)] ??= {

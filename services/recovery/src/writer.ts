@@ -1,16 +1,24 @@
-import { jitter, sleep, together, Wake } from '@podtender/async';
-import { View, type Change } from '@podtender/bus';
-import { keyOf, RECOVERY_REPORTS, stateSubject } from '@podtender/contracts';
-import { API_VERSION, recovered } from './announcements.ts';
-import { Archive } from './archive.ts';
-import type { LeaderContext } from './context.ts';
+import { jitter, sleep, Wake } from '@podtender/async';
+import { decode, StateStore, View, type Change } from '@podtender/bus';
+import {
+  APPLICATIONS,
+  checkpointSchema,
+  keyOf,
+  RECOVERY_REPORTS,
+  stateSubject,
+  syncSubject,
+} from '@podtender/contracts';
+import { CheckpointWriter, type Manager, type Term } from '@podtender/runtime';
+import { ApplicationIndex, type Group } from './application-index.ts';
+import type { Settings } from './config.ts';
+import { API_VERSION, recovered } from './events.ts';
 import { Gaps } from './gaps.ts';
-import { Heartbeat, type Standing } from './heartbeat.ts';
-import { Picture, type Group } from './picture.ts';
 import { podSchema, type Pod } from './pod.ts';
 import { lastReportsAmong, partName, reportOn, type Gap } from './report.ts';
-import { Shelf } from './shelf.ts';
+import { ApplicationStore } from './store/application-store.ts';
+import { ResourceWriter } from './store/resource-writer.ts';
 
+const NAMES = { kind: 'Application', singular: 'application', shortNames: ['app', 'apps'], namespaced: true };
 /** Changes that come close together are published together. */
 const ROUND_PAUSE_MS = 50;
 const IDLE_CHECK_MS = 500;
@@ -28,26 +36,28 @@ export class Writer {
   readonly #began = Date.now();
   readonly #wake = new Wake();
   readonly #gaps = new Gaps();
-  readonly #picture: Picture;
-  readonly #archive: Archive;
-  readonly #reports: Shelf;
-  readonly #heartbeat: Heartbeat;
+  readonly #index: ApplicationIndex;
+  readonly #store: ApplicationStore;
+  readonly #reports: ResourceWriter;
   readonly #pods: View<Pod, string>;
   /** A moment of the pods' feed, and the applications that must be published for the bus to have reached it. */
   #goal: { asOf: number; gap: Gap | undefined; unsettled: Set<Group> } | undefined;
   /** Everything before this time is published. Undefined until there has been a first picture. */
   #asOf: number | undefined;
+  #checkpoints: CheckpointWriter | undefined;
 
-  constructor(private readonly context: LeaderContext) {
-    const { settings, bus, term } = context;
-    this.#picture = new Picture({
+  constructor(
+    private readonly manager: Manager<Settings>,
+    private readonly term: Term,
+  ) {
+    const { settings, bus } = manager;
+    this.#index = new ApplicationIndex({
       ...settings,
       rules: settings.rulesFile ?? [],
       onNews: this.#gaps.hear.bind(this.#gaps),
     });
-    this.#archive = new Archive(context, this.#picture);
-    this.#reports = new Shelf(bus, term, RECOVERY_REPORTS);
-    this.#heartbeat = new Heartbeat(context);
+    this.#store = new ApplicationStore(manager, term.guard, this.#index);
+    this.#reports = new ResourceWriter(bus, term.guard, RECOVERY_REPORTS);
     this.#pods = new View(bus, {
       resource: 'pods',
       schema: podSchema,
@@ -57,29 +67,37 @@ export class Writer {
     });
   }
 
-  /** Throws at any trouble with the bus, after which a new Writer starts from what is stored. */
-  async run(onRunning: () => void): Promise<void> {
-    const { bus, term } = this.context;
-    const earlier = (await this.#heartbeat.load())?.asOf;
+  /** Any trouble with the bus fails the term's work, after which a new Writer starts from what is stored. */
+  async start(): Promise<void> {
+    const { manager, term } = this;
+    const store = new StateStore(manager.bus);
+    const stored = await store.get(syncSubject(APPLICATIONS));
+    const earlier = stored && decode(manager.bus, stored, checkpointSchema)?.asOf;
     this.#asOf = earlier === undefined ? undefined : Date.parse(earlier);
     this.#gaps.open = { from: this.#asOf ?? this.#began, compared: earlier !== undefined };
-    await together(term.signal, [
-      (signal) => bus.failOnDisconnect(signal),
-      (signal) => this.#heartbeat.run(() => this.#standing(), signal),
-      async (signal) => {
-        await Promise.all([this.#archive.load(signal), this.#reports.load(() => undefined, signal)]);
-        onRunning();
-        await together(signal, [(scope) => this.#pods.run(scope), (scope) => this.#keepCurrent(scope)]);
-      },
-    ]);
+    const put = store.put.bind(store);
+    const checkpoints = new CheckpointWriter({
+      resource: APPLICATIONS,
+      writer: manager,
+      sequence: stored?.sequence ?? 0,
+      put,
+    });
+    this.#checkpoints = checkpoints;
+    checkpoints.soon();
+    term.run((signal) => manager.bus.failOnDisconnect(signal));
+    term.run((signal) => checkpoints.beat(() => this.#saveCheckpoint(checkpoints), signal));
+    await Promise.all([this.#store.load(term.signal), this.#reports.load(() => undefined, term.signal)]);
+    term.run((signal) => this.#pods.run(signal));
+    term.run((signal) => this.#keepCurrent(signal));
   }
 
-  #onPod({ before, after, state, message }: Change<Pod, string>): void {
+  #onPod({ before, after, state, message, unknown }: Change<Pod, string>): void {
     const occasion = { sequence: message?.sequence ?? Infinity, at: message?.time() ?? Date.now() };
     // A replay is news from a gap, even if it is over before the loop below has seen the view go stale.
     if (!this.#gaps.open && this.#pods.checkpoints.length === 0) this.#gaps.begin(this.#asOf ?? this.#began);
-    if (state) this.#picture.apply(state, occasion);
-    if (before !== undefined && before !== after) this.#picture.depart(before, undefined, occasion);
+    if (state) this.#index.apply(state, occasion);
+    if (before !== undefined && unknown !== undefined) this.#index.doubt(before);
+    else if (before !== undefined && before !== after) this.#index.depart(before, undefined, occasion);
     this.#wake.call();
   }
 
@@ -90,30 +108,36 @@ export class Writer {
     );
   }
 
-  #standing(): Standing {
+  #saveCheckpoint(checkpoints: CheckpointWriter): Promise<void> {
     const waiting = this.#whyWaiting();
-    const outstanding = named(this.#goal?.unsettled ?? this.#picture.changed);
+    const outstanding = named(this.#goal?.unsettled ?? this.#index.changed);
     const recovering = (this.#gaps.open ?? this.#goal?.gap) && `publishing applications; ${outstanding}`;
-    return {
-      reason: waiting === undefined ? recovering : `waiting for pods, since ${waiting}; ${outstanding}`,
-      sequence: this.#archive.applications.sequence,
-      objects: this.#picture.groups.size,
+    const reason = waiting === undefined ? recovering : `waiting for pods, since ${waiting}; ${outstanding}`;
+    this.term.guard.assertActive();
+    return checkpoints.write({
+      phase: reason === undefined ? 'watching' : 'recovering',
+      reason,
+      // A new leader cannot vouch for the old one's messages, so readers replay.
+      epoch: this.#began,
+      sequence: this.#store.applications.index.sequence,
+      objects: this.#index.groups.size,
       asOf: this.#asOf === undefined ? undefined : new Date(this.#asOf).toISOString(),
-    };
+      names: NAMES,
+    });
   }
 
   async #keepCurrent(signal: AbortSignal): Promise<void> {
-    const { auditInterval, keepFinished } = this.context.settings;
-    const upkeepInterval = Math.min(auditInterval, keepFinished);
-    let upkeepAt = performance.now() + upkeepInterval;
+    const { auditInterval, keepFinished } = this.manager.settings;
+    const tidyInterval = Math.min(auditInterval, keepFinished);
+    let tidyAt = performance.now() + tidyInterval;
     while (!signal.aborted) {
-      await this.#wake.wait(this.#picture.changed.size > 0 ? ROUND_PAUSE_MS : IDLE_CHECK_MS, signal);
+      await this.#wake.wait(this.#index.changed.size > 0 ? ROUND_PAUSE_MS : IDLE_CHECK_MS, signal);
       if (this.#whyWaiting() === undefined) await this.#round(signal);
       else this.#pause();
-      if (!this.#gaps.open && performance.now() > upkeepAt) {
-        this.#picture.expire();
-        await this.#archive.tidy(signal);
-        upkeepAt = performance.now() + jitter(upkeepInterval);
+      if (!this.#gaps.open && performance.now() > tidyAt) {
+        this.#index.expire();
+        await this.#store.tidy(signal);
+        tidyAt = performance.now() + jitter(tidyInterval);
       }
       await sleep(ROUND_PAUSE_MS, signal);
     }
@@ -121,7 +145,7 @@ export class Writer {
 
   /** Nothing is published from a view that is not fresh. */
   #pause(): void {
-    if (!this.#gaps.open) this.#heartbeat.soon();
+    if (!this.#gaps.open) this.#checkpoints?.soon();
     this.#gaps.begin(this.#asOf ?? this.#began);
     this.#goal = undefined;
   }
@@ -129,24 +153,24 @@ export class Writer {
   async #round(signal: AbortSignal): Promise<void> {
     const { asOf, checkpoints } = this.#pods;
     if (this.#gaps.open !== this.#goal?.gap) {
-      this.#picture.sweep((namespace) => this.#pods.covers(namespace), { sequence: Infinity, at: Date.now() });
+      this.#index.dropMissing(this.#pods, { sequence: Infinity, at: Date.now() });
     }
-    const gap = this.#gaps.settle(checkpoints, this.#asOf ?? this.#began, this.#picture);
-    if (!this.#goal || this.#goal.gap !== gap) this.#goal = { asOf, gap, unsettled: new Set(this.#picture.changed) };
+    const gap = this.#gaps.settle(checkpoints, this.#asOf ?? this.#began, this.#index);
+    if (!this.#goal || this.#goal.gap !== gap) this.#goal = { asOf, gap, unsettled: new Set(this.#index.changed) };
     const goal = this.#goal;
     const onPublished = (group: Group): void => void goal.unsettled.delete(group);
-    // With no earlier picture, every application would be announced as new.
-    await this.#archive.publish({ announce: gap?.compared !== false, onPublished }, signal);
+    // With nothing stored to compare with, every application would be announced as new.
+    await this.#store.publish({ announce: gap?.compared !== false, onPublished }, signal);
     if (goal.unsettled.size > 0) return;
     if (gap) await this.#report(gap);
-    if (gap || goal.asOf !== this.#asOf) this.#heartbeat.soon();
+    if (gap || goal.asOf !== this.#asOf) this.#checkpoints?.soon();
     this.#asOf = goal.asOf;
     this.#goal = undefined;
   }
 
   async #report(gap: Gap): Promise<void> {
-    const { reporter, settings } = this.context;
-    const parts = reportOn(gap, [...this.#picture.groups.values()], Date.now());
+    const { events, settings } = this.manager;
+    const parts = reportOn(gap, [...this.#index.groups.values()], Date.now());
     // From here on, news belongs to no gap, or to the next.
     this.#gaps.close();
     for (const part of parts) {
@@ -154,8 +178,9 @@ export class Writer {
       const object = { apiVersion: API_VERSION, kind: 'RecoveryReport', metadata: { name, uid: name }, ...part };
       await this.#reports.put(stateSubject(RECOVERY_REPORTS, { name }), JSON.stringify({ v: 1, object }));
     }
-    if (parts[0]) await reporter.report(recovered(parts[0]));
-    const kept = lastReportsAmong(this.#reports.subjects(), settings.keepReports);
-    for (const subject of this.#reports.subjects()) if (!kept.includes(subject)) await this.#reports.remove(subject);
+    if (parts[0]) await events.record(recovered(parts[0]));
+    const subjects = [...this.#reports.index.entries.keys()];
+    const kept = lastReportsAmong(subjects, settings.keepReports);
+    for (const subject of subjects) if (!kept.includes(subject)) await this.#reports.remove(subject);
   }
 }

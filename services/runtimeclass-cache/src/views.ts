@@ -1,34 +1,27 @@
-import { Wake } from '@podtender/async';
-import { View, type Bus } from '@podtender/bus';
-import { RUNTIME_CLASSES, runtimeClassObjectSchema, type RuntimeClassObject } from '@podtender/contracts';
-import type * as z from 'zod';
-import { nodeFacts, nodeSchema, podFacts, podSchema, type NodeFacts, type PodFacts } from './facts.ts';
+import {
+  RUNTIME_CLASSES,
+  runtimeClassObjectSchema,
+  type KubeObject,
+  type RuntimeClassObject,
+} from '@podtender/contracts';
+import type { Manager, View } from '@podtender/runtime';
+import { nodeFacts, nodeSchema, podFacts, podSchema, type NodeFacts, type PodFacts } from '@podtender/runtime-classes';
 
-/** Classes, nodes, and the pods that name a class. */
-export class Views {
-  /** Called when anything that is kept has changed, and at each heartbeat of the classes. */
-  readonly changed = new Wake();
-  readonly classes: View<RuntimeClassObject, RuntimeClassObject>;
-  readonly nodes: View<z.infer<typeof nodeSchema>, NodeFacts>;
-  readonly pods: View<z.infer<typeof podSchema>, PodFacts>;
+export interface Views {
+  classes: View<KubeObject, RuntimeClassObject>;
+  nodes: View<KubeObject, NodeFacts>;
+  /** Only those that name a class. */
+  pods: View<KubeObject, PodFacts>;
+  whyStale: () => string | undefined;
+}
 
-  constructor(bus: Bus) {
-    const onChange = <T>({ before, after }: { before: T | undefined; after: T | undefined }): void => {
-      if (before ?? after) this.changed.call();
-    };
-    const onHeartbeat = (): void => this.changed.call();
-    this.classes = new View(bus, {
-      resource: RUNTIME_CLASSES,
-      schema: runtimeClassObjectSchema,
-      select: (object) => object,
-      onChange,
-      onHeartbeat,
-    });
-    this.nodes = new View(bus, { resource: 'nodes', schema: nodeSchema, select: nodeFacts, onChange });
-    this.pods = new View(bus, { resource: 'pods', schema: podSchema, select: podFacts, onChange });
-  }
-
-  whyStale(): string | undefined {
-    return this.classes.whyStale() ?? this.nodes.whyStale() ?? this.pods.whyStale();
-  }
+export function openViews(manager: Manager): Views {
+  const classes = manager.view({
+    resource: RUNTIME_CLASSES,
+    schema: runtimeClassObjectSchema,
+    select: (object) => object,
+  });
+  const nodes = manager.view({ resource: 'nodes', schema: nodeSchema, select: nodeFacts });
+  const pods = manager.view({ resource: 'pods', schema: podSchema, select: podFacts });
+  return { classes, nodes, pods, whyStale: () => classes.whyStale() ?? nodes.whyStale() ?? pods.whyStale() };
 }

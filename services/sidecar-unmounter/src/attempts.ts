@@ -1,11 +1,8 @@
 import { callPod, exec, type Kube } from '@podtender/kube';
-import type { Stop } from './actions.ts';
-import type { Claim } from './claims.ts';
-import { podKey } from './pod-key.ts';
-import { judge, type Verdict } from './verdict.ts';
+import { judge, podKey, type PodIdentity, type Stop, type StopLease, type Verdict } from '@podtender/sidecars';
 
 interface Attempt {
-  key: string;
+  pod: PodIdentity;
   number: number;
   verdict?: Verdict;
   endedAt?: number;
@@ -17,7 +14,7 @@ export class Attempts {
 
   constructor(
     private readonly kube: Kube,
-    private readonly onEnded: (key: string) => void,
+    private readonly onEnded: (pod: PodIdentity) => void,
   ) {}
 
   get size(): number {
@@ -28,9 +25,9 @@ export class Attempts {
     return this.#byContainer.get(containerID);
   }
 
-  start({ pod, container, containerID, attempts }: Claim, stop: Stop, timeoutMs: number): void {
+  start({ pod, container, containerID, attempts }: StopLease, stop: Stop, timeoutMs: number): void {
     const target = { namespace: pod.namespace, pod: pod.name, timeoutMs };
-    const attempt: Attempt = { key: podKey(pod), number: attempts };
+    const attempt: Attempt = { pod, number: attempts };
     const running =
       'command' in stop
         ? exec(this.kube, { ...target, container, command: stop.command })
@@ -38,7 +35,7 @@ export class Attempts {
     void running.then((result) => {
       attempt.verdict = judge(result, stop, timeoutMs);
       attempt.endedAt = Date.now();
-      this.onEnded(attempt.key);
+      this.onEnded(pod);
     });
     this.#byContainer.set(containerID, attempt);
   }
@@ -47,16 +44,16 @@ export class Attempts {
     this.#byContainer.delete(containerID);
   }
 
-  /** Forgets a pod's attempts that none of these claims describes: another replica has released or taken theirs. */
-  keepOnly(key: string, claims: Claim[]): void {
+  /** Forgets a pod's attempts that none of these leases describes: another replica has released or taken theirs. */
+  keepOnly(pod: PodIdentity, leases: StopLease[]): void {
     for (const [containerID, attempt] of this.#byContainer) {
-      const claimed = claims.some((claim) => claim.containerID === containerID && claim.attempts === attempt.number);
-      if (attempt.key === key && !claimed) this.forget(containerID);
+      const leased = leases.some((lease) => lease.containerID === containerID && lease.attempts === attempt.number);
+      if (podKey(attempt.pod) === podKey(pod) && !leased) this.forget(containerID);
     }
   }
 
   /** The pods that have an attempt whose verdict is not recorded yet. */
-  keys(): string[] {
-    return [...new Set([...this.#byContainer.values()].map(({ key }) => key))];
+  pods(): PodIdentity[] {
+    return [...new Map([...this.#byContainer.values()].map(({ pod }) => [podKey(pod), pod])).values()];
   }
 }

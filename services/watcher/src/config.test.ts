@@ -2,14 +2,14 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { readSettings } from './config.ts';
+import { settings } from './config.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'podtender-config-'));
 afterAll(() => rmSync(dir, { recursive: true }));
 
 function watchedWith(content) {
   writeFileSync(join(dir, 'resources.yaml'), content);
-  return readSettings(['--resources=pods', '--resources-file', join(dir, 'resources.yaml')], {}).watched;
+  return settings.read(['--resources=pods', '--resources-file', join(dir, 'resources.yaml')], {}).watched;
 }
 
 const CLEAN = '- resource: deployments.apps\n  fields: [spec.replicas]\n  labelSelector: a=b\n- resource: services\n';

@@ -1,4 +1,4 @@
-import { resourcesReadBy, SERVICE_NAMES } from '@podtender/contracts';
+import { resourcesReadBy, SERVICE_NAMES } from '@podtender/manifests/catalog';
 import {
   badSetting,
   checkLeaderSettings,
@@ -10,14 +10,14 @@ import {
   namespaceName,
   oneOf,
   optionalSetting,
-  parseSettings,
+  defineSettings,
   setting,
   yamlFileOf,
-  type SettingsOf,
-} from '@podtender/service/settings';
-import { resourceEntrySchema, resourceNameSchema, watchedResources, type WatchedResource } from './resources.ts';
+  type Parsed,
+} from '@podtender/runtime/settings';
+import { resourceEntrySchema, resourceNameSchema, watchedResources } from './resources.ts';
 
-export const settings = {
+const shape = {
   ...commonSettings,
   services: setting(listOf(oneOf(SERVICE_NAMES)), {
     fallback: '',
@@ -43,13 +43,12 @@ export const settings = {
   eventsMaxMib: integer(256, 'How many MiB of bus events are kept.'),
 };
 
-export type Settings = SettingsOf<typeof settings> & { watched: WatchedResource[] };
-
-export function readSettings(argv: string[], env: NodeJS.ProcessEnv): Settings {
-  const given = checkLeaderSettings(parseSettings(settings, argv, env));
+export const settings = defineSettings(shape).transform((given) => {
   const unspecified = given.services.length === 0 && given.resources.length === 0;
   const names = [...resourcesReadBy(unspecified ? SERVICE_NAMES : given.services), ...given.resources];
   const watched = watchedResources(names, given.resourcesFile ?? []);
   if (watched.length === 0) throw badSetting('resources', 'name at least one resource to watch');
-  return { ...given, watched };
-}
+  return { ...checkLeaderSettings(given), watched };
+});
+
+export type Settings = Parsed<typeof settings>;

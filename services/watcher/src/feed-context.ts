@@ -1,15 +1,19 @@
-import type { Term } from '@podtender/kube';
-import type { ServiceContext } from '@podtender/service';
+import type { Guard } from '@podtender/async';
+import type { Manager } from '@podtender/runtime';
 import type { Settings } from './config.ts';
 import type { FeedCounters } from './metrics.ts';
 import type { WatchedResource } from './resources.ts';
 
 /** One resource, in one namespace or in all, during one leader's term. */
 export interface FeedContext
-  extends WatchedResource, Pick<ServiceContext<Settings>, 'settings' | 'log' | 'bus' | 'kube' | 'waits' | 'replica'> {
+  extends
+    WatchedResource,
+    Pick<Manager<Settings>, 'settings' | 'log' | 'bus' | 'kube' | 'readiness' | 'name' | 'replica'> {
   namespace: string | undefined;
   /** This feed's namespace and its siblings'; undefined when there is one feed for all. */
   namespaces: string[] | undefined;
-  term: Term;
+  /** Aborts when the feed is to end. */
+  signal: AbortSignal;
+  guard: Guard;
   counters: FeedCounters;
 }

@@ -1,38 +1,38 @@
 import { supervise, together, untilAborted } from '@podtender/async';
 import { ensureStateStream, StateStore } from '@podtender/bus';
 import { feedName } from '@podtender/contracts';
+import { auditFeed } from './audit.ts';
 import type { FeedContext } from './feed-context.ts';
 import { Progress } from './progress.ts';
 import { Publisher } from './publisher.ts';
 import { restore } from './restore.ts';
 import { Source } from './source.ts';
 import type { Standby } from './standby.ts';
-import { keepUp } from './upkeep.ts';
 
 /** NATS's words for a stream, an account or a disk that is full. */
 const NO_ROOM =
   /maximum (bytes|messages) exceeded|insufficient (storage )?resources|resource limits exceeded|no space left/i;
 
 async function runFromStream(feed: FeedContext, standby: Standby, onRunning: () => void): Promise<void> {
-  const { bus, settings, term } = feed;
+  const { bus, settings } = feed;
   await ensureStateStream(bus, settings.streamReplicas);
-  const restored = (await standby.handOver()) ?? (await restore(bus, feed, term.signal));
+  const restored = (await standby.handOver()) ?? (await restore(bus, feed, feed.signal));
   if (!restored.whole) {
     feed.counters.repairs++;
     feed.log.warn('the stream is not as it was published; listing again to repair it');
   }
-  const publisher = new Publisher(restored.ledger, new StateStore(bus), term, settings.maxUnacknowledged);
+  const publisher = new Publisher(restored.index, new StateStore(bus), feed.guard, settings.maxUnacknowledged);
   const progress = new Progress(feed, publisher, restored);
   // A position that cannot be trusted must be off the bus before the first repair, in case this process dies too.
   if (progress.resourceVersion === undefined) await progress.save();
   onRunning();
   try {
-    await together(term.signal, [
+    await together(feed.signal, [
       (signal) => Promise.race([publisher.failed, untilAborted(signal)]),
       (signal) => bus.failOnDisconnect(signal),
       (signal) => new Source(feed, publisher, progress).run(signal),
       (signal) => progress.beat(signal),
-      (signal) => keepUp(feed, publisher, signal),
+      (signal) => auditFeed(feed, publisher, signal),
     ]);
     await progress.save();
   } finally {
@@ -50,11 +50,11 @@ export async function runFeed(feed: FeedContext, standby: Standby): Promise<void
     feed.counters.now = { synced: false, objects: 0 };
     const full = NO_ROOM.test(reason);
     if (full) feed.counters.full++;
-    feed.waits.waiting(topic, full ? `${reason}; give NATS a larger volume, or lift the stream's limit` : reason);
+    feed.readiness.waiting(topic, full ? `${reason}; give NATS a larger volume, or lift the stream's limit` : reason);
   };
-  await supervise({ signal: feed.term.signal, onFailure }, () =>
-    runFromStream(feed, standby, () => feed.waits.settled(topic)),
+  await supervise({ signal: feed.signal, onFailure }, () =>
+    runFromStream(feed, standby, () => feed.readiness.settled(topic)),
   );
   feed.counters.now = undefined;
-  feed.waits.settled(topic);
+  feed.readiness.settled(topic);
 }

@@ -1,6 +1,6 @@
 import { scoped, sleep, supervise } from '@podtender/async';
-import { discover, type Term } from '@podtender/kube';
-import { leadService, type ServiceContext } from '@podtender/service';
+import { discover } from '@podtender/kube';
+import type { Manager, Term } from '@podtender/runtime';
 import type { Settings } from './config.ts';
 import { runFeed } from './feed.ts';
 import type { FeedMetrics } from './metrics.ts';
@@ -9,52 +9,45 @@ import { scopeOf } from './retire.ts';
 import { Standby } from './standby.ts';
 
 /** Competes for the Lease of one resource, and runs the resource's feeds while it holds it. */
-export class Leadership {
-  readonly #standby: Standby;
+export function leadFeeds(manager: Manager<Settings>, watched: WatchedResource, metrics: FeedMetrics): void {
+  const { name, replica, settings, bus, kube, readiness } = manager;
+  const { resource } = watched;
+  const standby = new Standby(manager, resource);
 
-  constructor(
-    private readonly context: ServiceContext<Settings>,
-    private readonly watched: WatchedResource,
-    private readonly metrics: FeedMetrics,
-  ) {
-    this.#standby = new Standby(context, watched.resource);
-  }
-
-  run(): Promise<void> {
-    const { resource } = this.watched;
-    const onFailure = (reason: string): void =>
-      this.context.log.warn({ resource }, `cannot tell whether the resource has namespaces: ${reason}`);
-    this.#standby.begin();
-    return leadService(this.context, { role: resource, lease: `watcher-${resource}` }, async (term) => {
-      await supervise({ signal: term.signal, onFailure }, () => this.#runFeeds(term));
-      this.#standby.begin();
+  const runFeeds = ({ guard }: Term, namespaces: string[] | undefined, signal: AbortSignal): Promise<unknown> => {
+    const shared = { ...watched, name, replica, settings, bus, kube, readiness, namespaces, guard, signal };
+    const feeds = (namespaces ?? [undefined]).map((namespace) => {
+      const own = {
+        namespace,
+        log: manager.log.child({ resource, namespace }),
+        counters: metrics.of(resource, namespace),
+      };
+      return runFeed({ ...shared, ...own }, standby);
     });
-  }
-
-  async #runFeeds(term: Term): Promise<void> {
-    const { kube, settings } = this.context;
-    const { resource } = this.watched;
-    if (settings.namespaces.length === 0) return this.#runScope(undefined, term);
+    return Promise.all(feeds);
+  };
+  const runTerm = async (term: Term): Promise<unknown> => {
+    if (settings.namespaces.length === 0) return runFeeds(term, undefined, term.signal);
     const type = await discover(kube, resource, term.signal);
-    if (type) return this.#runScope(scopeOf(settings, type.namespaced), term);
+    if (type) return runFeeds(term, scopeOf(settings, type.namespaced), term.signal);
     // Until it is installed it counts as namespaced, so that its feeds can say that it is absent.
     return scoped(term.signal, async (absent) => {
-      const feeds = this.#runScope(scopeOf(settings, true), { ...term, signal: absent.signal });
+      const feeds = runFeeds(term, scopeOf(settings, true), absent.signal);
       while (!absent.signal.aborted) {
         await sleep(settings.maxRetryDelay, absent.signal);
         if (await discover(kube, resource, absent.signal).catch(() => undefined)) absent.abort();
       }
       await feeds;
     });
-  }
+  };
+  const onFailure = (reason: string): void =>
+    manager.log.warn({ resource }, `cannot tell whether the resource has namespaces: ${reason}`);
 
-  async #runScope(namespaces: string[] | undefined, term: Term): Promise<void> {
-    const { resource } = this.watched;
-    const feeds = (namespaces ?? [undefined]).map((namespace) => {
-      const log = this.context.log.child({ resource, namespace });
-      const counters = this.metrics.of(resource, namespace);
-      return runFeed({ ...this.context, ...this.watched, log, namespace, namespaces, term, counters }, this.#standby);
-    });
-    await Promise.all(feeds);
-  }
+  standby.begin();
+  manager.lead({ role: resource, lease: `watcher-${resource}`, topic: `the feeds of ${resource}` }, (term) =>
+    term.run(async (signal) => {
+      await supervise({ signal, onFailure }, () => runTerm(term));
+      standby.begin();
+    }),
+  );
 }

@@ -1,4 +1,4 @@
-import type { Metrics } from '@podtender/service';
+import type { Metrics } from '@podtender/runtime';
 
 /** Plain numbers, read at each scrape, since a labelled counter is slow on a path that every object takes. */
 export interface FeedCounters {

@@ -3,7 +3,7 @@ import { firstIssue, stateSubject } from '@podtender/contracts';
 import { isOlder } from '@podtender/kube';
 import * as z from 'zod';
 import type { FeedContext } from './feed-context.ts';
-import { contentHashOf, phaseOf, replacedBy, type Content } from './ledger.ts';
+import { contentHashOf, phaseOf, replacedBy, type Content } from './published-index.ts';
 import type { Publisher } from './publisher.ts';
 import { storedStateSchema } from './restore.ts';
 import { isJson, type Json, type Trim } from './trim.ts';
@@ -24,7 +24,7 @@ interface Sighting {
   resourceVersion: string;
   object: Json & { metadata: Json };
   contentHash: number;
-  oversize?: { bytes: number };
+  oversize?: { bytes: number } | undefined;
 }
 
 /** Room for the envelope and the headers. */
@@ -50,7 +50,7 @@ export class Mirror {
   async watched(raw: unknown, deleted: boolean): Promise<void> {
     const sighting = this.#sight(raw);
     if (!sighting) return;
-    const entry = this.publisher.ledger.entries.get(sighting.subject);
+    const entry = this.publisher.index.entries.get(sighting.subject);
     if (isOlder(sighting.resourceVersion, entry?.resourceVersion)) return;
     if (!deleted) await this.#upsert(sighting);
     else if (entry?.uid !== sighting.uid || !entry.tombstone || entry.tombstone.inferred) {
@@ -63,7 +63,7 @@ export class Mirror {
    * etcd restore, since a new object of that name would then pass for a repeat.
    */
   async inferDeletes(listed: ReadonlySet<string>, version: string | undefined, signal: AbortSignal): Promise<void> {
-    const unlisted = [...this.publisher.ledger.entries].filter(([subject]) => !listed.has(subject));
+    const unlisted = [...this.publisher.index.entries].filter(([subject]) => !listed.has(subject));
     for (const [subject, { tombstone, resourceVersion }] of unlisted) {
       signal.throwIfAborted();
       const ahead = isOlder(version, resourceVersion);
@@ -73,7 +73,7 @@ export class Mirror {
   }
 
   async #upsert(sighting: Sighting): Promise<void> {
-    const entry = this.publisher.ledger.entries.get(sighting.subject);
+    const entry = this.publisher.index.entries.get(sighting.subject);
     if (entry && !entry.tombstone) {
       const rewound = isOlder(sighting.resourceVersion, entry.resourceVersion);
       if (entry.contentHash === sighting.contentHash && !rewound) return;
@@ -87,17 +87,18 @@ export class Mirror {
     await this.publisher.blocker(subject);
     const message = await new StateStore(bus).get(subject);
     const last = message && decode(bus, message, storedStateSchema);
-    const entry = this.publisher.ledger.entries.get(subject);
+    const entry = this.publisher.index.entries.get(subject);
     if (!last || !entry) return this.publisher.erase(subject);
     if (version) last.object.metadata.resourceVersion = version;
-    const sighting = { ...entry, subject, object: last.object, resourceVersion: version ?? entry.resourceVersion };
+    const { object, oversize } = last;
+    const sighting = { ...entry, subject, object, oversize, resourceVersion: version ?? entry.resourceVersion };
     return this.#publish(sighting, { inferred: true, since: Date.now() });
   }
 
   async #publish(sighting: Sighting, tombstone: Content['tombstone']): Promise<void> {
     const { subject, uid, resourceVersion, object, contentHash, oversize } = sighting;
     for (let blocker; (blocker = this.publisher.blocker(subject));) await blocker;
-    const replaced = replacedBy(this.publisher.ledger.entries.get(subject), uid);
+    const replaced = replacedBy(this.publisher.index.entries.get(subject), uid);
     const deleted = tombstone && { inferred: tombstone.inferred };
     const text = JSON.stringify({ v: 1, object, deleted, replaced, oversize });
     const limit = this.feed.bus.maxPayloadBytes - PAYLOAD_MARGIN_BYTES;
@@ -113,6 +114,7 @@ export class Mirror {
       phase: phaseOf(object),
       replaced,
       tombstone,
+      isOversize: oversize !== undefined,
     });
     this.feed.counters.published[tombstone ? 'tombstone' : 'state']++;
   }

@@ -1,11 +1,13 @@
-import { Wake } from '@podtender/async';
-import { syncSubject, type Checkpoint } from '@podtender/contracts';
+import { keyInSubject, type Checkpoint } from '@podtender/contracts';
 import type { DiscoveredType } from '@podtender/kube';
+import { CheckpointWriter } from '@podtender/runtime';
 import type { FeedContext } from './feed-context.ts';
 import type { Publisher } from './publisher.ts';
 import type { Restored } from './restore.ts';
 
 export type Phase = 'starting' | 'listing' | 'watching' | 'retrying' | 'absent';
+
+const MAX_OVERSIZE_NAMED = 20;
 
 /** How far a feed has read and how it is doing, and the checkpoint that tells everyone else. */
 export class Progress {
@@ -16,19 +18,19 @@ export class Progress {
   #epoch: number;
   #names: Checkpoint['names'];
   #lastGap: Checkpoint['lastGap'];
-  #checkpointSequence: number;
   #writing: Promise<void> = Promise.resolve();
-  readonly #changed = new Wake();
+  readonly #checkpoints: CheckpointWriter;
 
   constructor(
     private readonly feed: FeedContext,
     private readonly publisher: Publisher,
     { checkpoint, checkpointSequence, whole }: Restored,
   ) {
-    this.#checkpointSequence = checkpointSequence;
+    const put = publisher.put.bind(publisher);
+    this.#checkpoints = new CheckpointWriter({ ...feed, writer: feed, sequence: checkpointSequence, put });
     this.#names = checkpoint?.names;
     const from = (checkpoint?.synced ? checkpoint.time : checkpoint?.lastGap?.from) ?? new Date().toISOString();
-    this.#lastGap = { from, afterSequence: publisher.ledger.sequence };
+    this.#lastGap = { from, afterSequence: publisher.index.sequence };
     this.#epoch = checkpoint?.epoch ?? Date.now();
     if (!whole) this.startOver();
     else if (checkpoint?.allowListHash === feed.hash) this.resourceVersion = checkpoint.resourceVersion;
@@ -48,13 +50,13 @@ export class Progress {
 
   enter(phase: Phase, reason?: string): void {
     if (phase === this.#phase && reason === this.#reason) return;
-    if (this.synced) this.#lastGap = { from: new Date().toISOString(), afterSequence: this.publisher.ledger.sequence };
+    if (this.synced) this.#lastGap = { from: new Date().toISOString(), afterSequence: this.publisher.index.sequence };
     this.#phase = phase;
     this.#reason = reason;
     const message = `the feed is ${phase}${reason ? `: ${reason}` : ''}`;
     if (phase === 'retrying' || phase === 'absent') this.feed.log.warn(message);
     else this.feed.log.info(message);
-    this.#changed.call();
+    this.#checkpoints.soon();
   }
 
   /** What is stored can no longer be trusted. The feed lists again, and readers replay it. */
@@ -64,12 +66,8 @@ export class Progress {
   }
 
   /** Writes the checkpoint at each change of phase, and on a timer. */
-  async beat(signal: AbortSignal): Promise<void> {
-    for (;;) {
-      await this.#changed.wait(this.feed.settings.heartbeatInterval, signal);
-      if (signal.aborted) return;
-      await this.save();
-    }
+  beat(signal: AbortSignal): Promise<void> {
+    return this.#checkpoints.beat(() => this.save(), signal);
   }
 
   /** Writes the checkpoint as it is now, once all that it covers is acknowledged. */
@@ -88,29 +86,11 @@ export class Progress {
   async #write(
     position: Pick<Checkpoint, 'resourceVersion' | 'phase' | 'reason' | 'epoch' | 'lastGap'>,
   ): Promise<void> {
-    const { resource, namespace, namespaces, labelSelector, fieldSelector, settings } = this.feed;
-    const { sequence, objects } = this.publisher.ledger;
-    const checkpoint: Checkpoint = {
-      v: 1,
-      resource,
-      namespace,
-      namespaces,
-      service: 'watcher',
-      writer: this.feed.replica,
-      synced: position.phase === 'watching',
-      ...position,
-      time: new Date().toISOString(),
-      staleAfterSeconds: settings.staleAfter / 1000,
-      sequence,
-      objects,
-      allowListHash: this.feed.hash,
-      tombstoneSeconds: settings.tombstoneTtl / 1000,
-      labelSelector,
-      fieldSelector,
-      names: this.#names,
-    };
-    const subject = syncSubject(resource, namespace);
-    this.#checkpointSequence = await this.publisher.put(subject, JSON.stringify(checkpoint), this.#checkpointSequence);
-    this.feed.counters.now = { synced: checkpoint.synced, objects };
+    const { namespaces, labelSelector, fieldSelector, hash: allowListHash, counters } = this.feed;
+    const { sequence, objects, oversize } = this.publisher.index;
+    const named = oversize.size > 0 ? [...oversize].slice(0, MAX_OVERSIZE_NAMED).map(keyInSubject) : undefined;
+    const scope = { namespaces, labelSelector, fieldSelector, allowListHash, names: this.#names };
+    await this.#checkpoints.write({ ...position, ...scope, sequence, objects, oversize: named });
+    counters.now = { synced: position.phase === 'watching', objects };
   }
 }

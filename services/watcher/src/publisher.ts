@@ -1,11 +1,11 @@
+import type { Guard } from '@podtender/async';
 import type { StateStore } from '@podtender/bus';
-import type { Term } from '@podtender/kube';
-import type { Content, Ledger } from './ledger.ts';
+import type { Content, FeedIndex } from './published-index.ts';
 import { DIGEST_HEADER } from './restore.ts';
 
 /**
  * Writes a feed's messages, many at a time. Each names the sequence it replaces, so a deposed leader cannot overwrite
- * a newer one. After one failure it writes no more: the ledger is then ahead of the stream, and must be read back.
+ * a newer one. After one failure it writes no more: the index is then ahead of the stream, and must be read back.
  */
 export class Publisher {
   /** Rejects at the first failure. */
@@ -16,9 +16,9 @@ export class Publisher {
   #fail: (error: Error) => void = () => undefined;
 
   constructor(
-    readonly ledger: Ledger,
+    readonly index: FeedIndex,
     private readonly store: StateStore,
-    private readonly term: Term,
+    private readonly guard: Guard,
     private readonly maxInFlight: number,
   ) {
     this.failed = new Promise((_, reject) => (this.#fail = reject));
@@ -28,16 +28,16 @@ export class Publisher {
   /** What to wait for before the subject may be written; undefined when that is nothing. */
   blocker(subject: string): Promise<void> | undefined {
     const [oldest] = this.#inFlight.size >= this.maxInFlight ? this.#inFlight : [];
-    return this.ledger.entries.get(subject)?.pending ?? oldest;
+    return this.index.entries.get(subject)?.pending ?? oldest;
   }
 
   /** Sends without waiting for the acknowledgement. */
   send(subject: string, text: string, content: Content): void {
     this.#assertUsable();
-    const entry = this.ledger.record(subject, content);
+    const entry = this.index.record(subject, content);
     entry.pending = this.#track(
       this.put(subject, text, entry.sequence).then((sequence) => {
-        this.ledger.acknowledge(entry, sequence);
+        this.index.acknowledge(entry, sequence);
         entry.pending = undefined;
       }),
     );
@@ -46,15 +46,15 @@ export class Publisher {
   /** Takes a subject's message out of the stream, leaving no tombstone. */
   async erase(subject: string): Promise<void> {
     this.#assertUsable();
-    const entry = this.ledger.entries.get(subject);
+    const entry = this.index.entries.get(subject);
     if (!entry || entry.pending) return;
-    entry.pending = this.#track(this.store.remove(entry.sequence).then(() => this.ledger.forget(subject)));
+    entry.pending = this.#track(this.store.remove(entry.sequence).then(() => this.index.forget(subject)));
     await entry.pending;
   }
 
   /** Messages leave in order, and those of one turn of the event loop in one write to the socket. */
   put(subject: string, text: string, replaces: number): Promise<number> {
-    const headers = { [DIGEST_HEADER]: String(this.ledger.digest) };
+    const headers = { [DIGEST_HEADER]: String(this.index.digest) };
     return new Promise((resolve, reject) => {
       const write = (): void => void this.store.put(subject, text, replaces, headers).then(resolve, reject);
       if (this.#outbox.push({ write, reject }) === 1) setImmediate(() => this.#emptyOutbox());
@@ -95,6 +95,6 @@ export class Publisher {
 
   #assertUsable(): void {
     if (this.#failure) throw this.#failure;
-    this.term.assertHeld();
+    this.guard.assertActive();
   }
 }

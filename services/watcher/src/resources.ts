@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { checkSelector } from '@podtender/kube';
-import { lenientObject } from '@podtender/service/settings';
+import { lenientObject } from '@podtender/runtime/settings';
 import * as z from 'zod';
 import { BUILT_IN, METADATA, type AllowList } from './allow-lists.ts';
 import { forbiddenPart } from './trim.ts';

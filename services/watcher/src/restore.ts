@@ -1,7 +1,7 @@
 import { decode, replay, StateStore, type Bus, type StoredMessage } from '@podtender/bus';
 import { checkpointSchema, stateFilter, syncSubject, type Checkpoint } from '@podtender/contracts';
 import * as z from 'zod';
-import { contentHashOf, Ledger, phaseOf, type Content } from './ledger.ts';
+import { contentHashOf, FeedIndex, phaseOf, type Content } from './published-index.ts';
 import { isJson, type Json } from './trim.ts';
 
 export const DIGEST_HEADER = 'Podtender-Digest';
@@ -16,6 +16,7 @@ export const storedStateSchema = z.object({
   object: storedObjectSchema,
   deleted: z.object({ inferred: z.boolean() }).optional(),
   replaced: z.object({ uid: z.string(), phase: z.string().optional(), inferred: z.boolean() }).optional(),
+  oversize: z.object({ bytes: z.number() }).optional(),
 });
 
 const UNREADABLE: Content = {
@@ -39,11 +40,12 @@ function contentOf(bus: Bus, message: StoredMessage): Content {
     phase: phaseOf(object),
     replaced,
     tombstone: deleted && { inferred: deleted.inferred, since: message.time() },
+    isOversize: state.oversize !== undefined,
   };
 }
 
 export interface Restored {
-  ledger: Ledger;
+  index: FeedIndex;
   checkpoint: Checkpoint | undefined;
   checkpointSequence: number;
   /** Whether the slice adds up to the digest that its last message carries. */
@@ -55,16 +57,16 @@ export async function restore(
   bus: Bus,
   { resource, namespace }: { resource: string; namespace?: string | undefined },
   signal: AbortSignal,
-  meanwhile?: (ledger: Ledger, catchUp: () => Promise<void>, signal: AbortSignal) => Promise<void>,
+  meanwhile?: (index: FeedIndex, catchUp: () => Promise<void>, signal: AbortSignal) => Promise<void>,
 ): Promise<Restored> {
-  const ledger = new Ledger();
+  const index = new FeedIndex();
   const read: { sync?: StoredMessage | undefined; state?: StoredMessage } = {};
   const onMessage = (message: StoredMessage): void => {
-    ledger.acknowledge(ledger.record(message.subject, contentOf(bus, message)), message.sequence);
+    index.acknowledge(index.record(message.subject, contentOf(bus, message)), message.sequence);
     read.state = message;
   };
   await replay(bus, { filter: stateFilter(resource, namespace), onMessage }, signal, async (position, scope) => {
-    await meanwhile?.(ledger, () => position.catchUp(scope), scope);
+    await meanwhile?.(index, () => position.catchUp(scope), scope);
     read.sync = await new StateStore(bus).get(syncSubject(resource, namespace));
     await position.catchUp(scope);
   });
@@ -72,9 +74,9 @@ export async function restore(
   const { sync, state } = read;
   const last = (state?.sequence ?? 0) > (sync?.sequence ?? 0) ? state : sync;
   return {
-    ledger,
+    index,
     checkpoint: sync && decode(bus, sync, checkpointSchema),
     checkpointSequence: sync?.sequence ?? 0,
-    whole: !last || last.header(DIGEST_HEADER) === String(ledger.digest),
+    whole: !last || last.header(DIGEST_HEADER) === String(index.digest),
   };
 }

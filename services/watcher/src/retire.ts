@@ -1,7 +1,7 @@
 import { every, sleep, supervise } from '@podtender/async';
 import { readCheckpoints, StateStore, storedSequences } from '@podtender/bus';
 import { feedName, isSilent, stateFilter, type Checkpoint } from '@podtender/contracts';
-import type { ServiceContext } from '@podtender/service';
+import type { Manager } from '@podtender/runtime';
 import type { Settings } from './config.ts';
 
 /** The namespaces that have a feed of their own for a resource; undefined when one feed covers all. */
@@ -23,7 +23,7 @@ function successorOf(
   return current ? undefined : (subject) => scope?.includes(subject.split('.')[3] ?? '') ?? true;
 }
 
-async function retireOnce({ bus, settings, log, signal }: ServiceContext<Settings>): Promise<void> {
+async function retireOnce({ bus, settings, log, signal }: Manager<Settings>): Promise<void> {
   const store = new StateStore(bus);
   const feeds = await readCheckpoints(bus, signal);
   for (const { checkpoint, sequence } of feeds) {
@@ -43,12 +43,12 @@ async function retireOnce({ bus, settings, log, signal }: ServiceContext<Setting
 }
 
 /** Clears from the bus what an earlier configuration watched and this one does not. */
-export async function retireOldFeeds(context: ServiceContext<Settings>): Promise<void> {
-  const { settings, signal, log } = context;
+export async function retireOldFeeds(manager: Manager<Settings>): Promise<void> {
+  const { settings, signal, log } = manager;
   const backoff = { firstMs: settings.staleAfter, maxMs: settings.staleAfter };
   await sleep(settings.staleAfter, signal);
   await supervise(
     { signal, backoff, onFailure: (reason) => log.debug(`could not look for old feeds: ${reason}`) },
-    () => every(settings.staleAfter, signal, () => retireOnce(context)),
+    () => every(settings.staleAfter, signal, () => retireOnce(manager)),
   );
 }

@@ -1,7 +1,7 @@
 import { Wake } from '@podtender/async';
-import type { ServiceContext } from '@podtender/service';
+import type { Manager } from '@podtender/runtime';
 import type { Settings } from './config.ts';
-import type { Ledger } from './ledger.ts';
+import type { FeedIndex } from './published-index.ts';
 import { restore, type Restored } from './restore.ts';
 
 /**
@@ -12,18 +12,18 @@ export class Standby {
   #following: { called: Wake; restored: Promise<Restored | undefined> } | undefined;
 
   constructor(
-    private readonly context: ServiceContext<Settings>,
+    private readonly manager: Manager<Settings>,
     private readonly resource: string,
   ) {}
 
   begin(): void {
-    const { settings, signal } = this.context;
+    const { settings, signal } = this.manager;
     if (this.#following || signal.aborted || settings.namespaces.length > 0) return;
     const called = new Wake();
     this.#following = { called, restored: this.#follow(called) };
   }
 
-  /** Ends the following. Undefined unless it has a ledger that adds up. */
+  /** Ends the following. Undefined unless it has an index that adds up. */
   async handOver(): Promise<Restored | undefined> {
     const following = this.#following;
     this.#following = undefined;
@@ -33,18 +33,18 @@ export class Standby {
   }
 
   async #follow(called: Wake): Promise<Restored | undefined> {
-    const { bus, settings, signal } = this.context;
+    const { bus, settings, signal } = this.manager;
     let needed = false;
     const waits = async (ms: number, scope: AbortSignal): Promise<boolean> => {
       needed ||= await called.wait(ms, scope);
       return !needed && !scope.aborted;
     };
     do {
-      const reading = restore(bus, { resource: this.resource }, signal, async (ledger, catchUp, scope) => {
+      const reading = restore(bus, { resource: this.resource }, signal, async (index, catchUp, scope) => {
         while (await waits(settings.auditInterval, scope)) {
           // Throws if the reader has frozen.
           await catchUp();
-          this.#forgetRemoved(ledger);
+          this.#forgetRemoved(index);
         }
       });
       const restored = await reading.catch(() => undefined);
@@ -54,9 +54,8 @@ export class Standby {
   }
 
   /** A leader removes old tombstones without a message. If one is still there, the first audit reads the stream back. */
-  #forgetRemoved(ledger: Ledger): void {
-    const { tombstoneTtl, auditInterval } = this.context.settings;
-    for (const subject of ledger.tombstonesBefore(Date.now() - tombstoneTtl - 2 * auditInterval))
-      ledger.forget(subject);
+  #forgetRemoved(index: FeedIndex): void {
+    const { tombstoneTtl, auditInterval } = this.manager.settings;
+    for (const subject of index.tombstonesBefore(Date.now() - tombstoneTtl - 2 * auditInterval)) index.forget(subject);
   }
 }

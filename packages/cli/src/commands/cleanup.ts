@@ -4,7 +4,7 @@ import { PODS, unless } from '@podtender/kube';
 import { Command } from 'commander';
 import { withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';
 import { EXIT, Failure } from '../exit.ts';
-import { Lens } from '../explain/lens.ts';
+import { ClusterReader } from '../explain/cluster-reader.ts';
 import { withExamples } from '../help.ts';
 import { findLeftovers, type Leftover } from '../leftovers.ts';
 import { isDataFormat, outputOption, printData, Table, warn } from '../output.ts';
@@ -18,8 +18,8 @@ interface Options {
 const ACTORS =
   'app.kubernetes.io/name=podtender,app.kubernetes.io/component in (injector,migration-runner,disk-provisioner)';
 
-async function assertRemoved(lens: Lens, ownNamespace: string | undefined): Promise<void> {
-  const [pod] = await lens.list(PODS, podSchema, {
+async function assertRemoved(reader: ClusterReader, ownNamespace: string | undefined): Promise<void> {
+  const [pod] = await reader.list(PODS, podSchema, {
     namespace: ownNamespace,
     labelSelector: ACTORS,
     keep: (each) => !hasEnded(each),
@@ -44,20 +44,20 @@ async function release({ kube, signal }: ClusterSession, { release: call }: Left
 }
 
 async function cleanUp(session: ClusterSession, options: Options): Promise<void> {
-  const lens = new Lens(session.kube, options.namespace, session.signal);
-  if (options.release) await assertRemoved(lens, session.ownNamespace);
+  const reader = new ClusterReader(session.kube, options.namespace, session.signal);
+  if (options.release) await assertRemoved(reader, session.ownNamespace);
   const items = [];
-  for (const leftover of await findLeftovers(lens, session.ownNamespace)) {
+  for (const leftover of await findLeftovers(reader, session.ownNamespace)) {
     const { kind, name, trouble, remedy } = leftover;
     const planned = leftover.release ? 'can be released' : 'left';
     items.push({ kind, name, trouble, remedy, outcome: options.release ? await release(session, leftover) : planned });
   }
-  if (isDataFormat(options.output)) printData(options.output, { items, synced: lens.gaps.size === 0 });
+  if (isDataFormat(options.output)) printData(options.output, { items, synced: reader.gaps.size === 0 });
   else
     new Table(['KIND', 'NAME', 'WITHOUT PODTENDER IT', 'REMEDY', 'OUTCOME']).print(
       items.map((item) => Object.values(item)),
     );
-  if (lens.gaps.size > 0) throw new Failure(`the list is not complete: ${[...lens.gaps].join('; ')}`, EXIT.failed);
+  if (reader.gaps.size > 0) throw new Failure(`the list is not complete: ${[...reader.gaps].join('; ')}`, EXIT.failed);
   if (items.length === 0) warn('Nothing is left.');
   if (items.some(({ outcome }) => outcome === 'can be released'))
     warn('Nothing was changed. --release applies these remedies.');

@@ -1,4 +1,4 @@
-import { EXAMPLE_NAMES, exampleManifest, type ExampleName } from '@podtender/sandbox';
+import { EXAMPLE_NAMES, exampleManifest, type ExampleName } from '@podtender/manifests';
 import { Argument, Command } from 'commander';
 import { withExamples } from '../help.ts';
 import { print } from '../output.ts';

@@ -2,12 +2,12 @@ import { isApiError } from '@podtender/kube';
 import { Command } from 'commander';
 import { withBusIfThere, withCluster, withConnectionOptions, type ClusterSession } from '../connect.ts';
 import { EXIT, Failure } from '../exit.ts';
+import { ClusterReader } from '../explain/cluster-reader.ts';
 import { withEvidence } from '../explain/evidence.ts';
 import type { Sources } from '../explain/finding.ts';
 import { discover, Installation } from '../explain/installation.ts';
-import { Lens } from '../explain/lens.ts';
-import { printAnswer, printSurvey } from '../explain/render.ts';
-import { survey } from '../explain/survey.ts';
+import { printAnswer, printStuck } from '../explain/render.ts';
+import { findStuck } from '../explain/stuck.ts';
 import { explainTarget, parseTarget, type Target } from '../explain/target.ts';
 import { withExamples } from '../help.ts';
 import { isDataFormat, outputOption, printData, warn } from '../output.ts';
@@ -28,7 +28,7 @@ interface Inquiry {
 }
 
 function sourcesIn(namespace: string | undefined, { session, podtender }: Inquiry): Sources {
-  return { lens: new Lens(session.kube, namespace, session.signal), podtender };
+  return { reader: new ClusterReader(session.kube, namespace, session.signal), podtender };
 }
 
 /** The fields that only steer the inquiry are no part of the answer. */
@@ -41,9 +41,9 @@ async function one(target: Target, inquiry: Inquiry): Promise<boolean> {
   const { session, options, notes } = inquiry;
   const sources = sourcesIn(options.namespace ?? session.defaultNamespace(), inquiry);
   const answer = await withEvidence(await explainTarget(target, sources), sources, notes);
-  notes.push(...sources.lens.gaps);
+  notes.push(...sources.reader.gaps);
   if (isDataFormat(options.output))
-    printData(options.output, asData({ ...answer, synced: sources.lens.gaps.size === 0 }));
+    printData(options.output, asData({ ...answer, synced: sources.reader.gaps.size === 0 }));
   else printAnswer(answer);
   return answer.stuck;
 }
@@ -52,17 +52,17 @@ async function one(target: Target, inquiry: Inquiry): Promise<boolean> {
 async function all(namespace: string | undefined, inquiry: Inquiry, narrowed = false): Promise<boolean> {
   const { session, options, notes, podtender } = inquiry;
   const sources = sourcesIn(namespace, inquiry);
-  const found = await survey(sources).catch((error: unknown) => {
+  const found = await findStuck(sources).catch((error: unknown) => {
     if (namespace !== undefined || options.allNamespaces || !isApiError(error, 403)) throw error;
   });
   if (!found) {
     notes.push(`you may not list pods everywhere, so this is the namespace ${session.defaultNamespace()} alone`);
     return all(session.defaultNamespace(), inquiry, true);
   }
-  notes.push(...sources.lens.gaps);
-  const synced = !narrowed && sources.lens.gaps.size === 0;
+  notes.push(...sources.reader.gaps);
+  const synced = !narrowed && sources.reader.gaps.size === 0;
   if (isDataFormat(options.output)) printData(options.output, asData({ ...found, synced }));
-  else printSurvey(found, namespace, podtender.installed);
+  else printStuck(found, namespace, podtender.installed);
   return found.items.length > 0;
 }
 

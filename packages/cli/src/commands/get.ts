@@ -1,6 +1,6 @@
 import { every, messageOf, together } from '@podtender/async';
 import { readCheckpoints, View, type Change } from '@podtender/bus';
-import { isSilent, keyOf, kubeObjectSchema, type Checkpoint, type KubeObject } from '@podtender/contracts';
+import { isSilent, keyOf, kubeObjectSchema, NotSynced, type Checkpoint, type KubeObject } from '@podtender/contracts';
 import { parseSelector, type Selector } from '@podtender/kube';
 import { Command } from 'commander';
 import { withConnectionOptions, withSession, type Session } from '../connect.ts';
@@ -44,6 +44,11 @@ function printOnce(view: ObjectView, { feed, names, namespace, output, list }: Q
     printList(page, undefined, ([only]) => only && printData(output, only));
   else printList(page, output, list);
   if (!page.synced) return;
+  for (const [key, why] of view.unknown) {
+    const message = `${feed.resource} "${key}" is not known: ${why}`;
+    if (names.length === 0) warn(message);
+    else if (names.some((name) => keyOf({ namespace, name }) === key)) throw new NotSynced(message);
+  }
   const missing = names.filter((name) => !items.some(({ metadata }) => metadata.name === name));
   if (missing.length > 0) {
     throw new Error(
@@ -54,8 +59,9 @@ function printOnce(view: ObjectView, { feed, names, namespace, output, list }: Q
     warn(`No ${feed.resource} found${namespace ? ` in the namespace ${namespace}` : ''}.`);
 }
 
-function printChange({ before, after, state }: Change<KubeObject, KubeObject>, list: Listing): void {
-  if (before && before.metadata.uid !== after?.metadata.uid) {
+function printChange({ key, before, after, state, unknown }: Change<KubeObject, KubeObject>, list: Listing): void {
+  if (unknown) warn(`${key} is not known: ${unknown}`);
+  else if (before && before.metadata.uid !== after?.metadata.uid) {
     list([state?.object.metadata.uid === before.metadata.uid ? state.object : before], 'DELETED');
     if (after) list([after], 'ADDED');
   } else if (after && JSON.stringify(before) !== JSON.stringify(after)) {

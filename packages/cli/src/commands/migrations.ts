@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { waitFor } from '@podtender/async';
 import { keyOf, type ObjectName } from '@podtender/contracts';
 import { pathOf, type Kube } from '@podtender/kube';
+import { MIGRATOR_CRD } from '@podtender/manifests';
 import {
   getMigrator,
   isMigrated,
@@ -17,7 +18,6 @@ import {
   type Migrator,
   type Request,
 } from '@podtender/migrations';
-import { MIGRATOR_CRD } from '@podtender/sandbox';
 import { Command } from 'commander';
 import * as z from 'zod';
 import { withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { ACCESS, readerPermissions, RESERVED_USERS, SERVICE_NAMES } from '@podtender/contracts';
+import { NATS_USERS, RESERVED_USERS } from '@podtender/manifests';
 import { Command } from 'commander';
 import { withExamples } from '../help.ts';
 import { printData } from '../output.ts';
@@ -8,11 +8,6 @@ function printSecret({ name, namespace, users = '' }: { name: string; namespace?
   const keys = [...RESERVED_USERS, ...users.split(',').flatMap((user) => user.trim() || [])];
   const stringData = Object.fromEntries(keys.map((user) => [user, randomBytes(24).toString('hex')]));
   printData('yaml', { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace }, stringData });
-}
-
-function printPermissions(): void {
-  const services = SERVICE_NAMES.map((user) => ({ user, permissions: ACCESS[user].bus }));
-  printData('json', [...services, { user: 'reader', permissions: readerPermissions('reader') }]);
 }
 
 export function natsCommand(): Command {
@@ -27,6 +22,6 @@ export function natsCommand(): Command {
   nats
     .command('permissions')
     .description('print the users and permissions that your own NATS server needs')
-    .action(printPermissions);
+    .action(() => printData('json', NATS_USERS));
   return withExamples(nats, 'nats secret --users billing | kubectl create -n podtender -f -', 'nats permissions');
 }

@@ -1,6 +1,5 @@
-import { parseSettings } from '@podtender/service/settings';
-import { policyOf, policySettings } from '@podtender/sidecar-unmounter/config';
-import type { Rule } from '@podtender/sidecar-unmounter/decisions';
+import { parseSettings } from '@podtender/runtime/settings';
+import { policyOf, policySettings, type Rule } from '@podtender/sidecars';
 import { Command } from 'commander';
 import { flagsOf } from '../connect.ts';
 import { withExamples } from '../help.ts';

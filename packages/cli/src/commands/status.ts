@@ -1,6 +1,7 @@
 import { messageOf } from '@podtender/async';
 import { askEveryReplica, backlogOf, readCheckpoints } from '@podtender/bus';
-import { feedName, isSilent, SERVICE_NAMES, type Checkpoint } from '@podtender/contracts';
+import { feedName, isSilent, type Checkpoint } from '@podtender/contracts';
+import { SERVICE_NAMES } from '@podtender/manifests';
 import { Command } from 'commander';
 import { paint } from '../colour.ts';
 import { withConnectionOptions, withSession, type Session } from '../connect.ts';

@@ -2,9 +2,9 @@
 import { withTimeout } from '@podtender/async';
 import { readEvents } from '@podtender/bus';
 import { EVENTS, pathOf, unless } from '@podtender/kube';
+import { UNSEEN, type ClusterReader } from './cluster-reader.ts';
 import type { Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
-import { UNSEEN, type Lens } from './lens.ts';
 import { eventSchema, TYPES } from './objects.ts';
 
 export interface Deed {
@@ -29,31 +29,36 @@ const MAX_OBJECTS = 10;
 const MAX_DEEDS = 12;
 const BUS_TIMEOUT_MS = 5000;
 
-async function lastLines({ logOf }: Finding, lens: Lens): Promise<string[] | undefined> {
+async function lastLines({ logOf }: Finding, reader: ClusterReader): Promise<string[] | undefined> {
   if (!logOf) return undefined;
-  const path = `${pathOf(TYPES.pod, lens.namespace, logOf.pod)}/log`;
+  const path = `${pathOf(TYPES.pod, reader.namespace, logOf.pod)}/log`;
   const { container, previous = false } = logOf;
   const query = { container, previous: String(previous), tailLines: LOG_LINES, limitBytes: MAX_LOG_BYTES };
   // 400: the container has not run, or its log is gone.
-  const text = await lens.attempt('logs', () => unless(lens.kube.send({ path, query, signal: lens.signal }), 400, 404));
+  const text = await reader.attempt('logs', () =>
+    unless(reader.kube.send({ path, query, signal: reader.signal }), 400, 404),
+  );
   if (text === UNSEEN || !text?.trim()) return undefined;
   const lines = text.trimEnd().split(/\r?\n/).slice(-LOG_LINES);
   return lines.map((line) => (line.length > MAX_LINE ? `${line.slice(0, MAX_LINE)}…` : line));
 }
 
-async function fromKubernetes(uids: string[], lens: Lens): Promise<Deed[]> {
+async function fromKubernetes(uids: string[], reader: ClusterReader): Promise<Deed[]> {
   const lists = uids.map((uid) =>
-    lens.listIfAllowed(EVENTS, eventSchema, { namespace: lens.namespace, fieldSelector: `involvedObject.uid=${uid}` }),
+    reader.listIfAllowed(EVENTS, eventSchema, {
+      namespace: reader.namespace,
+      fieldSelector: `involvedObject.uid=${uid}`,
+    }),
   );
   const events = (await Promise.all(lists)).flat().filter(({ byPodtender }) => byPodtender);
   return events.map(({ time, type, message, count }) => ({ time, severity: type, message, count }));
 }
 
 /** Kubernetes forgets Events after an hour, and the bus after a week. */
-async function fromBus(uids: string[], { lens, podtender: { bus } }: Sources, notes: string[]): Promise<Deed[]> {
+async function fromBus(uids: string[], { reader, podtender: { bus } }: Sources, notes: string[]): Promise<Deed[]> {
   if (!bus) return [];
   try {
-    const reading = readEvents(bus, { namespace: lens.namespace }, lens.signal);
+    const reading = readEvents(bus, { namespace: reader.namespace }, reader.signal);
     const events = await withTimeout(reading, BUS_TIMEOUT_MS, 'reading the bus');
     return events
       .filter(({ data }) => uids.includes(data.uid ?? ''))
@@ -80,9 +85,9 @@ export async function withEvidence(
   const involved = explanation.findings.flatMap(({ involves = [] }) => involves);
   const uids = [...new Set([explanation.uid, ...involved, ...podUids])].slice(0, MAX_OBJECTS);
   const [events, published, ...logs] = await Promise.all([
-    fromKubernetes(uids, sources.lens),
+    fromKubernetes(uids, sources.reader),
     fromBus(uids, sources, notes),
-    ...explanation.findings.slice(0, MAX_LOGS).map((finding) => lastLines(finding, sources.lens)),
+    ...explanation.findings.slice(0, MAX_LOGS).map((finding) => lastLines(finding, sources.reader)),
   ]);
   // The bus has the same words, with times to the millisecond.
   const history = [...new Map([...collapsed(events), ...collapsed(published)]).values()]

@@ -1,5 +1,5 @@
+import type { ClusterReader } from './cluster-reader.ts';
 import type { Installation } from './installation.ts';
-import type { Lens } from './lens.ts';
 
 /** One thing that holds an object. */
 export interface Finding {
@@ -21,7 +21,7 @@ export interface Finding {
 
 /** What the causes are read from. */
 export interface Sources {
-  lens: Lens;
+  reader: ClusterReader;
   podtender: Installation;
 }
 

@@ -1,14 +1,13 @@
 // Whether podtender is there to act, and by which rules.
 import { messageOf, TimedOut } from '@podtender/async';
 import { askEveryReplica, type Bus } from '@podtender/bus';
-import { firstIssue, type ServiceName } from '@podtender/contracts';
+import { firstIssue } from '@podtender/contracts';
 import type { Kube } from '@podtender/kube';
-import { parseSettings } from '@podtender/service/settings';
-import { policyOf, policySettings, settings } from '@podtender/sidecar-unmounter/config';
-import { ruleEntrySchema, type Policy } from '@podtender/sidecar-unmounter/decisions';
+import { parseSettings } from '@podtender/runtime/settings';
+import { dryRunSetting, policyOf, policySettings, ruleEntrySchema, type Policy } from '@podtender/sidecars';
 import * as z from 'zod';
 import { findRelease, NotInstalled, type Release } from '../release.ts';
-import { once } from './lens.ts';
+import { once } from './cluster-reader.ts';
 
 /** What the chart says of itself, in the ConfigMap by which the command line finds it. */
 const describedSchema = z.object({
@@ -29,7 +28,7 @@ export interface Discovery {
   doubt?: string;
 }
 
-const DECIDING = { ...policySettings, dryRun: settings.dryRun };
+const DECIDING = { ...policySettings, dryRun: dryRunSetting };
 
 /** The command's own flags and variables win over the release's. */
 function decidingSettings(described: Described | undefined, flags: string[], env: NodeJS.ProcessEnv) {
@@ -85,7 +84,7 @@ export class Installation {
   }
 
   /** Why a service will do nothing in a namespace, and the remedy. Undefined when nothing says so. */
-  async whyIdle(service: ServiceName, namespace: string): Promise<string | undefined> {
+  async whyIdle(service: string, namespace: string): Promise<string | undefined> {
     if (this.installed === false) return 'podtender is not installed here; install its chart.';
     const { services = [service], namespaces = [] } = this.found.described ?? {};
     if (!services.includes(service)) return `podtender's ${service} is switched off; enable it in the chart's values.`;

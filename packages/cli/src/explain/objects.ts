@@ -1,7 +1,7 @@
 // What `explain` reads of Kubernetes' objects, beyond what the services do.
 import { containerStatusSchema, objectMetaSchema } from '@podtender/contracts';
 import { DEPLOYMENTS, JOBS, labelSelectorSchema, PODS, PVCS, type ResourceType } from '@podtender/kube';
-import { livePodSchema } from '@podtender/sidecar-unmounter/decisions';
+import { livePodSchema } from '@podtender/sidecars';
 import * as z from 'zod';
 
 export const TYPES = {

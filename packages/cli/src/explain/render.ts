@@ -3,7 +3,7 @@ import { age, harmless, print, Table, warn } from '../output.ts';
 import type { Answer, Deed } from './evidence.ts';
 import { isStuck, type Explanation, type Held } from './explanation.ts';
 import { listed } from './finding.ts';
-import type { Survey } from './survey.ts';
+import type { StuckObjects } from './stuck.ts';
 
 const LABEL_WIDTH = 'History:  '.length;
 const MAX_NAMED = 3;
@@ -86,7 +86,7 @@ function fitted(rows: string[][]): string[][] {
   return rows.map((row) => [...row.slice(0, -1), cut(row.at(-1) ?? '')]);
 }
 
-export function printSurvey({ items, held }: Survey, namespace: string | undefined, installed?: boolean): void {
+export function printStuck({ items, held }: StuckObjects, namespace: string | undefined, installed?: boolean): void {
   const [first] = items;
   if (!first) return warn(`Nothing is stuck${namespace ? ` in the namespace ${namespace}` : ''}.`);
   new Table(HEADINGS).print(fitted(items.map(rowOf)));

@@ -50,10 +50,10 @@ export async function explainTarget(
   { kind, name }: Target,
   sources: Sources,
 ): Promise<{ explanation: Explanation; podUids: string[] }> {
-  const { lens } = sources;
-  const { namespace } = lens;
+  const { reader } = sources;
+  const { namespace } = reader;
   const read = async <T>(schema: z.ZodType<T>): Promise<T> => {
-    const found = await lens.kube.get(pathOf(TYPES[kind], namespace, name), schema, lens.signal);
+    const found = await reader.kube.get(pathOf(TYPES[kind], namespace, name), schema, reader.signal);
     if (!found) throw new Error(`${kind} "${name}" not found in the namespace ${namespace ?? ''}`);
     return found;
   };
@@ -62,7 +62,7 @@ export async function explainTarget(
   const workload = await read(workloadSchema);
   const labelSelector = selectorText(workload.spec.selector ?? {});
   const keep = (pod: Pod): boolean => isOwner(kind, workload, pod);
-  const pods = await lens.list(TYPES.pod, podSchema, { namespace, labelSelector, keep });
+  const pods = await reader.list(TYPES.pod, podSchema, { namespace, labelSelector, keep });
   const created = ({ metadata }: Pod): string => metadata.creationTimestamp ?? '';
   const podUids = pods.toSorted((a, b) => created(b).localeCompare(created(a))).map(({ metadata }) => metadata.uid);
   return { explanation: await explainWorkload(kind, workload, pods, sources), podUids };

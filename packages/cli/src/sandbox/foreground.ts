@@ -1,6 +1,5 @@
 import { join } from 'node:path';
 import { messageOf, untilAborted } from '@podtender/async';
-import { NODE_SERVICES, type ServiceName } from '@podtender/contracts';
 import { Sandbox, shellQuote, type NodeChoice } from '@podtender/sandbox';
 import { print, warn } from '../output.ts';
 import { DIST_DIR } from '../services.ts';
@@ -12,7 +11,7 @@ export interface SandboxPlan {
   dir: string;
   node: NodeChoice;
   kubeconfig: string | undefined;
-  services: ServiceName[];
+  services: string[];
   resources: string[];
   examples: boolean;
   detached: boolean;
@@ -34,18 +33,18 @@ Logs are in ${join(dir, 'logs')}. ${detached ? `To stop it: podtender sandbox do
 
 /** The unmounter starts last, so that the Job can be seen to hang. */
 async function startWithExamples(sandbox: Sandbox, demonstration: Demonstration, plan: SandboxPlan): Promise<void> {
-  const runs = (name: ServiceName): boolean => sandbox.services.includes(name) && plan.services.includes('watcher');
+  const runs = (name: string): boolean => sandbox.services.includes(name) && plan.services.includes('watcher');
   await sandbox.startServices(plan.services.filter((name) => name !== 'sidecar-unmounter'));
   const hung = await demonstration.showHungJob();
   await sandbox.startServices(plan.services.filter((name) => name === 'sidecar-unmounter'));
   if (hung && runs('sidecar-unmounter')) await demonstration.showCompletion();
   if (runs('recovery')) await demonstration.showApplications(sandbox.environment);
   if (runs('runtimeclass-cache') && !plan.kubeconfig) await demonstration.showRuntimeClass(sandbox.environment);
-  if (runs('injector') && runs('migration-runner') && sandbox.parts.cluster?.hasNode)
+  if (runs('injector') && runs('migration-runner') && sandbox.servers.cluster?.hasNode)
     await showRollout(demonstration, sandbox.environment);
   // Without Azurite, which sets this variable, no claim would get a disk.
   const hasStorage = 'AZURITE_CONNECTION_STRING' in sandbox.environment;
-  if (hasStorage && runs('disk-provisioner') && NODE_SERVICES.every(runs))
+  if (hasStorage && ['disk-provisioner', 'disk-attacher', 'disk-server'].every(runs))
     await showKeptData(demonstration, sandbox.environment);
 }
 
@@ -59,7 +58,7 @@ export async function runSandbox(plan: SandboxPlan, signal: AbortSignal): Promis
   let demonstration: Demonstration | undefined;
   try {
     sandbox = await Sandbox.start({ ...plan, distDir: DIST_DIR, progress, signal });
-    demonstration = new Demonstration(sandbox.parts.kube, signal);
+    demonstration = new Demonstration(sandbox.servers.kube, signal);
     await (plan.examples ? startWithExamples(sandbox, demonstration, plan) : sandbox.startServices(plan.services));
     printUsage(plan);
     sandbox.markReady();

@@ -6,7 +6,7 @@ import { dirname } from 'node:path';
 import { withTimeout } from '@podtender/async';
 import { freePort } from '../ports.ts';
 import type { Process } from '../processes.ts';
-import type { Workshop } from '../workshop.ts';
+import type { WorkDir } from '../work-dir.ts';
 
 /** Azurite reads its accounts from its own environment, once a minute. This sets them there, and has them read at once. */
 const LAUNCHER = `const from = process.env.AZURITE_FOLDER;
@@ -28,7 +28,7 @@ export interface AzuriteOptions {
 }
 
 /** The folder of the npm package: beside podtender's own, or wherever `azurite-blob` on PATH leads. */
-export function findAzurite({ programs }: Workshop): string | undefined {
+export function findAzurite({ programs }: WorkDir): string | undefined {
   for (const start of [import.meta.url, programs.find('azurite-blob')]) {
     try {
       const file = start?.startsWith('/') ? realpathSync(start) : start;
@@ -52,29 +52,29 @@ export class Azurite {
   readonly process: Process;
 
   private constructor(
-    workshop: Workshop,
+    workDir: WorkDir,
     folder: string,
     readonly port: number,
     private readonly options: AzuriteOptions,
   ) {
     const { tls } = options;
     const name = `azurite-${port}`;
-    mkdirSync(workshop.data(name));
+    mkdirSync(workDir.data(name));
     const command = [
       process.execPath,
-      workshop.write(`${name}.cjs`, LAUNCHER),
-      ...['--blobHost', '127.0.0.1', '--blobPort', String(port), '--location', workshop.data(name)],
+      workDir.write(`${name}.cjs`, LAUNCHER),
+      ...['--blobHost', '127.0.0.1', '--blobPort', String(port), '--location', workDir.data(name)],
       ...['--silent', '--disableTelemetry', '--skipApiVersionCheck', '--disableProductStyleUrl'],
       ...(tls ? ['--oauth', 'basic', '--cert', tls.cert, '--key', tls.key] : []),
     ] as const;
     const env = { AZURITE_FOLDER: folder, AZURITE_ACCOUNTS: this.#accounts };
-    this.process = workshop.processes.start(name, command, { env, ipc: true });
+    this.process = workDir.processes.start(name, command, { env, ipc: true });
   }
 
-  static async start(workshop: Workshop, options: AzuriteOptions = {}): Promise<Azurite> {
-    const folder = findAzurite(workshop);
+  static async start(workDir: WorkDir, options: AzuriteOptions = {}): Promise<Azurite> {
+    const folder = findAzurite(workDir);
     if (!folder) throw new Error('Azurite is not installed; run `npm install --global azurite@3.35`');
-    const azurite = new Azurite(workshop, folder, await freePort(), options);
+    const azurite = new Azurite(workDir, folder, await freePort(), options);
     await azurite.process.until('Azurite to listen', () => azurite.process.log().includes('successfully listens'));
     return azurite;
   }

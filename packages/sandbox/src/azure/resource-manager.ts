@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { messageOf } from '@podtender/async';
 import { Authority } from '../pki.ts';
 import { freePort } from '../ports.ts';
-import type { Workshop } from '../workshop.ts';
+import type { WorkDir } from '../work-dir.ts';
 import type { Azurite } from './azurite.ts';
 import { SignIn, type Answer } from './sign-in.ts';
 import { refusal, StorageAccounts, type AccountOptions } from './storage-accounts.ts';
@@ -66,7 +66,7 @@ export class FakeResourceManager {
     });
   }
 
-  static async start(workshop: Workshop, azurite: Azurite): Promise<FakeResourceManager> {
+  static async start(workDir: WorkDir, azurite: Azurite): Promise<FakeResourceManager> {
     const authority = await Authority.create();
     const { key, certificate } = await authority.issue('CN=Resource Manager', ['127.0.0.1']);
     const port = await freePort();
@@ -76,7 +76,7 @@ export class FakeResourceManager {
       azurite,
       server,
       `https://127.0.0.1:${port}`,
-      workshop.write(`resource-manager-${port}.crt`, authority.certificate),
+      workDir.write(`resource-manager-${port}.crt`, authority.certificate),
     );
   }
 

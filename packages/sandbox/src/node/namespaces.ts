@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import type { Command } from '../processes.ts';
-import type { Workshop } from '../workshop.ts';
+import type { WorkDir } from '../work-dir.ts';
 import { NODE_ADDRESS, NODE_NAME } from './addresses.ts';
 import { hostHierarchies } from './cgroups.ts';
 import script from './namespaces.sh?raw';
@@ -24,23 +24,23 @@ export function inNode(dir: string, command: Command): Command {
 /** The private namespaces of a node. They end with the process that made them. */
 export class Namespaces {
   private constructor(
-    private readonly workshop: Workshop,
+    private readonly workDir: WorkDir,
     private readonly pid: number,
   ) {}
 
-  static async create(workshop: Workshop): Promise<Namespaces> {
+  static async create(workDir: WorkDir): Promise<Namespaces> {
     const group = `podtender-${randomBytes(4).toString('hex')}`;
     const lines = hostHierarchies().map(
       (each) => `${each.type} ${each.options} ${each.mountPoint} ${join(each.parent, group)}\n`,
     );
-    workshop.write('node/cgroups', lines.join(''));
-    const command: Command = ['/bin/sh', workshop.write('node/namespaces.sh', script), 'hold', NODE_ADDRESS, NODE_NAME];
-    const holder = workshop.processes.start('namespaces', command, {
+    workDir.write('node/cgroups', lines.join(''));
+    const command: Command = ['/bin/sh', workDir.write('node/namespaces.sh', script), 'hold', NODE_ADDRESS, NODE_NAME];
+    const holder = workDir.processes.start('namespaces', command, {
       lifeline: true,
-      env: workshop.programs.environment(),
+      env: workDir.programs.environment(),
     });
-    const readPid = (): number | undefined => Number(readFileSync(workshop.data('node', 'pid'), 'utf8')) || undefined;
-    return new Namespaces(workshop, await holder.until("the node's namespaces", readPid));
+    const readPid = (): number | undefined => Number(readFileSync(workDir.data('node', 'pid'), 'utf8')) || undefined;
+    return new Namespaces(workDir, await holder.until("the node's namespaces", readPid));
   }
 
   inNetwork(command: Command): Command {
@@ -51,7 +51,7 @@ export class Namespaces {
   async expose(port: number): Promise<void> {
     const server = createServer().listen(port, '127.0.0.1');
     await once(server, 'listening');
-    const { child } = this.workshop.processes.start('forwarder', this.inNetwork([process.execPath, '-e', FORWARDER]), {
+    const { child } = this.workDir.processes.start('forwarder', this.inNetwork([process.execPath, '-e', FORWARDER]), {
       ipc: true,
     });
     await new Promise((resolve) => child.send(port, server, resolve));

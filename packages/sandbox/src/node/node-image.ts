@@ -18,10 +18,10 @@ export const NODE_TOOLS: Record<string, string[]> = {
 };
 
 /** Loads the image of Dockerfile.node, made from this machine's programs, into the node of the sandbox in `dir`. */
-export async function loadNodeImage(dir: string, distDir: string): Promise<void> {
+export async function loadNodeImage(dir: string, distDir: string, tag: string = VERSION): Promise<void> {
   const programs = new Programs();
   await programs.ensure(DISK_PROGRAMS);
-  const image = { name: `${REGISTRY}/podtender-node:${VERSION}`, entrypoint: ['node', '/app/podtender.mjs'] };
+  const image = { name: `${REGISTRY}/podtender-node:${tag}`, entrypoint: ['node', '/app/podtender.mjs'] };
   await buildImage(dir, image, async (rootfs) => {
     await copyProgram(process.execPath, rootfs, 'bin/node');
     for (const tool of ['sh', ...Object.values(NODE_TOOLS).flat()]) {

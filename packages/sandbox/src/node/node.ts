@@ -1,11 +1,11 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
+import { DEMO_IMAGE, SANDBOX_NODE_LABEL } from '@podtender/manifests';
 import * as z from 'zod';
 import { featureGates, flags, type ControlPlane } from '../control-plane.ts';
-import { DEMO_IMAGE, SANDBOX_NODE_LABEL } from '../examples.ts';
 import { run, type Process } from '../processes.ts';
 import type { ProgramName } from '../programs/catalog.ts';
-import type { Workshop } from '../workshop.ts';
+import type { WorkDir } from '../work-dir.ts';
 import { NODE_ADDRESS, NODE_NAME, POD_RANGE } from './addresses.ts';
 import { copyProgram, importImage } from './images.ts';
 import { inNode } from './namespaces.ts';
@@ -17,10 +17,10 @@ export const NODE_PROGRAMS: ProgramName[] = [
 
 const PAUSE_IMAGE = 'sandbox.local/pause:1';
 
-function containerdConfig(workshop: Workshop): string {
+function containerdConfig(workDir: WorkDir): string {
   const ipam = { type: 'host-local', subnet: POD_RANGE, routes: [{ dst: '0.0.0.0/0' }] };
   const plugins = [{ type: 'bridge', bridge: 'cni0', isGateway: true, hairpinMode: true, ipam }];
-  const network = workshop.write('node/cni/10-sandbox.conflist', { cniVersion: '0.4.0', name: 'sandbox', plugins });
+  const network = workDir.write('node/cni/10-sandbox.conflist', { cniVersion: '0.4.0', name: 'sandbox', plugins });
   const config = `version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"] # it would make /opt/containerd on the host
 [plugins."io.containerd.grpc.v1.cri"]
@@ -29,17 +29,17 @@ disabled_plugins = ["io.containerd.internal.v1.opt"] # it would make /opt/contai
   disable_apparmor = true
   disable_hugetlb_controller = true
 [plugins."io.containerd.grpc.v1.cri".cni]
-  bin_dir = ${JSON.stringify(dirname(workshop.programs.path('host-local')))}
+  bin_dir = ${JSON.stringify(dirname(workDir.programs.path('host-local')))}
   conf_dir = ${JSON.stringify(dirname(network))}
 `;
-  return workshop.write('node/containerd.toml', config);
+  return workDir.write('node/containerd.toml', config);
 }
 
-async function kubeletConfig(workshop: Workshop): Promise<string> {
-  return workshop.write('node/kubelet.json', {
+async function kubeletConfig(workDir: WorkDir): Promise<string> {
+  return workDir.write('node/kubelet.json', {
     apiVersion: 'kubelet.config.k8s.io/v1beta1',
     kind: 'KubeletConfiguration',
-    authentication: { x509: { clientCAFile: workshop.data('pki', 'ca.crt') } },
+    authentication: { x509: { clientCAFile: workDir.data('pki', 'ca.crt') } },
     containerRuntimeEndpoint: 'unix:///run/containerd/containerd.sock',
     cgroupDriver: 'cgroupfs',
     cgroupsPerQOS: false,
@@ -54,33 +54,33 @@ async function kubeletConfig(workshop: Workshop): Promise<string> {
     clusterDNS: [NODE_ADDRESS],
     clusterDomain: 'cluster.local',
     resolvConf: '',
-    volumePluginDir: workshop.data('volume-plugins'),
+    volumePluginDir: workDir.data('volume-plugins'),
   });
 }
 
 /** An unpacked Debian package lacks the links that choose iptables' back end. */
-function nodeEnvironment(workshop: Workshop): Record<string, string> {
-  const env = workshop.programs.environment();
-  const links = workshop.data('node', 'bin');
+function nodeEnvironment(workDir: WorkDir): Record<string, string> {
+  const env = workDir.programs.environment();
+  const links = workDir.data('node', 'bin');
   mkdirSync(links, { recursive: true });
   for (const name of ['iptables', 'ip6tables'].flatMap((tool) => [tool, `${tool}-save`, `${tool}-restore`])) {
-    symlinkSync(workshop.programs.path('xtables-nft-multi'), join(links, name));
+    symlinkSync(workDir.programs.path('xtables-nft-multi'), join(links, name));
   }
   return { ...env, PATH: [links, env.PATH].join(delimiter) };
 }
 
 /** BusyBox serves as the pause image, and with bindfs as the image of the examples. */
-async function loadImages(workshop: Workshop): Promise<void> {
-  const rootfs = workshop.data('node', 'rootfs');
-  const busybox = workshop.programs.path('busybox');
+async function loadImages(workDir: WorkDir): Promise<void> {
+  const rootfs = workDir.data('node', 'rootfs');
+  const busybox = workDir.programs.path('busybox');
   await copyProgram(busybox, rootfs);
-  await importImage(workshop.dir, { name: PAUSE_IMAGE, rootfs, entrypoint: ['/bin/busybox', 'sleep', '2147483647'] });
-  await copyProgram(workshop.programs.path('bindfs'), rootfs);
+  await importImage(workDir.dir, { name: PAUSE_IMAGE, rootfs, entrypoint: ['/bin/busybox', 'sleep', '2147483647'] });
+  await copyProgram(workDir.programs.path('bindfs'), rootfs);
   for (const applet of (await run([busybox, '--list'])).split('\n')) {
     if (applet !== '' && applet !== 'busybox') symlinkSync('busybox', join(rootfs, 'bin', applet));
   }
   mkdirSync(join(rootfs, 'tmp'));
-  await importImage(workshop.dir, { name: DEMO_IMAGE, rootfs, entrypoint: ['/bin/sh'] });
+  await importImage(workDir.dir, { name: DEMO_IMAGE, rootfs, entrypoint: ['/bin/sh'] });
 }
 
 const nodeSchema = z.object({
@@ -89,24 +89,24 @@ const nodeSchema = z.object({
 });
 
 /** A real kubelet with containerd, the scheduler, kube-proxy and DNS. Returns when it can take pods. */
-export async function startNode(workshop: Workshop, { kube, kubeconfig }: ControlPlane): Promise<void> {
-  const env = nodeEnvironment(workshop);
+export async function startNode(workDir: WorkDir, { kube, kubeconfig }: ControlPlane): Promise<void> {
+  const env = nodeEnvironment(workDir);
   const start = (name: ProgramName, args: string[]): Process =>
-    workshop.processes.start(name, inNode(workshop.dir, [workshop.programs.path(name), ...args]), { env });
-  workshop.progress('starting containerd, kubelet, kube-scheduler, kube-proxy and DNS');
-  const containerd = start('containerd', flags({ config: containerdConfig(workshop) }));
+    workDir.processes.start(name, inNode(workDir.dir, [workDir.programs.path(name), ...args]), { env });
+  workDir.progress('starting containerd, kubelet, kube-scheduler, kube-proxy and DNS');
+  const containerd = start('containerd', flags({ config: containerdConfig(workDir) }));
   start('kube-scheduler', flags({ kubeconfig, 'leader-elect': false, 'secure-port': 0 }));
   await containerd.until('containerd to listen', () => containerd.log().includes('successfully booted'));
-  await loadImages(workshop);
+  await loadImages(workDir);
   const kubelet = start('kubelet', [
     ...flags({
       kubeconfig,
-      config: await kubeletConfig(workshop),
+      config: await kubeletConfig(workDir),
       'node-ip': NODE_ADDRESS,
       'node-labels': `${SANDBOX_NODE_LABEL}=true`,
     }),
     // Without cgroupsPerQOS, the kubelet panics when it believes that a pod needs resizing.
-    ...(await featureGates(workshop, 'kubelet', { ContainerRestartRules: true, InPlacePodVerticalScaling: false })),
+    ...(await featureGates(workDir, 'kubelet', { ContainerRestartRules: true, InPlacePodVerticalScaling: false })),
   ]);
   await kubelet.until('the node to register', () => kube.send({ path: `/api/v1/nodes/${NODE_NAME}` }));
   start(
@@ -123,7 +123,7 @@ export async function startNode(workshop: Workshop, { kube, kubeconfig }: Contro
     }),
   );
   const corefile = `.:53 {\n bind ${NODE_ADDRESS}\n kubernetes cluster.local {\n  kubeconfig "${kubeconfig}" podtender-sandbox\n }\n}\n`;
-  start('coredns', ['-conf', workshop.write('node/Corefile', corefile)]);
+  start('coredns', ['-conf', workDir.write('node/Corefile', corefile)]);
   await kubelet.until('the node to be Ready', async () => {
     const { spec, status } = await kube.read({ path: `/api/v1/nodes/${NODE_NAME}` }, nodeSchema);
     return !spec.taints?.length && status.conditions.some((each) => each.type === 'Ready' && each.status === 'True');

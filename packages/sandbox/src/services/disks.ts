@@ -3,7 +3,7 @@ import { Azurite, findAzurite } from '../azure/azurite.ts';
 import { FakeResourceManager } from '../azure/resource-manager.ts';
 import { apply } from '../identities.ts';
 import { reachHost } from '../node/reach-host.ts';
-import type { Preparation } from './site.ts';
+import type { Preparation } from './launch.ts';
 
 export { Azurite, FakeResourceManager };
 export { refusal } from '../azure/storage-accounts.ts';
@@ -18,17 +18,17 @@ const CLASSES = {
   podtender: { secretName: SECRET },
 };
 
-export const prepareDiskProvisioner: Preparation = async ({ workshop, cluster, kube, ownNamespace }) => {
+export const prepareDiskProvisioner: Preparation = async ({ workDir, cluster, kube, ownNamespace }) => {
   // The nodes of someone's own cluster could not reach an emulator on this machine.
   if (!cluster) return {};
-  if (!findAzurite(workshop)) {
-    workshop.progress('no disks here: Azurite is not installed; `npm install --global azurite@3.35` adds it');
+  if (!findAzurite(workDir)) {
+    workDir.progress('no disks here: Azurite is not installed; `npm install --global azurite@3.35` adds it');
     return {};
   }
-  workshop.progress('starting Azurite');
-  const azurite = await Azurite.start(workshop);
-  const { environment } = await FakeResourceManager.start(workshop, azurite);
-  if (cluster.hasNode) await reachHost(workshop.processes, workshop.dir, azurite.port);
+  workDir.progress('starting Azurite');
+  const azurite = await Azurite.start(workDir);
+  const { environment } = await FakeResourceManager.start(workDir, azurite);
+  if (cluster.hasNode) await reachHost(workDir.processes, workDir.dir, azurite.port);
   const connectionString = azurite.connectionString();
   await apply(kube, {
     apiVersion: 'v1',

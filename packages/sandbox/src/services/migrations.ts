@@ -1,17 +1,15 @@
 import { waitFor } from '@podtender/async';
 import { pathOf, type Kube } from '@podtender/kube';
+import { MIGRATOR_CRD } from '@podtender/manifests';
 import { MIGRATOR_TYPE } from '@podtender/migrations';
 import { parse } from 'yaml';
 import * as z from 'zod';
-import crd from '../../../../deploy/chart/migrator-crd.yaml?raw';
 import { apply } from '../identities.ts';
 import { NODE_ADDRESS } from '../node/addresses.ts';
 import { loadPodtenderImage } from '../node/chart-images.ts';
 import { reachHost } from '../node/reach-host.ts';
 import { freePort } from '../ports.ts';
-import type { Preparation } from './site.ts';
-
-export const MIGRATOR_CRD: string = crd;
+import type { Preparation } from './launch.ts';
 
 const crdSchema = z.looseObject({ apiVersion: z.string(), kind: z.string(), metadata: z.object({ name: z.string() }) });
 
@@ -82,12 +80,12 @@ export const prepareMigrationRunner: Preparation = async ({ cluster }) => {
   return {};
 };
 
-export const prepareInjector: Preparation = async ({ cluster, workshop, ownNamespace, distDir }, starting) => {
+export const prepareInjector: Preparation = async ({ cluster, workDir, ownNamespace, distDir }, starting) => {
   if (!cluster || !starting) return {};
   const [port, waiterPort] = [await freePort(), await freePort()];
   const { webhookName, certSecret, certHost } = await registerInjector(cluster.kube, { ownNamespace, port });
-  const image = cluster.hasNode ? await loadPodtenderImage(workshop.dir, distDir) : undefined;
-  if (image) await Promise.all([port, waiterPort].map((each) => reachHost(workshop.processes, workshop.dir, each)));
+  const image = cluster.hasNode ? await loadPodtenderImage(workDir.dir, distDir) : undefined;
+  if (image) await Promise.all([port, waiterPort].map((each) => reachHost(workDir.processes, workDir.dir, each)));
   return {
     env: {
       PODTENDER_WEBHOOK_NAME: webhookName,

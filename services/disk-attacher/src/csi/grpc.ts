@@ -1,7 +1,7 @@
 import { chmodSync } from 'node:fs';
 import { Server, ServerCredentials, status, type handleUnaryCall, type ServiceDefinition } from '@grpc/grpc-js';
 import { messageOf } from '@podtender/async';
-import { Refusal, type RefusalCode } from '@podtender/disks/node/refusal';
+import { Refusal, type RefusalCode } from '@podtender/node-disks';
 
 export type Handlers = Record<string, (request: unknown) => Promise<object | void> | object | void>;
 

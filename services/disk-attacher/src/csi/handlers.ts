@@ -1,12 +1,11 @@
 import { messageOf } from '@podtender/async';
 import { DISK_DRIVER, VERSION } from '@podtender/contracts';
-import { Refusal } from '@podtender/disks/node/refusal';
-import { requireTools } from '@podtender/disks/node/tools';
+import { Refusal, requireTools } from '@podtender/node-disks';
 import type { NodeContext } from '../context.ts';
 import { publish, republish, unpublish } from '../publishing.ts';
 import { expand, stage, unstage } from '../staging.ts';
 import { volumeStats } from '../stats.ts';
-import type { Turns } from '../turns.ts';
+import type { VolumeLocks } from '../volume-locks.ts';
 import { NODE_CAPABILITY } from './definitions.ts';
 import type { Handlers } from './grpc.ts';
 import { readExpand, readPublish, readStage, readVolumeAt } from './requests.ts';
@@ -25,31 +24,31 @@ export function identityHandlers({ server }: NodeContext): Handlers {
   };
 }
 
-export function nodeHandlers(context: NodeContext, turns: Turns): Handlers {
+export function nodeHandlers(context: NodeContext, locks: VolumeLocks): Handlers {
   return {
     NodeGetInfo: () => ({ nodeId: context.node }),
     NodeGetCapabilities: () => ({ capabilities: Object.values(NODE_CAPABILITY).map((type) => ({ rpc: { type } })) }),
     NodeStageVolume(given) {
       const request = readStage(given);
-      return turns.take(request.uri, 'staged', async () => void (await stage(context, request)));
+      return locks.hold(request.uri, 'staged', async () => void (await stage(context, request)));
     },
     NodeUnstageVolume(given) {
       const request = readVolumeAt('stagingTargetPath', given);
-      return turns.take(request.uri, 'unstaged', () => unstage(context, request));
+      return locks.hold(request.uri, 'unstaged', () => unstage(context, request));
     },
     async NodePublishVolume(given) {
       const request = readPublish(given);
       if (await republish(context, request)) return;
-      await turns.take(request.uri, 'published', () => publish(context, request));
+      await locks.hold(request.uri, 'published', () => publish(context, request));
     },
     NodeUnpublishVolume(given) {
       const request = readVolumeAt('targetPath', given);
-      return turns.take(request.uri, 'unpublished', () => unpublish(context, request));
+      return locks.hold(request.uri, 'unpublished', () => unpublish(context, request));
     },
     NodeGetVolumeStats: (given) => volumeStats(context, readVolumeAt('volumePath', given)),
     NodeExpandVolume(given) {
       const request = readExpand(given);
-      return turns.take(request.uri, 'grown', async () => ({ capacityBytes: await expand(context, request) }));
+      return locks.hold(request.uri, 'grown', async () => ({ capacityBytes: await expand(context, request) }));
     },
   };
 }

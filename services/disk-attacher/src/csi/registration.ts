@@ -1,4 +1,4 @@
-import { sleep, Wake, type Waits } from '@podtender/async';
+import { sleep, Wake, type Readiness } from '@podtender/async';
 import { DISK_DRIVER } from '@podtender/contracts';
 import * as z from 'zod';
 import { REGISTRATION } from './definitions.ts';
@@ -11,14 +11,14 @@ const statusSchema = z.object({ pluginRegistered: z.boolean(), error: z.string()
 
 /** The kubelet registers the plugin when it sees a new socket, and after its own restart. */
 export class Registration {
-  readonly #waits: Waits;
+  readonly #readiness: Readiness;
   readonly #handlers: Handlers;
   readonly #answered = new Wake();
   #refused = false;
 
-  constructor(csiSocket: string, waits: Waits) {
-    waits.expect(TOPIC, 'it has not registered this plugin yet; if it never does, check --kubelet-dir');
-    this.#waits = waits;
+  constructor(csiSocket: string, readiness: Readiness) {
+    readiness.expect(TOPIC, 'it has not registered this plugin yet; if it never does, check --kubelet-dir');
+    this.#readiness = readiness;
     this.#handlers = {
       GetInfo: () => ({ type: 'CSIPlugin', name: DISK_DRIVER, endpoint: csiSocket, supportedVersions: ['1.0.0'] }),
       NotifyRegistrationStatus: (request) => this.#hear(statusSchema.parse(request)),
@@ -38,8 +38,8 @@ export class Registration {
 
   #hear({ pluginRegistered, error }: z.infer<typeof statusSchema>): void {
     this.#refused = !pluginRegistered;
-    if (pluginRegistered) this.#waits.settled(TOPIC);
-    else this.#waits.waiting(TOPIC, `it refused this plugin: ${error}`);
+    if (pluginRegistered) this.#readiness.settled(TOPIC);
+    else this.#readiness.waiting(TOPIC, `it refused this plugin: ${error}`);
     this.#answered.call();
   }
 

@@ -1,9 +1,9 @@
 // CSI requests, checked and put into this service's own words.
 import { resolve } from 'node:path';
-import { SAS_TOKEN_KEY } from '@podtender/contracts';
-import { parseDiskUri } from '@podtender/disks';
-import { Refusal } from '@podtender/disks/node/refusal';
 import { messageOf } from '@podtender/async';
+import { SAS_TOKEN_KEY } from '@podtender/contracts';
+import { parseDiskUri } from '@podtender/disks/blob';
+import { Refusal } from '@podtender/node-disks';
 import * as z from 'zod';
 import { isFsType } from '../file-systems.ts';
 import type { PodIdentity, Use } from '../records.ts';

@@ -1,5 +1,5 @@
 // The numbers of the Network Block Device protocol, as far as this server speaks it. All are big-endian.
-import { PAGE_BYTES } from '@podtender/disks/node/blob-calls';
+import { PAGE_BYTES } from '../blob-calls.ts';
 
 export const MAGIC = {
   greeting: 'NBDMAGIC',

@@ -9,10 +9,10 @@ import {
   type Claim,
   type Volume,
 } from '@podtender/contracts';
-import { classNameOf, judgeClaim, judgeExpansion, wantsMore } from '@podtender/disks/decisions';
+import { classNameOf, judgeClaim, judgeExpansion, wantsMore } from '@podtender/disks';
 import { CLASSES, PVS } from '@podtender/kube';
+import { UNSEEN } from '../cluster-reader.ts';
 import { listed, sentence, type Finding, type Sources } from '../finding.ts';
-import { UNSEEN } from '../lens.ts';
 import { claimsOf, conditionOf, conditionsSchema, quoted, TYPES, type Pod } from '../objects.ts';
 
 type Found = Pick<Finding, 'cause' | 'why'> & Partial<Finding>;
@@ -20,13 +20,13 @@ type Found = Pick<Finding, 'cause' | 'why'> & Partial<Finding>;
 /** Not a fault while no pod uses the claim; and when one does, the pod's own trouble is the cause. */
 export const NO_CONSUMER = 'claim-waits-for-pod';
 
-async function usersOf({ metadata: { namespace = '', name } }: Claim, { lens }: Sources): Promise<Pod[]> {
-  return (await lens.podsWithClaims(namespace)).filter((pod) => !hasEnded(pod) && claimsOf(pod).includes(name));
+async function usersOf({ metadata: { namespace = '', name } }: Claim, { reader }: Sources): Promise<Pod[]> {
+  return (await reader.podsWithClaims(namespace)).filter((pod) => !hasEnded(pod) && claimsOf(pod).includes(name));
 }
 
 /** Undefined unless the claim has one of podtender's disks. */
-async function diskOf({ spec: { volumeName } }: Claim, { lens }: Sources): Promise<Volume | undefined> {
-  const volume = volumeName ? await lens.get(PVS, volumeSchema, { name: volumeName }) : undefined;
+async function diskOf({ spec: { volumeName } }: Claim, { reader }: Sources): Promise<Volume | undefined> {
+  const volume = volumeName ? await reader.get(PVS, volumeSchema, { name: volumeName }) : undefined;
   return volume !== UNSEEN && volume?.spec.csi?.driver === DISK_DRIVER ? volume : undefined;
 }
 
@@ -44,9 +44,9 @@ export async function holderOf(claim: Claim, sources: Sources): Promise<{ node: 
   return { node, told: `leased by node ${node}${there.length > 0 ? `, for pod ${listed(there)}` : ''}` };
 }
 
-async function provisioning(claim: Claim, { lens, podtender }: Sources): Promise<Found> {
+async function provisioning(claim: Claim, { reader, podtender }: Sources): Promise<Found> {
   const { name, namespace = '' } = claim.metadata;
-  const failure = await lens.warning(claim.metadata, /^ProvisioningFailed$/);
+  const failure = await reader.warning(claim.metadata, /^ProvisioningFailed$/);
   const idle = await podtender.whyIdle('disk-provisioner', namespace);
   const next = [idle ?? 'podtender keeps trying. If this lasts, see: podtender status'];
   const about = { concerns: 'podtender' as const, next };
@@ -57,7 +57,7 @@ async function provisioning(claim: Claim, { lens, podtender }: Sources): Promise
 async function unbound(claim: Claim, sources: Sources): Promise<Found> {
   const { name, annotations = {} } = claim.metadata;
   const className = classNameOf(claim);
-  const found = className ? await sources.lens.get(CLASSES, storageClassSchema, { name: className }) : UNSEEN;
+  const found = className ? await sources.reader.get(CLASSES, storageClassSchema, { name: className }) : UNSEEN;
   const storageClass = found === UNSEEN ? undefined : found;
   const verdict = judgeClaim(claim, storageClass);
   if (verdict.verdict === 'provision') return provisioning(claim, sources);
@@ -71,7 +71,7 @@ async function unbound(claim: Claim, sources: Sources): Promise<Found> {
   }
   if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && !annotations['volume.kubernetes.io/selected-node'])
     return { cause: NO_CONSUMER, why: 'its class waits for a pod that uses it to be scheduled' };
-  const warning = await sources.lens.warning(claim.metadata, /./);
+  const warning = await sources.reader.warning(claim.metadata, /./);
   const unknown = found === UNSEEN && className ? `it waits for a volume of class ${className}` : verdict.why;
   const why = `Claim ${name} is not bound: ${warning ? quoted(warning) : `${unknown}.`}`;
   return { cause: 'claim-unbound', why, passing: !warning && found !== undefined };
@@ -98,7 +98,7 @@ async function growing(claim: Claim, sources: Sources): Promise<Found> {
   const about = volume ? ours : { cause: 'claim-growing', since };
   if (conditionOf(conditions, 'FileSystemResizePending', 'True'))
     return { ...about, why: `${wish}: its file system grows when a pod next mounts it.`, passing: true };
-  const warning = await sources.lens.warning(claim.metadata, /Resize/);
+  const warning = await sources.reader.warning(claim.metadata, /Resize/);
   return { ...about, why: warning ? `${wish}: ${warning.message}` : `${wish} yet.`, passing: !warning };
 }
 
@@ -129,7 +129,7 @@ export async function claimCauses(claim: Claim, sources: Sources): Promise<Findi
 async function causesIn(pod: Pod, name: string, sources: Sources): Promise<Finding[]> {
   const { namespace, creationTimestamp } = pod.metadata;
   const since = creationTimestamp ?? undefined;
-  const claim = await sources.lens.get(TYPES.pvc, claimSchema, { namespace, name });
+  const claim = await sources.reader.get(TYPES.pvc, claimSchema, { namespace, name });
   if (claim === UNSEEN) return [];
   if (!claim) {
     const why = `There is no claim ${name}.`;

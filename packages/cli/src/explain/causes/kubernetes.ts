@@ -2,8 +2,8 @@
 import { NODES } from '@podtender/kube';
 import { GATE } from '@podtender/migrations';
 import * as z from 'zod';
+import { UNSEEN } from '../cluster-reader.ts';
 import { listed, type Finding, type Sources } from '../finding.ts';
-import { UNSEEN } from '../lens.ts';
 import { conditionOf, conditionsSchema, quoted, type ContainerStatus, type Pod } from '../objects.ts';
 
 type Found = Pick<Finding, 'cause' | 'why'> & Partial<Finding>;
@@ -52,27 +52,27 @@ function failing(pod: Pod, { name, state = {}, lastState, restartCount = 0 }: Co
   return [{ cause: 'container-waiting', why: `Container ${name}: ${quoted(waiting)}` }];
 }
 
-async function starting({ metadata, spec, status }: Pod, { lens }: Sources): Promise<Found> {
+async function starting({ metadata, spec, status }: Pod, { reader }: Sources): Promise<Found> {
   const running = status.initContainerStatuses.findLast(({ state }) => state?.running);
   if (running) {
     const why = `Init container ${running.name} has not ended.`;
     return { cause: 'starting', why, passing: true, logOf: { pod: metadata.name, container: running.name } };
   }
-  const warning = await lens.warning(metadata, SET_UP);
+  const warning = await reader.warning(metadata, SET_UP);
   if (warning) return { cause: 'set-up-failed', why: quoted(warning) };
   return { cause: 'starting', why: `Node ${spec.nodeName ?? ''} has not started its containers yet.`, passing: true };
 }
 
-async function notReady({ metadata, status }: Pod, { lens }: Sources): Promise<Found[]> {
+async function notReady({ metadata, status }: Pod, { reader }: Sources): Promise<Found[]> {
   const condition = conditionOf(status.conditions, 'Ready', 'False');
   const unready = status.containerStatuses.filter(({ ready, state }) => !ready && state?.running);
   if (!condition || (unready.length === 0 && condition.reason !== 'ReadinessGatesNotReady')) return [];
-  const why = quoted((await lens.warning(metadata, /^Unhealthy$/)) ?? condition);
+  const why = quoted((await reader.warning(metadata, /^Unhealthy$/)) ?? condition);
   return [{ cause: 'not-ready', why, passing: true, since: condition.lastTransitionTime ?? undefined }];
 }
 
-async function nodeDown({ spec: { nodeName = '' } }: Pod, { lens }: Sources): Promise<Found | undefined> {
-  const node = await lens.get(NODES, nodeSchema, { name: nodeName });
+async function nodeDown({ spec: { nodeName = '' } }: Pod, { reader }: Sources): Promise<Found | undefined> {
+  const node = await reader.get(NODES, nodeSchema, { name: nodeName });
   const ready = node && node !== UNSEEN ? node.status.conditions.find(({ type }) => type === 'Ready') : undefined;
   if (!ready || ready.status === 'True') return undefined;
   const why = `Node ${nodeName} is not ready: ${quoted(ready)}`;

@@ -9,8 +9,8 @@ import {
   whyWaiting,
   type Situation,
 } from '@podtender/migrations';
+import { UNSEEN } from '../cluster-reader.ts';
 import { inOrder, sentence, type Finding, type Sources } from '../finding.ts';
-import { UNSEEN } from '../lens.ts';
 import { podSchema, type Pod } from '../objects.ts';
 import { ownCauses } from './own.ts';
 
@@ -84,7 +84,7 @@ async function insideJob(situation: Situation, sources: Sources): Promise<Found[
 
 async function causesFor(pod: Pod, name: string, sources: Sources): Promise<Found[]> {
   const { namespace } = pod.metadata;
-  const situation = await sources.lens.migration(namespace, name);
+  const situation = await sources.reader.migration(namespace, name);
   const migrator = situation && situation !== UNSEEN ? situation.migrator : { metadata: { namespace, name, uid: '' } };
   const { state, release } = memberOf(pod, migrator);
   if (state !== 'waiting') return [];

@@ -1,14 +1,14 @@
 import { runtimeClassObjectSchema } from '@podtender/contracts';
 import { NODES } from '@podtender/kube';
-import { nodeFacts, nodeSchema, podFacts, troubleOf } from '@podtender/runtimeclass-cache/decisions';
+import { nodeFacts, nodeSchema, podFacts, troubleOf } from '@podtender/runtime-classes';
+import { UNSEEN } from '../cluster-reader.ts';
 import { sentence, type Finding, type Sources } from '../finding.ts';
-import { UNSEEN } from '../lens.ts';
 import { type Pod } from '../objects.ts';
 
 const RUNTIME_CLASSES = { apiVersion: 'node.k8s.io/v1', plural: 'runtimeclasses' };
 
 /** A class matters only while a pod needs a sandbox. */
-export async function runtimeClassCauses(pod: Pod, { lens }: Sources): Promise<Finding[]> {
+export async function runtimeClassCauses(pod: Pod, { reader }: Sources): Promise<Finding[]> {
   const { namespace, name, uid, creationTimestamp } = pod.metadata;
   const since = creationTimestamp ?? undefined;
   const facts = podFacts({ ...pod, metadata: { namespace, name, uid, creationTimestamp: since } });
@@ -17,8 +17,8 @@ export async function runtimeClassCauses(pod: Pod, { lens }: Sources): Promise<F
   );
   if (!facts || pod.status.phase !== 'Pending' || started) return [];
   const [runtimeClass, node] = await Promise.all([
-    lens.get(RUNTIME_CLASSES, runtimeClassObjectSchema, { name: facts.runtimeClass }),
-    facts.node === undefined ? undefined : lens.get(NODES, nodeSchema, { name: facts.node }),
+    reader.get(RUNTIME_CLASSES, runtimeClassObjectSchema, { name: facts.runtimeClass }),
+    facts.node === undefined ? undefined : reader.get(NODES, nodeSchema, { name: facts.node }),
   ]);
   if (runtimeClass === UNSEEN) return [];
   const trouble = troubleOf({

@@ -9,7 +9,7 @@ import {
   SIDECARS_ANNOTATION,
   statusOf,
   type Sidecar,
-} from '@podtender/sidecar-unmounter/decisions';
+} from '@podtender/sidecars';
 import { inOrder, listed, sentence, type Finding, type Sources } from '../finding.ts';
 import type { Pod } from '../objects.ts';
 
@@ -52,7 +52,7 @@ function howStopped(pod: Pod, sidecar: Sidecar): string {
   return method ? `stop ${sidecar.container} with ${method}` : `find no way to stop ${sidecar.container}`;
 }
 
-async function obstacleTo(pod: Pod, sidecar: Sidecar, { lens }: Sources): Promise<Found | undefined> {
+async function obstacleTo(pod: Pod, sidecar: Sidecar, { reader }: Sources): Promise<Found | undefined> {
   const { container } = sidecar;
   const { stages, advice } = courseOf(pod, sidecar);
   const held = `The work is done, but sidecar ${container}`;
@@ -61,7 +61,7 @@ async function obstacleTo(pod: Pod, sidecar: Sidecar, { lens }: Sources): Promis
     const next = [...remedies.map(sentence), SPEC_IS_FIXED];
     return { cause: 'sidecar-unstoppable', why: `${held} cannot be stopped: ${cause}.`, next };
   }
-  const failure = await lens.warning(pod.metadata, /^Sidecar(Stuck|StopFailed)$/, container);
+  const failure = await reader.warning(pod.metadata, /^Sidecar(Stuck|StopFailed)$/, container);
   if (!failure) return undefined;
   const { namespace, name } = pod.metadata;
   return {

@@ -15,7 +15,7 @@ export function lacksPods(kind: WorkloadKind, workload: Workload): boolean {
   return (status.replicas ?? 0) < replicas || (kind === 'deployment' && (status.updatedReplicas ?? 0) < replicas);
 }
 
-export async function workloadCauses(kind: WorkloadKind, workload: Workload, { lens }: Sources): Promise<Finding[]> {
+export async function workloadCauses(kind: WorkloadKind, workload: Workload, { reader }: Sources): Promise<Finding[]> {
   if (!lacksPods(kind, workload)) return [];
   const { metadata, spec, status } = workload;
   const next = [`kubectl describe ${kind} -n ${metadata.namespace} ${metadata.name}`];
@@ -30,6 +30,6 @@ export async function workloadCauses(kind: WorkloadKind, workload: Workload, { l
   }
   const failure = conditionOf(status.conditions, 'ReplicaFailure', 'True');
   if (failure) return found('pods-refused', quoted(failure), failure.lastTransitionTime);
-  const warning = await lens.warning(metadata, /^FailedCreate$/);
+  const warning = await reader.warning(metadata, /^FailedCreate$/);
   return warning ? found('pods-refused', quoted(warning), warning.firstTime) : [];
 }

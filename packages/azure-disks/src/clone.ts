@@ -1,0 +1,135 @@
+// A clone is copied range by range, in slices, and how far it has got is kept in its own metadata. Every read is of one
+// version of the source, and every write names the clone's sequence number, which is raised to shut late ones out.
+import { FOOTER_BYTES, GIB, InUse, MAX_CALL_BYTES, METADATA, without, type Metadata } from '@podtender/disks';
+import type { Disk, DiskFacts } from './disk.ts';
+
+const PARALLEL_CHUNKS = 4;
+/** Azure lists the ranges of a large, fragmented blob only piece by piece. */
+const WINDOW_BYTES = 4 * GIB;
+
+/** The metadata of a clone of which nothing is copied yet. */
+export const NOT_COPIED: Metadata = { [METADATA.copying]: 'none 0' };
+
+interface Range {
+  offset: number;
+  count: number;
+}
+
+/** Covers the ranges, which are in order, with few calls: a gap inside a chunk is copied as zeros. */
+export function chunksOf(ranges: Range[]): Range[] {
+  const chunks: Range[] = [];
+  for (const range of ranges) {
+    const end = range.offset + range.count;
+    for (let offset = range.offset; offset < end;) {
+      const last = chunks.at(-1);
+      const near =
+        last && offset < last.offset + MAX_CALL_BYTES && offset - last.offset - last.count <= MAX_CALL_BYTES / 64;
+      const chunk = near ? last : { offset, count: 0 };
+      if (!near) chunks.push(chunk);
+      offset = Math.min(end, chunk.offset + MAX_CALL_BYTES);
+      chunk.count = offset - chunk.offset;
+    }
+  }
+  return chunks;
+}
+
+async function writtenRanges(source: Disk, etag: string, window: Range): Promise<Range[]> {
+  const ranges: Range[] = [];
+  let continuationToken: string | undefined;
+  do {
+    const page = await source.read('list the pages of', async (blob, limit) => {
+      const listing = blob.listPageRanges(window.offset, window.count, { ...limit, conditions: { ifMatch: etag } });
+      const next = await listing.byPage({ continuationToken }).next();
+      return next.done ? undefined : next.value;
+    });
+    for (const { start, end } of page?.pageRange ?? []) {
+      const offset = Math.max(start, window.offset);
+      ranges.push({ offset, count: Math.min(end + 1, window.offset + window.count) - offset });
+    }
+    continuationToken = page?.continuationToken;
+  } while (continuationToken);
+  return ranges;
+}
+
+async function fence(clone: Disk, ifMatch: string): Promise<string> {
+  const { etag = '' } = await clone.write('fence', (blob, limit) =>
+    blob.updateSequenceNumber('increment', undefined, { ...limit, conditions: { ifMatch } }),
+  );
+  return etag;
+}
+
+async function mark(clone: Disk, metadata: Metadata, ifMatch: string): Promise<void> {
+  await clone.write('mark', (blob, limit) => blob.setMetadata(metadata, { ...limit, conditions: { ifMatch } }));
+}
+
+/** Forgets what was copied from another version of the source. */
+async function startOver(clone: Disk, facts: DiskFacts, version: string): Promise<DiskFacts> {
+  const ifMatch = await fence(clone, facts.etag);
+  const { etag = '' } = await clone.write('clear', (blob, limit) =>
+    blob.clearPages(0, facts.blobBytes - FOOTER_BYTES, { ...limit, conditions: { ifMatch } }),
+  );
+  const metadata = { ...facts.metadata, [METADATA.copying]: `${version} 0` };
+  await mark(clone, metadata, etag);
+  return { ...facts, metadata, sequenceNumber: facts.sequenceNumber + 1 };
+}
+
+/** Gives the offset up to which all is copied. */
+async function copy(
+  source: Disk,
+  from: DiskFacts,
+  { offset, until }: { offset: number; until: number },
+  put: (bytes: Buffer, offset: number) => Promise<unknown>,
+): Promise<number> {
+  const sizeBytes = from.blobBytes - FOOTER_BYTES;
+  while (offset < sizeBytes) {
+    const window = { offset, count: Math.min(WINDOW_BYTES, sizeBytes - offset) };
+    const chunks = chunksOf(await writtenRanges(source, from.etag, window));
+    do {
+      const batch = chunks.splice(0, PARALLEL_CHUNKS);
+      await Promise.all(
+        batch.map(async (chunk) => put(await source.bytes(chunk.offset, chunk.count, from.etag), chunk.offset)),
+      );
+      offset = chunks[0]?.offset ?? window.offset + window.count;
+      if (performance.now() > until) return offset;
+    } while (chunks.length > 0);
+  }
+  return offset;
+}
+
+/** Throws unless the source is at rest and fits. */
+export function assertCopyable({ uri, leased, metadata, blobBytes }: DiskFacts, cloneBytes: number): void {
+  if (leased) throw new InUse(metadata[METADATA.node]);
+  if (METADATA.growingFrom in metadata) throw new Error(`${uri} is being grown`);
+  if (blobBytes - FOOTER_BYTES > cloneBytes) throw new Error(`${uri} is larger than its clone; make a larger claim`);
+}
+
+/** Copies for about `sliceMs`, and says whether the clone is now whole. Throws InUse while a node has the source. */
+export async function copySlice(source: Disk, clone: Disk, sliceMs: number): Promise<boolean> {
+  const until = performance.now() + sliceMs;
+  let facts = await clone.facts();
+  const [copied, reached] = facts.metadata[METADATA.copying]?.split(' ') ?? [];
+  if (copied === undefined) return true;
+  const from = await source.facts();
+  assertCopyable(from, facts.blobBytes - FOOTER_BYTES);
+  const version = from.etag.replaceAll('"', '');
+  if (copied !== version) facts = await startOver(clone, facts, version);
+  const conditions = { ifSequenceNumberEqualTo: facts.sequenceNumber };
+  const offset = await copy(source, from, { offset: copied === version ? Number(reached) : 0, until }, (bytes, at) =>
+    clone.write('write to', (blob, limit) => blob.uploadPages(bytes, at, bytes.length, { ...limit, conditions })),
+  );
+  const now = await clone.facts();
+  if (now.sequenceNumber !== facts.sequenceNumber) throw new Error(`another replica is copying to ${clone.uri}`);
+  if (offset < from.blobBytes - FOOTER_BYTES) {
+    await mark(clone, { ...now.metadata, [METADATA.copying]: `${version} ${offset}` }, now.etag);
+    return false;
+  }
+  // A source whose first mkfs was cut short may be formatted again, and so may its copy.
+  const formatting = from.metadata[METADATA.formatting];
+  const metadata = {
+    ...without(now.metadata, METADATA.copying),
+    [METADATA.copied]: String(now.sequenceNumber + 1),
+    ...(formatting && { [METADATA.formatting]: formatting }),
+  };
+  await mark(clone, metadata, await fence(clone, now.etag));
+  return true;
+}

@@ -1,0 +1,5 @@
+// What a disk's blob looks like. The node services import this, and none of the provisioner's policy.
+export * from './address.ts';
+export * from './errors.ts';
+export * from './metadata.ts';
+export * from './vhd.ts';

@@ -1,0 +1,166 @@
+import { every, messageOf, withDeadline, type Guard } from '@podtender/async';
+import type { Priority } from '@podtender/bus';
+import type { Metrics } from './metrics.ts';
+import type { Scope } from './scope.ts';
+import { WorkQueue } from './work-queue.ts';
+
+/** How a reconcile ends. One that throws is retried with back-off. */
+export type Outcome =
+  | { kind: 'done' }
+  | { kind: 'again'; afterMs: number }
+  | { kind: 'waiting'; reason: string; afterMs: number }
+  | { kind: 'stalled'; reason: string };
+
+/** Nothing is left to do until the object changes. */
+export const done: Outcome = { kind: 'done' };
+
+/** There is more to do after a while. */
+export function again(afterMs: number): Outcome {
+  return { kind: 'again', afterMs };
+}
+
+/** Something else must happen first, which no source will tell of. It is no failure, so there is no back-off. */
+export function waiting(reason: string, afterMs: number): Outcome {
+  return { kind: 'waiting', reason, afterMs };
+}
+
+/** Trying again cannot help. The next change or resync brings the key back. */
+export function stalled(reason: string): Outcome {
+  return { kind: 'stalled', reason };
+}
+
+export interface Controller<Key> {
+  /** Resolves when the key has been reconciled once more, whatever came of it. */
+  add(key: Key, priority?: Priority): Promise<void>;
+  /** Adds the key after a while. Further calls meanwhile count as the same one. */
+  addAfter(key: Key, ms: number): void;
+}
+
+/** Tells a controller which keys to reconcile. */
+export interface Source<Key> {
+  run(controller: Controller<Key>, signal: AbortSignal): Promise<void>;
+  /** Why it may be missing changes. */
+  whyStale?(): string | undefined;
+}
+
+export interface Resync<Key> {
+  /** Every key that may need work. They are reconciled at the start, on a timer, and when the sources are fresh again. */
+  keys(signal: AbortSignal): Key[] | Promise<Key[]>;
+  everyMs: number;
+  /** The pause while a source is stale. */
+  whileStaleMs?: number;
+  /** What the service says that it waits for when `keys` fails. */
+  topic?: string;
+}
+
+export interface ControllerOptions<Key> {
+  /** Labels its metrics and its log lines. */
+  name: string;
+  /** Keys with the same id are one key, which only one reconcile has at a time. */
+  idOf(key: Key): string;
+  sources?: Source<Key>[];
+  resync?: Resync<Key> | undefined;
+  concurrency: number;
+  timeoutMs: number;
+  /** Looks at the present state, and makes a change that is safe to repeat. */
+  reconcile(key: Key, guard: Guard): Promise<Outcome>;
+}
+
+type Counts = WorkQueue<unknown>['counts'];
+
+/** The metrics of a service's controllers. They outlast a leader's term, which a queue does not. */
+export class ControllerMetrics {
+  readonly queues: Map<string, { counts: Counts }> = new Map();
+  readonly reconciles;
+  readonly seconds;
+
+  constructor(metrics: Metrics) {
+    const buckets = [0.005, 0.025, 0.1, 0.5, 2.5, 10];
+    this.reconciles = metrics.counter('work_steps_total', 'Reconciles, by how they ended.', ['controller', 'result']);
+    this.seconds = metrics.histogram('work_step_seconds', 'How long a reconcile took.', ['controller'], buckets);
+    metrics.gauge('work_keys', 'Keys in a work queue.', ['controller', 'state'], () =>
+      [...this.queues].flatMap(([controller, { counts }]) =>
+        Object.entries(counts).map(([state, count]): [Record<'controller' | 'state', string>, number] => [
+          { controller, state },
+          count,
+        ]),
+      ),
+    );
+  }
+
+  /** Undefined while no controller runs. */
+  get totals(): Counts | undefined {
+    const all = [...this.queues.values()].map(({ counts }) => counts);
+    const sum = (state: keyof Counts): number => all.reduce((total, counts) => total + counts[state], 0);
+    return all.length > 0 ? { waiting: sum('waiting'), active: sum('active'), deferred: sum('deferred') } : undefined;
+  }
+}
+
+const RESULTS = { done: 'done', again: 'deferred', waiting: 'deferred', stalled: 'stalled' };
+const STALENESS_CHECK_MS = 250;
+
+function startResync<Key>(scope: Scope, queue: WorkQueue<Key>, options: ControllerOptions<Key>): void {
+  const { name, sources = [], resync } = options;
+  if (!resync) return;
+  const { everyMs, whileStaleMs = everyMs, topic = `the resync of ${name}` } = resync;
+  let resyncedAt = performance.now();
+  let wasStale = false;
+  const resyncNow = scope.repeat({ topic, everyMs }, async (signal) => {
+    for (const key of await resync.keys(signal)) void queue.add(key, 'resync');
+    resyncedAt = performance.now();
+  });
+  scope.run((signal) =>
+    every(STALENESS_CHECK_MS, signal, () => {
+      const stale = sources.some((source) => source.whyStale?.() !== undefined);
+      if (wasStale && (!stale || performance.now() - resyncedAt > whileStaleMs)) resyncNow();
+      wasStale = stale;
+    }),
+  );
+}
+
+export function startController<Key>(
+  scope: Scope,
+  metrics: ControllerMetrics,
+  options: ControllerOptions<Key>,
+): Controller<Key> {
+  const { name: controller, concurrency, timeoutMs } = options;
+  const log = scope.log.child({ controller });
+  const idOf = (key: Key): string => options.idOf(key);
+  /** So that a wait is logged once, and not at each look. */
+  const waits = new Map<string, string>();
+  const reconcile = (key: Key, signal: AbortSignal): Promise<Outcome> => {
+    const assertActive = (): void => {
+      scope.guard.assertActive();
+      signal.throwIfAborted();
+    };
+    assertActive();
+    return options.reconcile(key, { signal, assertActive });
+  };
+  const handle = async (key: Key): Promise<number | undefined> => {
+    const stopTimer = metrics.seconds.startTimer({ controller });
+    const outcome = await withDeadline(scope.guard.signal, timeoutMs, (signal) => reconcile(key, signal)).finally(
+      stopTimer,
+    );
+    const id = idOf(key);
+    metrics.reconciles.inc({ controller, result: RESULTS[outcome.kind] });
+    if ('reason' in outcome && waits.get(id) !== outcome.reason)
+      log.info({ key: id }, `${outcome.kind}: ${outcome.reason}`);
+    if (outcome.kind === 'waiting') waits.set(id, outcome.reason);
+    else waits.delete(id);
+    return 'afterMs' in outcome ? outcome.afterMs : undefined;
+  };
+  const onFailure = (key: Key, error: unknown, failures: number): void => {
+    metrics.reconciles.inc({ controller, result: 'failed' });
+    log.warn({ key: idOf(key), failures }, `will try again: ${messageOf(error)}`);
+  };
+  const onRefused = (key: Key): void => {
+    metrics.reconciles.inc({ controller, result: 'refused' });
+    log.warn({ key: idOf(key) }, 'the work queue is full; the key is left to a later resync');
+  };
+  const queue = new WorkQueue({ idOf, handle, onFailure, onRefused, concurrency }, scope.signal);
+  metrics.queues.set(controller, queue);
+  scope.run(() => queue.drained().finally(() => metrics.queues.delete(controller)));
+  for (const source of options.sources ?? []) scope.run((signal) => source.run(queue, signal));
+  startResync(scope, queue, options);
+  return queue;
+}

@@ -1,0 +1,111 @@
+import { closeSync, openSync, readSync } from 'node:fs';
+import { legacyHookDecode } from '@exodus/bytes/encoding-browser.js';
+import { messageOf } from '@podtender/async';
+import { firstIssue } from '@podtender/contracts';
+import { isScalar, LineCounter, parseAllDocuments, visit, type Document, type Node } from 'yaml';
+import * as z from 'zod';
+import { readableFile } from './types.ts';
+
+/** As much as a ConfigMap holds. */
+const MAX_FILE_BYTES = 2 ** 20;
+const QUOTE_IT = 'put the value in quotes';
+
+/** UTF-8, or what a byte order mark says: Windows tools save UTF-16. */
+export function decodeText(bytes: Uint8Array): string {
+  return legacyHookDecode(bytes);
+}
+
+/** Reads no further than the limit, since a pipe or a device has no size to check. */
+function readBounded(path: string): Buffer {
+  const buffer = Buffer.allocUnsafe(MAX_FILE_BYTES + 1);
+  const file = openSync(path, 'r');
+  let length = 0;
+  try {
+    for (let read; (read = readSync(file, buffer, length, buffer.length - length, null)) > 0;) length += read;
+  } finally {
+    closeSync(file);
+  }
+  if (length > MAX_FILE_BYTES) throw new Error('it is larger than 1 MiB, the limit for a file of settings');
+  return buffer.subarray(0, length);
+}
+
+/** Makes every value the text that was typed, so that `0755` is not 755. Throws where YAML has read it as something else. */
+function keepAsTyped(document: Document, lines: LineCounter): void {
+  const refuse = (node: Node, problem: string): never => {
+    throw new Error(`line ${lines.linePos(node.range?.[0] ?? 0).line}: ${problem}`);
+  };
+  const anchors = new Set<string | undefined>();
+  visit(document, { Value: (_, { anchor }) => void anchors.add(anchor) });
+  visit(document, {
+    Alias: (_, node) =>
+      void (anchors.has(node.source) || refuse(node, `YAML takes *${node.source} for an alias; ${QUOTE_IT}`)),
+    // The parser's own check takes quadratic time.
+    Map(_, node) {
+      const keys = new Set<unknown>();
+      for (const { key } of node.items) {
+        if (!isScalar(key)) continue;
+        if (keys.has(key.value)) refuse(key, `the key ${String(key.source)} is given twice`);
+        keys.add(key.value);
+      }
+    },
+    Scalar(place, node) {
+      const { tag, anchor, value, source = '' } = node;
+      if (source.includes('\uFFFD') || (source.includes('\0') && node.type !== 'QUOTE_DOUBLE'))
+        refuse(node, 'it has bytes that are not text; save the file as UTF-8');
+      if (tag && !tag.startsWith('tag:yaml.org,2002:')) refuse(node, `YAML takes ${tag} for a tag; ${QUOTE_IT}`);
+      if (anchor && source === '' && value === null) refuse(node, `YAML takes &${anchor} for an anchor; ${QUOTE_IT}`);
+      const isWordOfList = typeof place === 'number' && source !== '';
+      if (typeof value === 'number' || typeof value === 'boolean' || (value === null && isWordOfList))
+        node.value = source;
+    },
+  });
+}
+
+/** Each document is one entry or a list of them. */
+function readEntries(path: string): unknown[] {
+  // Text that was copied from a web page has spaces that do not break.
+  const text = decodeText(readBounded(path)).replace(/\r\n?/g, '\n').replaceAll('\u00a0', ' ');
+  const lineCounter = new LineCounter();
+  return parseAllDocuments(text, { merge: true, uniqueKeys: false, prettyErrors: false, lineCounter }).flatMap(
+    (document): unknown => {
+      const [error] = document.errors;
+      if (error) {
+        const { line, col } = lineCounter.linePos(error.pos[0]);
+        const remedy = /^ *\t/m.test(text)
+          ? 'indent with spaces, and not tabs'
+          : `if that is meant as text, ${QUOTE_IT}`;
+        throw new Error(`${error.message.slice(0, 200)} at line ${line}, column ${col}; ${remedy}`);
+      }
+      keepAsTyped(document, lineCounter);
+      const value: unknown = document.toJS();
+      return value ?? [];
+    },
+  );
+}
+
+/** Takes `LabelSelector` or `label_selector` for `labelSelector`, and a key with nothing after it as left out. */
+export function lenientObject<S extends z.ZodRawShape>(shape: S): z.ZodType<z.output<z.ZodObject<S>>> {
+  const plain = (key: string): string => key.toLowerCase().replace(/[-_]/g, '');
+  const known = new Map(Object.keys(shape).map((key) => [plain(key), key]));
+  return z.preprocess((value) => {
+    if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+    const given = Object.entries(value).filter(([, each]) => each !== null);
+    return Object.fromEntries(given.map(([key, each]) => [known.get(plain(key)) ?? key, each]));
+  }, z.strictObject(shape));
+}
+
+/** The type of a setting that names a YAML or JSON file of entries. */
+export function yamlFileOf<T>(entry: z.ZodType<T>): z.ZodType<T[], string> {
+  return readableFile.transform((path, context) => {
+    try {
+      return readEntries(path).map((value, index) => {
+        const checked = entry.safeParse(value);
+        if (!checked.success) throw new Error(`entry ${index + 1}: ${firstIssue(checked.error)}`);
+        return checked.data;
+      });
+    } catch (error) {
+      context.addIssue({ code: 'custom', message: messageOf(error) });
+      return z.NEVER;
+    }
+  });
+}

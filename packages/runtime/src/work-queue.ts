@@ -1,0 +1,144 @@
+import { backoffMs, jitter, RetryLater, untilAborted, type Backoff } from '@podtender/async';
+import type { Priority } from '@podtender/bus';
+
+export interface QueueOptions<Key> {
+  /** Keys with the same id are one key. */
+  idOf(key: Key): string;
+  /** Gives the time until the key is due again, if it is. When it throws, the key is retried with back-off. */
+  handle(key: Key): Promise<number | undefined>;
+  onFailure(key: Key, error: unknown, failures: number): void;
+  /** The queue is full, and the key is left to a later resync. */
+  onRefused(key: Key): void;
+  concurrency: number;
+  backoff?: Backoff | undefined;
+  /** Keys held at once, in any state. */
+  capacity?: number | undefined;
+}
+
+type Lane = Priority | 'retry';
+
+interface Item<Key> {
+  id: string;
+  key: Key;
+  /** Settles when a call that began after the last `add` has ended. Absent when none is asked for. */
+  asked?: { promise: Promise<void>; resolve: () => void };
+  lane: Lane;
+  failures: number;
+  timer?: NodeJS.Timeout;
+}
+
+function deferred(): NonNullable<Item<unknown>['asked']> {
+  let resolve = (): void => undefined;
+  const promise = new Promise<void>((settle) => (resolve = settle));
+  return { promise, resolve };
+}
+
+const DEFAULT_BACKOFF: Backoff = { firstMs: 100, maxMs: 30_000 };
+const DEFAULT_CAPACITY = 50_000;
+const LANES: Lane[] = ['change', 'retry', 'resync'];
+/** How often a lane may be passed over in a row, so that a flood of changes starves nothing. */
+const PATIENCE: Record<Lane, number> = { change: Infinity, retry: 1, resync: 16 };
+
+/** Merges repeats of a key, gives a key to one call at a time, and takes changes first. */
+export class WorkQueue<Key> {
+  readonly #items = new Map<string, Item<Key>>();
+  readonly #lanes: Record<Lane, Set<Item<Key>>> = { change: new Set(), retry: new Set(), resync: new Set() };
+  readonly #passedOver: Record<Lane, number> = { change: 0, retry: 0, resync: 0 };
+  readonly #active = new Map<Item<Key>, Promise<void>>();
+  readonly #delayed = new Map<string, NodeJS.Timeout>();
+
+  /** Once `stop` aborts, it starts nothing more. */
+  constructor(
+    private readonly options: QueueOptions<Key>,
+    private readonly stop: AbortSignal,
+  ) {}
+
+  get counts(): { waiting: number; active: number; deferred: number } {
+    const waiting = LANES.reduce((sum, lane) => sum + this.#lanes[lane].size, 0);
+    return { waiting, active: this.#active.size, deferred: this.#items.size - waiting - this.#active.size };
+  }
+
+  /** Resolves when the key has been handled once more, whatever came of it. */
+  add(key: Key, lane: Lane = 'change'): Promise<void> {
+    const id = this.options.idOf(key);
+    const known = this.#items.get(id);
+    if (!known && this.#items.size >= (this.options.capacity ?? DEFAULT_CAPACITY)) {
+      this.options.onRefused(key);
+      return Promise.resolve();
+    }
+    const item = known ?? { id, key, lane, failures: 0 };
+    this.#items.set(id, item);
+    clearTimeout(item.timer);
+    if (!item.asked || (lane === 'change' && item.lane === 'resync')) {
+      this.#lanes[item.lane].delete(item);
+      // A resync must not send a key whose retry was nearly due to the back of the slowest lane.
+      item.lane = lane === 'resync' && item.failures > 0 ? 'retry' : lane;
+    }
+    const { promise } = (item.asked ??= deferred());
+    if (!this.#active.has(item)) this.#lanes[item.lane].add(item);
+    this.#dispatch();
+    return promise;
+  }
+
+  /** Adds the key after a while. Further calls meanwhile count as the same one. */
+  addAfter(key: Key, ms: number): void {
+    const id = this.options.idOf(key);
+    if (this.#delayed.has(id) || this.stop.aborted) return;
+    const due = (): void => void (this.#delayed.delete(id) && this.add(key));
+    this.#delayed.set(id, setTimeout(due, ms));
+  }
+
+  /** Resolves when it has been stopped, and the calls in hand have ended. */
+  async drained(): Promise<void> {
+    await untilAborted(this.stop);
+    await Promise.all(this.#active.values());
+    for (const { timer } of this.#items.values()) clearTimeout(timer);
+    for (const timer of this.#delayed.values()) clearTimeout(timer);
+  }
+
+  #next(): Item<Key> | undefined {
+    const waiting = LANES.filter((lane) => this.#lanes[lane].size > 0);
+    const chosen = waiting.findLast((lane) => this.#passedOver[lane] >= PATIENCE[lane]) ?? waiting[0];
+    if (!chosen) return undefined;
+    for (const lane of waiting) this.#passedOver[lane] = lane === chosen ? 0 : this.#passedOver[lane] + 1;
+    const [item] = this.#lanes[chosen];
+    return item;
+  }
+
+  #dispatch(): void {
+    while (this.#active.size < this.options.concurrency && !this.stop.aborted) {
+      const item = this.#next();
+      if (!item) return;
+      this.#lanes[item.lane].delete(item);
+      const { asked } = item;
+      item.asked = undefined;
+      // Begins once the key is marked active, since a handler may add its own key.
+      const call = Promise.resolve().then(async () => {
+        this.#finish(item, await this.#handle(item));
+        asked?.resolve();
+      });
+      this.#active.set(item, call);
+    }
+  }
+
+  async #handle(item: Item<Key>): Promise<number | undefined> {
+    try {
+      const againInMs = await this.options.handle(item.key);
+      item.failures = 0;
+      return againInMs;
+    } catch (error) {
+      this.options.onFailure(item.key, error, ++item.failures);
+      const pause = backoffMs(this.options.backoff ?? DEFAULT_BACKOFF, item.failures);
+      return jitter(Math.max(pause, error instanceof RetryLater ? error.retryAfterMs : 0));
+    }
+  }
+
+  #finish(item: Item<Key>, againInMs: number | undefined): void {
+    this.#active.delete(item);
+    if (item.asked) this.#lanes[item.lane].add(item);
+    else if (againInMs === undefined) this.#items.delete(item.id);
+    // A call that the handler itself asked for may renew a Lease, so it counts as a change.
+    else item.timer = setTimeout(() => void this.add(item.key, item.failures > 0 ? 'retry' : 'change'), againInMs);
+    this.#dispatch();
+  }
+}

@@ -1,0 +1,30 @@
+import type { Kube } from '@podtender/kube';
+import type { Cluster } from '../cluster.ts';
+import type { NatsServer } from '../nats.ts';
+import type { Command } from '../processes.ts';
+import type { WorkDir } from '../work-dir.ts';
+
+/** The servers that a sandbox's services run against. */
+export interface SandboxServers {
+  workDir: WorkDir;
+  nats: NatsServer;
+  kube: Kube;
+  kubeconfig: string;
+  /** Undefined in someone's own cluster. */
+  cluster: Cluster | undefined;
+  ownNamespace: string;
+  distDir: string;
+}
+
+export interface Launch {
+  env?: NodeJS.ProcessEnv;
+  /** Variables for the sandbox's `env` file, so that commands work from outside. */
+  exports?: Record<string, string>;
+  /** Such as to run it inside the node. */
+  wrap?(command: Command): Command;
+  /** For a service that does not answer on the bus. */
+  isReady?(): Promise<boolean>;
+}
+
+/** Provides what a service needs around it. It runs whether or not the service is then started. */
+export type Preparation = (servers: SandboxServers, starting: boolean) => Promise<Launch>;

@@ -1,0 +1,28 @@
+import * as z from 'zod';
+
+const progressSchema = z.object({
+  /** Which of its rule's actions is being tried, and since when. */
+  stage: z.number(),
+  since: z.number(),
+  /** The attempts that were made before that action's first. */
+  earlierAttempts: z.number(),
+});
+export type Progress = z.infer<typeof progressSchema>;
+
+export const stopRecordSchema = z.object({
+  pod: z.object({ namespace: z.string(), name: z.string(), uid: z.string() }),
+  container: z.string(),
+  containerID: z.string(),
+  rule: z.string().optional(),
+  attempts: z.number(),
+  progress: progressSchema.optional(),
+  /** Nobody starts another attempt before this time, in milliseconds since 1970. */
+  heldUntil: z.number(),
+  /** How it was last asked to stop. Absent when nothing could be run. */
+  method: z.string().optional(),
+  /** Why the last attempt failed. */
+  failure: z.string().optional(),
+});
+
+/** The right to stop one run of one container, and the attempts made so far. */
+export type StopLease = z.infer<typeof stopRecordSchema> & { resourceVersion?: string | undefined };

@@ -1,0 +1,62 @@
+import { hostname } from 'node:os';
+import { rule } from '@podtender/contracts';
+import { claimSocket, placesIn, Records } from '@podtender/node-disks';
+import { defineService } from '@podtender/runtime';
+import { watchConditions } from './condition.ts';
+import { settings } from './config.ts';
+import type { NodeContext } from './context.ts';
+import { IDENTITY, NODE } from './csi/definitions.ts';
+import { serveGrpc, type OnAnswer } from './csi/grpc.ts';
+import { identityHandlers, nodeHandlers } from './csi/handlers.ts';
+import { Registration } from './csi/registration.ts';
+import { VolumeEvents } from './events.ts';
+import { stagedSchema } from './records.ts';
+import { DiskServer } from './server-client.ts';
+import { releaseUnused } from './unused.ts';
+import { VolumeLocks } from './volume-locks.ts';
+
+export default defineService({
+  name: 'disk-attacher',
+  settings,
+  // It reads nothing: the kubelet hands it all it needs, the SAS included.
+  access: { onEveryNode: true, events: ['attachment'], workloadRules: [rule('events', 'create')] },
+  async setUp(manager) {
+    const { settings: config, log, metrics, readiness } = manager;
+    const { csiSocket, registrationSocket, controlSocket, attacherDir } = placesIn(config.kubeletDir);
+    const registration = new Registration(csiSocket, readiness);
+    for (const socket of [csiSocket, registrationSocket]) await claimSocket(socket, readiness, manager.signal);
+
+    const node = config.nodeName ?? hostname().toLowerCase();
+    const context: NodeContext = {
+      node,
+      log,
+      server: new DiskServer(controlSocket),
+      records: new Records(attacherDir, stagedSchema, (message) => log.warn(message)),
+      events: new VolumeEvents(manager.events, node),
+    };
+    const answered = metrics.counter('csi_calls_total', "The kubelet's calls, by their answer.", ['method', 'code']);
+    const onAnswer: OnAnswer = (method, code, message) => {
+      answered.inc({ method, code });
+      if (message !== undefined) log.warn({ method, code }, message);
+    };
+    const locks = new VolumeLocks();
+    const csi = await serveGrpc(
+      csiSocket,
+      [
+        [IDENTITY, identityHandlers(context)],
+        [NODE, nodeHandlers(context, locks)],
+      ],
+      onAnswer,
+    );
+    // A successor starts as soon as the CSI socket is free, so that comes last.
+    manager.onStop(async () => {
+      await locks.close();
+      await new Promise((resolve) => csi.tryShutdown(resolve));
+    });
+
+    manager.run((signal) => registration.serve(registrationSocket, onAnswer, signal));
+    manager.run((signal) => watchConditions(context, { readiness, intervalMs: config.conditionInterval, signal }));
+    manager.run((signal) => releaseUnused(context, { locks, timeoutMs: config.unusedTimeout, signal }));
+    manager.addStatus(() => ({ speaksFor: context.server.lastStatus ? [context.server.lastStatus] : [] }));
+  },
+});

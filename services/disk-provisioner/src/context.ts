@@ -1,0 +1,50 @@
+import type { Guard } from '@podtender/async';
+import type { Disk } from '@podtender/azure-disks';
+import type { ObjectName } from '@podtender/contracts';
+import { InUse } from '@podtender/disks';
+import { waiting, type Logger, type Outcome } from '@podtender/runtime';
+import type { Accounts, Whereabouts } from './accounts.ts';
+import type { Settings } from './config.ts';
+import type { DiskEvents } from './events.ts';
+import type { Objects } from './objects.ts';
+import type { Pool } from './pool.ts';
+import type { DiskRecordStore } from './record-store.ts';
+import type { Views } from './views.ts';
+
+/** What look-ups and reconciles both work with. Every call to Azure and every write ends with `guard`. */
+export interface SharedContext {
+  settings: Settings;
+  log: Logger;
+  views: Views;
+  accounts: Accounts;
+  guard: Guard;
+  objects: Objects;
+  events: DiskEvents;
+  openDisk: (whereabouts: Whereabouts) => Promise<Disk>;
+}
+
+/** What a leader keeps in memory. None of it is carried over from an earlier term. */
+export interface TermState {
+  records: DiskRecordStore;
+  pool: Pool;
+  /** When each blob that is to grow was first seen with a node's lease that had run out. */
+  expiredSince: Map<string, number>;
+  /** The volumes of the clones that are being copied now. */
+  copying: Set<string>;
+  /** Leaves the end of a claim's reconcile until no other claim is waiting. If it is lost, the next one does the same. */
+  afterOthers: (claim: ObjectName, rest: (context: ReconcileContext) => Promise<void>) => void;
+  enqueue: {
+    claim(name: ObjectName): void;
+    /** Only if it looks as if it needs work. */
+    volume(name: string): void;
+    account(name: string): void;
+  };
+}
+
+export type ReconcileContext = SharedContext & TermState;
+
+/** A disk in use is looked at steadily. Any other failure backs off. */
+export function afterFailure({ settings }: ReconcileContext, error: unknown): Outcome {
+  if (error instanceof InUse) return waiting(error.message, settings.inUseInterval);
+  throw error;
+}

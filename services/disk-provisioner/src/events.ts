@@ -1,0 +1,69 @@
+import { messageOf, type Guard } from '@podtender/async';
+import type { DISK_EVENT_KINDS } from '@podtender/contracts';
+import { HeldBack } from '@podtender/disks';
+import { isApiError } from '@podtender/kube';
+import type { EventRecorder } from '@podtender/runtime';
+
+type What = (typeof DISK_EVENT_KINDS)[number];
+
+/** The reasons are those of other provisioners and resizers. */
+const REASONS: Record<What, string | undefined> = {
+  provisioning: 'Provisioning',
+  provisioned: 'ProvisioningSucceeded',
+  'provisioning-failed': 'ProvisioningFailed',
+  cancelled: undefined,
+  deleted: undefined,
+  'delete-failed': 'VolumeFailedDelete',
+  resizing: 'Resizing',
+  resized: 'VolumeResizeSuccessful',
+  'resize-failed': 'VolumeResizeFailed',
+  'renewal-failed': 'VolumeCredentialsFailed',
+};
+
+/** Kubernetes drops an Event after an hour. */
+const REPEAT_AFTER_MS = 1_800_000;
+const SHORT_PAUSE_MS = 10_000;
+
+/** A claim's metadata, or a volume's, which has no namespace. */
+interface Subject {
+  namespace?: string | undefined;
+  name: string;
+  uid: string;
+}
+
+export class DiskEvents {
+  constructor(
+    private readonly recorder: EventRecorder,
+    private readonly guard: Guard,
+  ) {}
+
+  /** However often the same thing is recorded, users get one Event in half an hour. */
+  async record(
+    { namespace, name, uid }: Subject,
+    what: What,
+    message: string,
+    { uri, reason = REASONS[what] }: { uri?: string | undefined; reason?: string | undefined } = {},
+  ): Promise<void> {
+    const kind = namespace ? 'PersistentVolumeClaim' : 'PersistentVolume';
+    const regarding = { apiVersion: 'v1', kind, namespace, name, uid };
+    const severity = what.endsWith('-failed') ? 'Warning' : 'Normal';
+    const event = {
+      regarding,
+      topic: 'disk',
+      what,
+      reason,
+      severity,
+      message,
+      series: message,
+      data: { kind, uri },
+    } as const;
+    await this.recorder.recordOngoing(`${uid} ${message}`, [event], REPEAT_AFTER_MS);
+  }
+
+  /** A lost race or a short pause is no news, and a replica that has lost its Lease has none to give. */
+  async failure(subject: Subject, what: What, error: unknown): Promise<void> {
+    if (isApiError(error, 409) || (error instanceof HeldBack && error.retryAfterMs < SHORT_PAUSE_MS)) return;
+    this.guard.assertActive();
+    await this.record(subject, what, messageOf(error));
+  }
+}

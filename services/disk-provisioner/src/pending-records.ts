@@ -1,0 +1,50 @@
+// A disk's record is `pending` from before its blob is created. It ends as `made` once the volume exists, or as
+// `cancelled` if the claim goes first, in which case the blob is deleted.
+import { firstClaimUidOf, ownerOf, wasEverMounted } from '@podtender/disks';
+import type { ReconcileContext } from './context.ts';
+import type { DiskRecord } from './record.ts';
+import type { Entry } from './record-store.ts';
+
+function enqueueOthers({ enqueue }: ReconcileContext, { volume, claim, source }: DiskRecord): void {
+  enqueue.volume(volume);
+  if (source) enqueue.claim({ namespace: claim?.namespace, name: source.name });
+}
+
+/** `repeated` says that an earlier create may still be on its way. */
+export async function markMade(context: ReconcileContext, entry: Entry, repeated: boolean): Promise<void> {
+  const { claim, volume, uri } = entry.record;
+  if (claim) await context.events.record(claim, 'provisioned', `Successfully provisioned volume ${volume}`, { uri });
+  const sweepAfter = repeated ? Date.now() + context.settings.lateCreateWindow : undefined;
+  await context.records.update(entry, { state: 'made', sweepAfter });
+  enqueueOthers(context, entry.record);
+}
+
+/** Deletes the blob of a cancelled record, if there is one. Whatever a node has ever had is left to the audit. */
+export async function discard(
+  { accounts, pool, openDisk }: ReconcileContext,
+  { uri, secretName, volume, account }: DiskRecord,
+): Promise<void> {
+  if (!uri) return;
+  const disk = await openDisk({ uri, secretName });
+  const facts = await disk.find();
+  const owner = { installation: await accounts.installation.get(), claimUid: firstClaimUidOf(volume) };
+  if (!facts || wasEverMounted(facts) || ownerOf(facts.metadata).installation !== owner.installation) return;
+  await disk.remove(facts, owner);
+  pool.recount(account);
+}
+
+/** For a claim that needs no more provisioning: its record is made if it has its volume, and cancelled if not. */
+export async function resolvePending(context: ReconcileContext, entry: Entry | undefined): Promise<void> {
+  if (entry?.record.state !== 'pending') return;
+  const { objects, records, events, settings } = context;
+  const { record } = entry;
+  const { claim, uri } = record;
+  if (await objects.volume(record.volume)) return markMade(context, entry, true);
+  if (uri) await records.update(entry, { state: 'cancelled', sweepAfter: Date.now() + settings.lateCreateWindow });
+  else await records.remove(entry);
+  // The record sees to a blob that cannot be deleted now, so an account that is out of reach does not hold the claim.
+  await discard(context, record).catch(() => undefined);
+  if (claim)
+    await events.record(claim, 'cancelled', 'The claim no longer needs the disk that was being made for it', { uri });
+  enqueueOthers(context, record);
+}

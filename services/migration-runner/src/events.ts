@@ -1,0 +1,25 @@
+import type { ObjectReference } from '@podtender/kube';
+import type { Notice } from '@podtender/migrations';
+import type { ServiceEvent } from '@podtender/runtime';
+
+const EVENTS: Record<Notice['what'], [reason: string, severity: 'Normal' | 'Warning']> = {
+  started: ['MigrationsStarted', 'Normal'],
+  succeeded: ['MigrationsSucceeded', 'Normal'],
+  failed: ['MigrationsFailed', 'Warning'],
+  replaced: ['StaleJob', 'Normal'],
+  retried: ['MigrationsRetried', 'Normal'],
+  skipped: ['MigrationsSkipped', 'Warning'],
+  refused: ['RequestRefused', 'Warning'],
+  invalid: ['InvalidMigrator', 'Warning'],
+  'create-failed': ['CreateError', 'Warning'],
+  unheld: ['StartedWithoutWaiter', 'Warning'],
+  'history-pruned': ['HistoryPruned', 'Warning'],
+  stranded: ['NoSuchMigrator', 'Warning'],
+};
+
+export function eventsFor(regarding: ObjectReference, notices: Notice[]): ServiceEvent[] {
+  return notices.map((notice) => {
+    const [reason, severity] = EVENTS[notice.what];
+    return { ...notice, regarding, topic: 'migration', reason, severity };
+  });
+}

@@ -1,0 +1,81 @@
+import { keyOf, LEADER_ELECTION, MIGRATORS, nameOf, rule, type ObjectName, type Pod } from '@podtender/contracts';
+import { gateIndex, isMigrated, listMigrators, memberOf, progressOf, type Migrator } from '@podtender/migrations';
+import { defineService, type Manager, type Term } from '@podtender/runtime';
+import { settings, type Settings } from './config.ts';
+import { reconcileGate } from './controllers/gates.ts';
+import { MigratorReconciler } from './controllers/migrators.ts';
+import { Sources } from './sources.ts';
+
+const RECONCILE_TIMEOUT_MS = 120_000;
+
+function startControllers({ kube, settings: config, events }: Manager<Settings>, sources: Sources, term: Term): void {
+  const shared = { idOf: keyOf, concurrency: config.migratorConcurrency, timeoutMs: RECONCILE_TIMEOUT_MS };
+  const gates = term.control<ObjectName>({
+    ...shared,
+    name: 'gates',
+    sources: sources.ofGates(),
+    resync: {
+      keys: () => [...sources.pods.lastKnown(), ...[...sources.pods.unknown.keys()].map(nameOf)],
+      everyMs: config.migratorSweepInterval,
+    },
+    reconcile: (pod, guard) => reconcileGate({ kube, settings: config, events, ...guard }, pod),
+  });
+  // Needs no bus, so that gates open while NATS is away.
+  const onSaved = (migrator: Migrator, pods: Pod[]): void => {
+    sources.notePodCount(migrator.metadata, pods.length);
+    for (const pod of pods)
+      if (gateIndex(pod) !== -1 && isMigrated(migrator.status, memberOf(pod, migrator).release))
+        void gates.add(pod.metadata);
+  };
+  term.control<ObjectName>({
+    ...shared,
+    name: 'migrators',
+    sources: sources.ofMigrators(),
+    resync: {
+      keys: async (signal) => (await listMigrators(kube, config.namespaces, signal)).map(({ metadata }) => metadata),
+      everyMs: config.migratorSweepInterval,
+      whileStaleMs: config.outagePollInterval,
+      topic: 'the list of Migrators',
+    },
+    reconcile: (named, guard) =>
+      new MigratorReconciler({ kube, settings: config, events, ...guard }, named, onSaved).reconcile(),
+  });
+}
+
+export default defineService({
+  name: 'migration-runner',
+  settings,
+  access: {
+    reads: [MIGRATORS, 'pods', 'jobs.batch'],
+    events: ['migration'],
+    workloadRules: [
+      rule(MIGRATORS, 'get', 'list'),
+      rule(MIGRATORS.replace('.', '/status.'), 'patch'),
+      rule('jobs.batch', 'get', 'create', 'patch', 'delete'),
+      rule('pods', 'get', 'list', 'patch'),
+      rule('replicasets.apps', 'get'),
+      rule('controllerrevisions.apps', 'get'),
+      rule('events', 'create'),
+    ],
+    ownRules: [LEADER_ELECTION],
+  },
+  setUp(manager) {
+    const sources = new Sources(manager);
+    let leading: Term | undefined;
+    // It does not wait for NATS: without the bus it polls the API server.
+    manager.lead({ role: 'migrations', topic: 'its controllers' }, (term) =>
+      startControllers(manager, sources, (leading = term)),
+    );
+    manager.metrics.gauge(
+      'migrator_unready_seconds',
+      'For how long a Migrator has not been ready.',
+      ['migrator', 'reason'],
+      () =>
+        (leading?.signal.aborted === false ? sources.migrators.lastKnown() : []).flatMap((migrator) => {
+          const { status = 'True', reason = '', lastTransitionTime = '' } = progressOf(migrator) ?? {};
+          const seconds = Math.max(0, Date.now() - Date.parse(lastTransitionTime)) / 1000;
+          return status === 'True' ? [] : [[{ migrator: keyOf(migrator.metadata), reason }, seconds]];
+        }),
+    );
+  },
+});

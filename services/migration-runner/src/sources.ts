@@ -1,0 +1,134 @@
+// The bus only says what to reconcile. Every decision is then made from the API server.
+import {
+  keyOf,
+  kubeObjectSchema,
+  MIGRATORS,
+  nameOf,
+  podSchema,
+  type KubeObject,
+  type ObjectName,
+  type Pod,
+} from '@podtender/contracts';
+import {
+  Catalog,
+  gateIndex,
+  isMigrated,
+  JOB_SUFFIX,
+  memberOf,
+  migratorSchema,
+  progressOf,
+  type Migrator,
+} from '@podtender/migrations';
+import { watch, type Controller, type Manager, type Source, type View } from '@podtender/runtime';
+import { gatedReleases } from './controllers/gates.ts';
+
+interface Gated extends ObjectName {
+  releases: [migrator: string, release: string][];
+}
+
+/** A reconcile lists the Migrator's pods, so during a rollout a larger application is reconciled less often. */
+const SOON = { leastMs: 500, perPodMs: 10 };
+
+export class Sources {
+  readonly migrators: View<Migrator, Migrator>;
+  /** Of all pods, only the gated ones are kept. */
+  readonly pods: View<Pod, Gated>;
+  /** The Migrator of each migration Job. */
+  readonly #jobs: View<KubeObject, ObjectName>;
+  readonly #catalog = new Catalog();
+  readonly #pauses = new Map<string, number>();
+
+  constructor(manager: Manager) {
+    this.migrators = manager.view({
+      resource: MIGRATORS,
+      schema: migratorSchema,
+      select: (migrator) => migrator,
+      onChange: ({ before, after }) => this.#catalog.replace(before, after),
+    });
+    this.pods = manager.view({
+      resource: 'pods',
+      schema: podSchema,
+      select: (pod) => {
+        const { namespace, name } = pod.metadata;
+        return gateIndex(pod) === -1 ? undefined : { namespace, name, releases: gatedReleases(pod) };
+      },
+    });
+    this.#jobs = manager.view({
+      resource: 'jobs.batch',
+      schema: kubeObjectSchema,
+      select: ({ metadata: { namespace, ownerReferences } }) => {
+        const owner = ownerReferences?.find(({ kind }) => kind === 'Migrator');
+        return owner && { namespace, name: owner.name };
+      },
+    });
+  }
+
+  ofMigrators(): Source<ObjectName>[] {
+    return [
+      watch(this.migrators, ({ key }, controller) => void controller.add(nameOf(key))),
+      watch(this.#jobs, ({ key, before, after = before, unknown }, controller) => {
+        if (after) void controller.add(after);
+        else if (unknown && key.endsWith(JOB_SUFFIX)) void controller.add(nameOf(key.slice(0, -JOB_SUFFIX.length)));
+      }),
+      watch(this.pods, ({ key, state, unknown }, controller) => {
+        // Where the view lacks the pod or a Migrator, it cannot tell whether the one selects the other.
+        const doubtful = [...this.migrators.unknown.keys()].map(nameOf);
+        if (unknown) doubtful.push(...this.migrators.lastKnown().map(({ metadata }) => metadata));
+        for (const named of doubtful) if (named.namespace === nameOf(key).namespace) this.#addSoon(named, controller);
+        if (state) this.#onPod(state.object, state.deleted !== undefined, controller);
+      }),
+    ];
+  }
+
+  ofGates(): Source<ObjectName>[] {
+    return [
+      watch(this.pods, ({ key, before, after, unknown }, controller) => {
+        if (after ? this.#mayOpen(after) : (before ?? unknown)) void controller.add(nameOf(key));
+      }),
+      watch(this.migrators, ({ key }, controller) => {
+        const { namespace, name } = nameOf(key);
+        for (const pod of this.pods.lastKnown()) {
+          const awaitsIt = pod.namespace === namespace && pod.releases.some(([migrator]) => migrator === name);
+          if (awaitsIt && this.#mayOpen(pod)) void controller.add(pod);
+        }
+      }),
+    ];
+  }
+
+  notePodCount(migrator: ObjectName, pods: number): void {
+    if (pods * SOON.perPodMs > SOON.leastMs) this.#pauses.set(keyOf(migrator), pods * SOON.perPodMs);
+    else this.#pauses.delete(keyOf(migrator));
+  }
+
+  /** For a change that delays no pod, and of which a rollout has many. */
+  #addSoon(migrator: ObjectName, controller: Controller<ObjectName>): void {
+    controller.addAfter(migrator, this.#pauses.get(keyOf(migrator)) ?? SOON.leastMs);
+  }
+
+  #mayOpen({ namespace, releases }: Gated): boolean {
+    return releases.every(([name, release]) => {
+      const migrator = this.migrators.peek({ namespace, name });
+      return migrator === undefined || isMigrated(migrator.status, release);
+    });
+  }
+
+  #onPod(pod: Pod, deleted: boolean, controller: Controller<ObjectName>): void {
+    const { namespace = '', labels } = pod.metadata;
+    if (!this.#catalog.has(namespace)) return;
+    const job = labels?.['job-name'];
+    if (job?.endsWith(JOB_SUFFIX)) {
+      const owner = this.#jobs.peek({ namespace, name: job }) ?? { namespace, name: job.slice(0, -JOB_SUFFIX.length) };
+      if (this.migrators.peek(owner)) return void controller.add(owner);
+    }
+    for (const migrator of this.#catalog.selecting(namespace, labels))
+      this.#onMember(migrator, pod, deleted, controller);
+  }
+
+  #onMember(migrator: Migrator, pod: Pod, deleted: boolean, controller: Controller<ObjectName>): void {
+    const { metadata, status } = migrator;
+    const { release } = memberOf(pod, migrator);
+    const isCurrent = release === (status?.release ?? status?.lastSuccessfulMigration);
+    if (!deleted && !isCurrent && !isMigrated(status, release)) void controller.add(metadata);
+    else if (deleted || !isCurrent || progressOf(migrator)?.status !== 'True') this.#addSoon(metadata, controller);
+  }
+}

@@ -1,0 +1,20 @@
+import { done, type Manager, type Outcome } from '@podtender/runtime';
+import { assess, courseOf, readPod, type PodIdentity } from '@podtender/sidecars';
+import type { Settings } from '../config.ts';
+import { wouldGiveUp, wouldStop } from '../events.ts';
+
+/** Makes the same decisions as the real reconciler, and only tells of them, once for each container. */
+export async function dryRun(manager: Manager<Settings>, identity: PodIdentity, signal: AbortSignal): Promise<Outcome> {
+  const pod = await readPod(manager.kube, identity, signal);
+  const assessment = pod && assess(pod, manager.settings.policy);
+  if (!pod || assessment?.kind !== 'finished' || assessment.due.length === 0) return done;
+  // Nothing stops in a dry run, so the sidecars whose turn would come later are told of too.
+  for (const { container, containerID, rule } of assessment.sidecars) {
+    if (rule.stoppedBy) continue;
+    const subject = { pod: identity, container, containerID, rule: rule.name };
+    const { stages, advice } = courseOf(pod, { container, rule });
+    const event = stages[0] ? wouldStop(subject, stages[0].stop.method) : wouldGiveUp(subject, advice.join('. '));
+    await manager.events.recordOngoing(containerID, [event]);
+  }
+  return done;
+}

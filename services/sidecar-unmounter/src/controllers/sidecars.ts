@@ -1,0 +1,177 @@
+import { jitter } from '@podtender/async';
+import { isApiError } from '@podtender/kube';
+import { again, done, type Manager, type Outcome } from '@podtender/runtime';
+import {
+  escalatesAt,
+  pauseAfter,
+  plan,
+  readPod,
+  sidecarsToStop,
+  stageAfter,
+  triesOf,
+  type PodIdentity,
+  type Sidecar,
+  type Step,
+  type StopLease,
+} from '@podtender/sidecars';
+import type { Attempts } from '../attempts.ts';
+import type { Settings } from '../config.ts';
+import * as events from '../events.ts';
+import type { StopLeases } from '../stop-leases.ts';
+
+type StepTo<Name> = Extract<Step, { do: Name }>;
+
+/** When to look again after losing a race for a lease. */
+const SOON_MS = 1000;
+/** When to look again while all of this replica's stops are taken. */
+const WHILE_FULL_MS = 15_000;
+/**
+ * The status of a container trails its end by a second or so, and a command often fails because its container ended
+ * under it. Failures are told once the status has had this long to show that.
+ */
+const STATUS_LAG_MS = 2000;
+/** A command that hangs gives way when the rule's next action is due, but has at least this long. */
+const LEAST_PATIENCE_MS = 2000;
+
+function subjectOf({ container, containerID, rule }: Sidecar): Pick<StopLease, 'container' | 'containerID' | 'rule'> {
+  return { container, containerID, rule: rule.name };
+}
+
+/** Carries out the plan for one pod. Each step gives the time until the pod needs another look, if it does. */
+export class SidecarReconciler {
+  constructor(
+    private readonly manager: Manager<Settings>,
+    private readonly leases: StopLeases,
+    private readonly attempts: Attempts,
+  ) {}
+
+  async reconcile(identity: PodIdentity, signal: AbortSignal): Promise<Outcome> {
+    const { kube, settings } = this.manager;
+    // The leases first: a pod read before them could be older than a lease, and make a live one look left over.
+    const leases = await this.leases.of(identity, signal);
+    const abandoned =
+      leases.length > 0 && leases.every(({ heldUntil }) => heldUntil + settings.slowRetryDelay < Date.now());
+    const pod = await readPod(kube, identity, signal).catch((error: unknown) => {
+      // Its namespace has been taken from podtender, and nobody else will release these.
+      if (abandoned && isApiError(error, 403)) return undefined;
+      throw error;
+    });
+    this.attempts.keepOnly(identity, leases);
+    const attemptOn = this.attempts.on.bind(this.attempts);
+    const steps = plan({ pod, leases, attemptOn, policy: settings.policy, now: Date.now() });
+    // One sidecar's trouble must not keep another from its step.
+    const results = await Promise.allSettled(steps.map((step) => this.#take(step, identity, signal)));
+    const pauses = results.flatMap((result) => {
+      if (result.status === 'rejected') throw result.reason;
+      return result.value ?? [];
+    });
+    return pauses.length > 0 ? again(Math.min(...pauses)) : done;
+  }
+
+  async #take(step: Step, pod: PodIdentity, signal: AbortSignal): Promise<number | undefined> {
+    switch (step.do) {
+      case 'stop':
+        return this.#stop(step, pod, signal);
+      case 'give-up':
+        return this.#giveUp(step, pod);
+      case 'renew':
+        return this.#renew(step.lease);
+      case 'record':
+        return this.#record(step);
+      case 'wait':
+        return step.lease.heldUntil - Date.now();
+      case 'confirm':
+        await this.manager.events.record(events.stopped(step.lease, step.exitCode));
+        return this.#release(step.lease);
+      case 'relapse':
+        await this.manager.events.record(events.relapsed(step.lease));
+        return this.#release(step.lease);
+      case 'release':
+        return this.#release(step.lease);
+    }
+  }
+
+  async #stop(
+    { sidecar, lease: earlier, course, progress, stop }: StepTo<'stop'>,
+    pod: PodIdentity,
+    signal: AbortSignal,
+  ): Promise<number> {
+    const { kube, settings } = this.manager;
+    if (this.attempts.size >= settings.maxStops || this.manager.signal.aborted) return jitter(WHILE_FULL_MS);
+    const attempts = (earlier?.attempts ?? 0) + 1;
+    const heldUntil = Date.now() + settings.claimDuration;
+    const lease = await this.leases.write({
+      ...earlier,
+      pod,
+      ...subjectOf(sidecar),
+      attempts,
+      progress,
+      heldUntil,
+      method: stop.method,
+      failure: undefined,
+    });
+    if (!lease) return SOON_MS;
+    // Exec finds a pod by name alone, so make sure at the last moment that it is still this one and this container.
+    const running = sidecarsToStop(await readPod(kube, pod, signal), settings.policy);
+    if (!running.some(({ containerID }) => containerID === sidecar.containerID) || Date.now() > heldUntil) return 0;
+    const patience = Math.max(LEAST_PATIENCE_MS, escalatesAt(course.stages, progress) - Date.now());
+    this.attempts.start(lease, stop, Math.min(settings.stopTimeout, patience));
+    // A slow Event must not delay the lease's renewal.
+    void this.manager.events.record(events.stopping(lease, stop.method));
+    const tried = triesOf(lease) - 1;
+    if (earlier?.failure === undefined && tried >= settings.stuckAfter) {
+      const why = `it still runs after ${tried} runs of ${stop.method} that reported no error; make that end the container's main process`;
+      void this.manager.events.record(events.stuck(lease, [why, ...course.advice].join('. '), settings.slowRetryDelay));
+    }
+    return settings.claimDuration / 3;
+  }
+
+  async #giveUp({ sidecar, lease: earlier, why }: StepTo<'give-up'>, pod: PodIdentity): Promise<number> {
+    const pause = this.manager.settings.slowRetryDelay;
+    const attempts = (earlier?.attempts ?? 0) + 1;
+    const lease = await this.leases.write({
+      ...earlier,
+      pod,
+      ...subjectOf(sidecar),
+      attempts,
+      heldUntil: Date.now() + pause,
+      failure: why,
+    });
+    if (!lease) return SOON_MS;
+    await this.manager.events.record(events.stuck(lease, why, pause));
+    return pause;
+  }
+
+  async #renew(lease: StopLease): Promise<number> {
+    const { claimDuration } = this.manager.settings;
+    if (lease.heldUntil - Date.now() < claimDuration * 0.8)
+      await this.leases.write({ ...lease, heldUntil: Date.now() + claimDuration });
+    return claimDuration / 3;
+  }
+
+  async #record({ lease, course, verdict }: StepTo<'record'>): Promise<number> {
+    const { settings } = this.manager;
+    const lag = (this.attempts.on(lease.containerID)?.endedAt ?? 0) + STATUS_LAG_MS - Date.now();
+    if (!verdict.accepted && lag > 0) return Math.min(lag, await this.#renew(lease));
+    const untilNext = Math.max(0, escalatesAt(course.stages, lease.progress) - Date.now());
+    const repeat = pauseAfter(triesOf(lease), verdict, settings);
+    const pause = Math.min(repeat, untilNext);
+    const failure = verdict.accepted ? undefined : verdict.why;
+    if (!(await this.leases.write({ ...lease, failure, heldUntil: Date.now() + pause }))) return 0;
+    this.attempts.forget(lease.containerID);
+    if (verdict.accepted) return pause;
+    const hopeless = (verdict.lasting === true || triesOf(lease) >= settings.stuckAfter) && repeat < untilNext;
+    const why = [verdict.why, ...(verdict.advisable || hopeless ? course.advice : [])].join('. ');
+    const next = repeat < untilNext ? undefined : stageAfter(course.stages, lease.progress)?.stop.method;
+    await this.manager.events.record(
+      hopeless ? events.stuck(lease, why, pause) : events.failed(lease, why, pause, next),
+    );
+    return pause;
+  }
+
+  async #release(lease: StopLease): Promise<undefined> {
+    await this.leases.release(lease);
+    this.attempts.forget(lease.containerID);
+    return undefined;
+  }
+}

@@ -1,0 +1,32 @@
+import { ensureEventsStream } from '@podtender/bus';
+import { LEADER_ELECTION } from '@podtender/contracts';
+import { isNodeService } from '@podtender/manifests/catalog';
+import { defineService } from '@podtender/runtime';
+import { settings } from './config.ts';
+import { leadFeeds } from './leadership.ts';
+import { FeedMetrics } from './metrics.ts';
+import { retireOldFeeds } from './retire.ts';
+
+export default defineService({
+  name: 'watcher',
+  settings,
+  // It is also granted list and watch on each resource that it is set to watch.
+  access: { writes: 'all', ownRules: [LEADER_ELECTION] },
+  async setUp(manager) {
+    const { services, watched, streamReplicas, eventsMaxAge, eventsMaxMib, heartbeatInterval } = manager.settings;
+    const metrics = new FeedMetrics(manager.metrics);
+    manager.addStatus(() => ({
+      expects: services.filter((name) => !isNodeService(name)),
+      expectsOnNodes: services.filter(isNodeService),
+    }));
+    // A replica that cannot reach NATS must not take a Lease from one that can.
+    await manager.bus.whenConnected(manager.signal);
+    for (const resource of watched) leadFeeds(manager, resource, metrics);
+    // The other services' stream. Trouble with it must not hold up any feed.
+    const limits = { replicas: streamReplicas, maxAgeMs: eventsMaxAge, maxBytes: eventsMaxMib * 2 ** 20 };
+    manager.repeat({ topic: 'the stream of events', everyMs: heartbeatInterval }, () =>
+      ensureEventsStream(manager.bus, limits),
+    );
+    manager.run(() => retireOldFeeds(manager));
+  },
+});

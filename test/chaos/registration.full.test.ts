@@ -1,0 +1,35 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { eventually } from '../support/test-env.ts';
+import { untilApiIsBack } from './faults.ts';
+import { test } from './own-cluster.ts';
+import { Workload } from './workload.ts';
+import { World } from './world.ts';
+
+test(
+  'a kubelet that refused the plugin while the API server was away mounts disks once it is back',
+  { timeout: 600_000 },
+  async ({ onTestFinished }) => {
+    const world = new World(mkdtempSync(join(tmpdir(), 'podtender-chaos-')), join(process.cwd(), 'dist'));
+    onTestFinished(async () => {
+      await world.close();
+      rmSync(world.dir, { recursive: true, force: true });
+    });
+    await world.start();
+    const attacher = world.replicas.find(({ service }) => service === 'disk-attacher');
+
+    const restartApiServer = await world.workDir.processes.interrupt('kube-apiserver');
+    attacher.process.signal('SIGKILL');
+    await eventually('the refusal', () => attacher.process.log().includes('it refused this plugin'), 120_000);
+    restartApiServer();
+    await untilApiIsBack(world);
+
+    const workload = new Workload(world, 1);
+    await workload.createClaim('data');
+    await workload.write('data');
+    await eventually('a pod to write to the disk', () => world.log.length > 0, 180_000);
+    expect(world.log).toEqual([['wrote', 'data']]);
+  },
+);

@@ -1,0 +1,123 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { DEMO_IMAGE } from '@podtender/manifests';
+import { loadNodeImage, loadPodtenderImage, run } from '@podtender/sandbox';
+import { expect } from 'vitest';
+import { diskValues } from '../support/disk-release.ts';
+import { cluster, nodeTest as test } from '../support/fixtures.ts';
+import { helm, kubectl, succeeds } from '../support/helm.ts';
+import { Migrations } from '../support/migrations.ts';
+import { provideVolume, releaseFor, untilWell } from '../support/release.ts';
+import { eventually } from '../support/test-env.ts';
+
+/** The last release. */
+const EARLIER = process.env.TEST_UPGRADE_FROM ?? 'ada28d6';
+const PATIENCE_MS = 180_000;
+
+/** Builds the earlier commit, loads its images with the tag `earlier`, and gives its chart. */
+async function buildEarlier(onTestFinished) {
+  const checkout = mkdtempSync(join(tmpdir(), 'podtender-earlier-'));
+  onTestFinished(() => rmSync(checkout, { recursive: true }));
+  await run(['sh', '-ec', 'git archive "$0" | tar -xC "$1"; cd "$1"; npm ci', EARLIER, checkout], { timeout: 500_000 });
+  for (const load of [loadPodtenderImage, loadNodeImage]) await load(cluster.dir, join(checkout, 'dist'), 'earlier');
+  return join(checkout, 'deploy', 'chart');
+}
+
+/** Runs a pod of a new release of the application, which waits for its migration and then runs a script on the disk. */
+async function runRelease(testEnv, release, script) {
+  const container = {
+    name: 'app',
+    image: DEMO_IMAGE,
+    command: ['sh', '-ec', script],
+    volumeMounts: [{ name: 'data', mountPath: '/data' }],
+  };
+  const pod = {
+    metadata: {
+      name: release,
+      labels: { app: 'web' },
+      annotations: { 'migrations.coderanger.net/required': 'true', 'podtender.io/release-id': release },
+    },
+    spec: {
+      restartPolicy: 'Never',
+      containers: [container],
+      volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }],
+    },
+  };
+  await eventually(`${release} to be admitted`, () => testEnv.api('POST', testEnv.pods, pod));
+  await eventually(
+    `${release} to succeed`,
+    async () => (await testEnv.getPod(release)).status.phase === 'Succeeded',
+    PATIENCE_MS,
+  );
+  return (await testEnv.kube.send({ path: `${testEnv.pods}/${release}/log?container=app` })).trim();
+}
+
+test(
+  'the last release is upgraded to either mode and rolled back while Jobs finish, and keeps all that it had stored',
+  { timeout: 1_500_000 },
+  async ({ testEnv, azurite, onTestFinished }) => {
+    const earlierChart = await buildEarlier(onTestFinished);
+    const release = await releaseFor(testEnv, onTestFinished);
+    const values = {
+      namespaces: [testEnv.namespace],
+      nats: { persistence: await provideVolume(testEnv) },
+      // The disk-server stays as it is until its pod is deleted, so the new attacher meets the earlier one.
+      ...(await diskValues(testEnv, azurite, onTestFinished)),
+    };
+    await release.apply({ ...values, image: { tag: 'earlier' }, nodeImage: { tag: 'earlier' } }, earlierChart);
+    await release.finishJob();
+    // Only what the earlier release stored can still tell of it.
+    await succeeds(kubectl('delete', 'job', 'job-1', '-n', testEnv.namespace, '--cascade=foreground'));
+    const passwords = await release.passwords();
+    const migrations = new Migrations(testEnv);
+    await migrations.createMigrator({ spec: { command: ['true'] } });
+    await testEnv.api('POST', `/api/v1/namespaces/${testEnv.namespace}/persistentvolumeclaims`, {
+      metadata: { name: 'data' },
+      spec: {
+        storageClassName: testEnv.namespace,
+        accessModes: ['ReadWriteOnce'],
+        resources: { requests: { storage: '1Gi' } },
+      },
+    });
+    const checksum = await runRelease(testEnv, 'r0', 'head -c 4000000 /dev/urandom >/data/file; sha256sum /data/file');
+    const releases = ['r0'];
+
+    const expectWhole = async (deployments, tag) => {
+      const { items } = await testEnv.api('GET', `/apis/apps/v1/namespaces/${testEnv.ownNamespace}/deployments`);
+      expect(items.map(({ spec }) => spec.template.spec.containers[0].image)).toEqual(
+        Array(deployments).fill(expect.stringMatching(tag)),
+      );
+      expect((await untilWell(release)).match(/^\S+ +(\d)\/\1/gm).length).toBeGreaterThanOrEqual(8);
+      releases.push(`r${releases.length}`);
+      const [, read] = await Promise.all([
+        release.finishJob(),
+        runRelease(testEnv, releases.at(-1), 'sha256sum /data/file'),
+      ]);
+      expect(read).toBe(checksum);
+      const { history } = (await migrations.migrator()).status;
+      expect(history.map((entry) => `${entry.release} ${entry.result}`).sort()).toEqual(
+        releases.map((each) => `${each} Succeeded`),
+      );
+      expect(await release.passwords()).toEqual(passwords);
+      expect(await succeeds(release.cli('apps', '-n', testEnv.namespace))).toMatch(
+        /job:job-1 +- +Succeeded +1 succeeded/,
+      );
+      expect(await succeeds(release.cli('events'))).toMatch(/sidecar.stopped +\S+\/job-1-/);
+    };
+    const upgradeTo = async (mode) => {
+      await release.underLoad(() => release.apply({ ...values, mode }));
+      await expectWhole(mode === 'compact' ? 1 : 7, /:\d/);
+      expect(await untilWell(release)).toMatch(/disk-server +1\/1/);
+    };
+
+    await upgradeTo('separate');
+    await upgradeTo('compact');
+    await release.underLoad(() =>
+      succeeds(helm('rollback', 'podtender', '1', ...release.inside, '--wait', '--timeout=5m')),
+    );
+    await expectWhole(7, /:earlier/);
+    await upgradeTo('compact');
+    await upgradeTo('separate');
+  },
+);

@@ -1,0 +1,92 @@
+import { sleep } from '@podtender/async';
+import { GIB } from '@podtender/disks';
+import { expect } from 'vitest';
+import { eventually } from '../../support/test-env.ts';
+import { cloneOf, expectWhole, fill, test } from './fixtures.ts';
+
+test('a clone waits for its source to be free, has its data, and then goes its own way', async ({
+  testEnv,
+  diskEnv,
+}) => {
+  await diskEnv.start();
+  const source = await diskEnv.disk('source', {
+    storageClassName: await diskEnv.addClass({ secretName: 'account', fsType: 'xfs' }),
+  });
+  const intact = await fill(source.blob, 9 * 2 ** 20);
+  const detach = await diskEnv.attach(source.blob);
+  await diskEnv.claim('copy', cloneOf('source', { storage: '2Gi' }));
+  expect((await testEnv.kubeEvent('copy', 'ProvisioningFailed')).message).toBe(
+    'the claim source is copied once no pod uses it: the disk is still in use on the node node-1',
+  );
+  expect(await diskEnv.blobs()).toEqual([source.uri]);
+
+  await detach();
+  const copy = await diskEnv.bound('copy');
+  await intact(copy.blob);
+  await expectWhole(copy.blob, 2);
+  expect(copy.volume.spec.csi.fsType).toBe('xfs');
+  await fill(copy.blob);
+  await intact();
+  await diskEnv.bound('source');
+});
+
+test('a clone that cannot be what its claim asks for is refused, and never blank', async ({ testEnv, diskEnv }) => {
+  await diskEnv.start();
+  const source = await diskEnv.disk('source', { storage: '2Gi' });
+  await diskEnv.claim('impostor', { volumeName: source.name });
+  for (const [name, spec, why] of [
+    ['small', cloneOf('source'), 'has 2Gi; its clone must ask for at least that'],
+    ['raw', cloneOf('source', { storage: '2Gi', volumeMode: 'Block' }), 'has the volumeMode Filesystem'],
+    ['lost', cloneOf('nothing'), 'there is no claim nothing to clone'],
+    ['stolen', cloneOf('impostor', { storage: '2Gi' }), 'is cloned once it is bound'],
+  ]) {
+    await diskEnv.claim(name, spec);
+    expect((await testEnv.kubeEvent(name, 'ProvisioningFailed')).message).toContain(why);
+  }
+  expect([await diskEnv.blobs(), (await diskEnv.records()).length]).toEqual([[source.uri], 1]);
+});
+
+const isCopy = (diskEnv, source) => (call) =>
+  call.kind === 'page' && !call.path.includes(source.name) && diskEnv.proxy.of('clear').length > 0;
+
+test('a source that changes during the copy is copied anew, and a late write of the old copy is shut out', async ({
+  diskEnv,
+}) => {
+  await diskEnv.start({ azureTimeout: '2s' });
+  const source = await diskEnv.disk('source');
+  await fill(source.blob);
+  await source.blob.uploadPages(Buffer.alloc(512, 1), GIB / 4, 512);
+  let late;
+  diskEnv.proxy.fault(isCopy(diskEnv, source), ({ pass }) => (late = pass));
+  await diskEnv.claim('copy', cloneOf('source'));
+  await eventually('a write to hang', () => late);
+  await source.blob.clearPages(GIB / 4, 512);
+  const intact = await fill(source.blob);
+  const copy = await diskEnv.bound('copy');
+  expect(await late()).toBe(412);
+  await intact(copy.blob);
+  expect(await copy.blob.downloadToBuffer(GIB / 4, 512)).toEqual(Buffer.alloc(512));
+});
+
+test('a long copy goes on where it was after a restart, and its source outlasts its deletion until then', async ({
+  diskEnv,
+}) => {
+  diskEnv.testEnv.spawn('disk-provisioner');
+  await diskEnv.start();
+  const source = await diskEnv.disk('source');
+  const intact = await fill(source.blob, 12 * 2 ** 20);
+  // Longer than a step copies for.
+  diskEnv.proxy.fault(isCopy(diskEnv, source), ({ pass }) => sleep(5100).then(pass));
+  diskEnv.proxy.fault(
+    ({ kind }) => kind === 'metadata' && diskEnv.proxy.of('metadata').length === 2,
+    diskEnv.killAfter,
+  );
+  await diskEnv.claim('copy', cloneOf('source'));
+  await diskEnv.service.exited;
+  await diskEnv.deleteClaim('source');
+  const written = diskEnv.proxy.of('page').length;
+  await diskEnv.restart();
+  await intact((await diskEnv.bound('copy')).blob);
+  expect(diskEnv.proxy.of('page').length - written).toBe(1);
+  await diskEnv.gone(source.name);
+});

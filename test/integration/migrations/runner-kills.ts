@@ -1,0 +1,61 @@
+import { sleep } from '@podtender/async';
+import { expect } from 'vitest';
+import { GATED, Migrations } from '../../support/migrations.ts';
+import { eventually } from '../../support/test-env.ts';
+
+const isWrite = ({ method, kind }) => method !== 'GET' && kind !== 'lease';
+export const gatesOf = async (testEnv, name) => (await testEnv.getPod(name)).spec.schedulingGates?.length ?? 0;
+
+/** Every runner gets one write through and is killed before it sees the answer, so each write in turn is the last. */
+export async function killAfterEachWrite(testEnv, { wiped }) {
+  testEnv.spawn('migration-runner');
+  const rig = await new Migrations(testEnv).start({ runner: false });
+  await rig.createMigrator({ migrated: 'web:v1', annotations: { ...GATED, 'podtender.io/job-backoff-limit': '0' } });
+  const lastWrites = [];
+  let over = false;
+  const killing = (async () => {
+    while (!over) {
+      let written;
+      const lift = testEnv.proxy.fault(
+        isWrite,
+        ({ call, response, pass }) => {
+          // An Event that is there already is no write, and its answer goes through.
+          const { write, end } = response;
+          const swallowed = () => call.code < 300 && (written = call);
+          response.write = (...args) => swallowed() || write.apply(response, args);
+          response.end = (...args) => swallowed() || end.apply(response, args);
+          if (!written) pass();
+        },
+        Infinity,
+      );
+      const runner = await rig.startRunner({ migratorConcurrency: 1 });
+      while (!written && !over) await sleep(20);
+      await testEnv.crash(runner);
+      lift();
+      if (written)
+        lastWrites.push(
+          `${written.method} ${/(status|jobs|pods|events)(?!.*(status|jobs|pods|events))/.exec(written.path)[1]}`,
+        );
+      if (wiped) await testEnv.nats.wipe();
+    }
+  })();
+
+  try {
+    await rig.createPod('v2', 'web:v2');
+    await rig.finish('web:v2', 1);
+    await rig.reaches('MigrationsFailed', 'web:v2');
+    await rig.createPod('v3', 'web:v3');
+    await rig.jobOf('web:v3');
+    expect(await gatesOf(testEnv, 'v3')).toBe(1);
+    await rig.migrate('web:v3');
+    await eventually('the gate to open', async () => (await gatesOf(testEnv, 'v3')) === 0);
+    await eventually('the last write', () => lastWrites.includes('PATCH pods'));
+  } finally {
+    over = true;
+    await killing;
+  }
+  expect([rig.jobsMade, await gatesOf(testEnv, 'v2')]).toEqual([2, 1]);
+  expect(new Set(lastWrites)).toEqual(
+    new Set(['PATCH status', 'POST jobs', 'PATCH jobs', 'DELETE jobs', 'POST events', 'PATCH pods']),
+  );
+}

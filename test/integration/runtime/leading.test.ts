@@ -1,0 +1,82 @@
+import { sleep, untilAborted } from '@podtender/async';
+import { done } from '@podtender/runtime';
+import { expect } from 'vitest';
+import { test } from '../../support/fixtures.ts';
+import { eventually } from '../../support/test-env.ts';
+import { startAs } from './start-as.ts';
+
+const leasePath = ({ ownNamespace }) =>
+  `/apis/coordination.k8s.io/v1/namespaces/${ownNamespace}/leases/podtender-recovery`;
+
+/** A leader that reconciles one key in each term. */
+function startLeader(testEnv, reconcile) {
+  const control = (term) =>
+    void term.control({
+      name: 'one',
+      idOf: String,
+      resync: { keys: () => ['key'], everyMs: 3_600_000 },
+      concurrency: 1,
+      timeoutMs: 60_000,
+      reconcile: (_, guard) => reconcile(guard, term),
+    });
+  return startAs(testEnv, 'recovery', (manager) => manager.lead({ role: 'one', topic: 'one' }, control), {
+    leaseDuration: '3s',
+  });
+}
+
+test.concurrent.for([
+  [
+    'another replica has had the Lease',
+    (testEnv) =>
+      testEnv.api('PATCH', leasePath(testEnv), { spec: { holderIdentity: 'other', leaseDurationSeconds: 1 } }),
+  ],
+  [
+    'another has had it and given it back',
+    (testEnv) => testEnv.api('PATCH', leasePath(testEnv), { spec: { holderIdentity: '' } }),
+  ],
+  ['the Lease was deleted', (testEnv) => testEnv.api('DELETE', leasePath(testEnv))],
+  ['renewals hung', (testEnv) => testEnv.proxy.fault('lease', () => {}, 3)],
+])(
+  'work of an old term fails its next check, though the replica leads again, after %s',
+  async ([, disturb], { testEnv }) => {
+    const terms = [];
+    await startLeader(testEnv, async (guard, term) => {
+      terms.push({ reconcile: guard, term: term.guard });
+      await untilAborted(term.signal);
+      return done;
+    });
+    await eventually('the first term', () => terms.length === 1);
+    expect(terms[0].reconcile.assertActive).not.toThrow();
+    await disturb(testEnv);
+    await eventually('the second term', () => terms.length === 2);
+
+    for (const guard of Object.values(terms[0])) {
+      expect(guard.assertActive).toThrow('no longer holds the Lease');
+      expect(guard.signal.aborted).toBe(true);
+    }
+    expect(terms[1].reconcile.assertActive).not.toThrow();
+  },
+);
+
+test.concurrent(
+  'after SIGTERM the Lease is renewed until a long reconcile has ended, and then released',
+  async ({ testEnv }) => {
+    const story = [];
+    const leader = await startLeader(testEnv, async (guard, term) => {
+      story.push('begun');
+      await untilAborted(term.signal);
+      await sleep(5000);
+      guard.assertActive();
+      story.push('finished');
+      return done;
+    });
+    await eventually('the reconcile', () => story.length === 1);
+    const standby = await startLeader(testEnv, async () => (story.push('taken over'), done));
+    await leader.stop();
+    await eventually('the takeover', () => story.includes('taken over'));
+    expect(story).toEqual(['begun', 'finished', 'taken over']);
+
+    await standby.stop();
+    expect((await testEnv.api('GET', leasePath(testEnv))).spec.holderIdentity).toBe('');
+  },
+);
