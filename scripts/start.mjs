@@ -1,7 +1,7 @@
 import { build, install } from './checkout.mjs';
 
-install();
-build();
+await install();
+await build();
 
 // npm runs this in the checkout, but a relative --kubeconfig is relative to where the user is.
 process.chdir(process.env.INIT_CWD ?? '.');

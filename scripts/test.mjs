@@ -2,19 +2,21 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { BUILD, CHECKS, install, root, succeeds, turbo } from './checkout.mjs';
+import { CHECKS, install, root, succeeds, turbo } from './checkout.mjs';
 
 const args = process.argv.slice(2);
 const scratch = mkdtempSync(join(tmpdir(), 'podtender-report-'));
 const reportFile = join(scratch, 'report.json');
 if (args.includes('--full')) process.env.TEST_FULL = '1';
 
-install();
+await install();
 const filters = args.filter((arg) => arg !== '--full');
-const checksPassed = turbo(...BUILD, ...(filters.length > 0 ? [] : CHECKS));
 const reporters = ['--reporter=default', '--reporter=json', `--outputFile.json=${reportFile}`];
-const built = checksPassed || turbo(...BUILD);
-const testsPassed = built && succeeds(`${root}node_modules/.bin/vitest`, ['run', ...reporters, ...filters]);
+const bundled = await turbo('bundle');
+// The checks and the client's types are done while the servers start, and long before a test needs those types.
+const checks = filters.length > 0 ? await turbo('build') : turbo('build', ...CHECKS);
+const testsPassed = bundled && (await succeeds(`${root}node_modules/.bin/vitest`, ['run', ...reporters, ...filters]));
+const checksPassed = await checks;
 
 const report = existsSync(reportFile) ? JSON.parse(readFileSync(reportFile, 'utf8')) : {};
 rmSync(scratch, { recursive: true });

@@ -2,8 +2,8 @@
 import { build, install, root } from './checkout.mjs';
 
 const [tool] = process.argv.splice(2, 1);
-install();
-build();
+await install();
+await build();
 const { bundle } = await import('./esbuild.mjs');
 const outfile = `${root}test/${tool}/dist/main.mjs`;
 await bundle({ entryPoints: [`${root}test/${tool}/main.ts`], outfile, external: ['esbuild'] });

@@ -21,7 +21,7 @@ export const test = base.extend({
         await workDir.processes.close();
       }
     },
-    { scope: 'file' },
+    { scope: 'worker' },
   ],
   testEnv: async ({ task, natsSettings }, use) => {
     const testEnv = new TestEnv(cluster, { startInProcess });
