@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import LongFirst from './test/support/sequencer.ts';
 
 const FULL = Boolean(process.env.TEST_FULL);
 /** Each takes minutes, or holds the rest of a matrix of which `npm test` runs a sample. */
@@ -15,6 +16,7 @@ const onCluster = { ...slow, globalSetup: 'test/support/shared-cluster.ts' };
 
 export default defineConfig({
   test: {
+    sequence: { sequencer: LongFirst },
     projects: [
       project('chaos', 1, { ...slow, include: CHAOS, maxWorkers: 2 }),
       project('unit', 1, {

@@ -82,10 +82,16 @@ groups:
         annotations:
           summary: 'The Migrator {{ $labels.migrator }} holds a rollout; `podtender migrations -A` says why.'
       - alert: PodtenderMigrationSlow
-        expr: podtender_migrator_unready_seconds{namespace="RELEASE_NAMESPACE",reason=~"MigrationsRunning|StaleJob"} > 3600
+        expr: podtender_migrator_unready_seconds{namespace="RELEASE_NAMESPACE",reason=~"MigrationsRunning|StaleJob|WaitingFor.*"} > 3600
         labels: { severity: info }
         annotations:
-          summary: 'The Migrator {{ $labels.migrator }} has not been ready for an hour, and its Job is still running.'
+          summary: 'The Migrator {{ $labels.migrator }} has not been ready for an hour; `podtender migrations -A` says what it waits for.'
+      - alert: PodtenderPostMigrationFailed
+        expr: podtender_migrator_post_pending_seconds{namespace="RELEASE_NAMESPACE",reason=~"PostMigrationsFailed|Error|CreateError"} > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The post step of the Migrator {{ $labels.migrator }} has failed, or cannot run; `podtender migrations -A` says why.'
   - name: podtender-disk-provisioner
     rules:
       - alert: PodtenderDiskFailures

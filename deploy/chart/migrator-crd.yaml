@@ -1,4 +1,4 @@
-# Accepts every Migrator of migrations-operator. The status has further fields.
+# Accepts every Migrator of migrations-operator. The spec and the status have further fields.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -16,6 +16,12 @@ spec:
         - { name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status' }
         - { name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="MigrationsReady")].reason' }
         - { name: Release, type: string, jsonPath: .status.release }
+        - {
+            name: Post,
+            type: string,
+            priority: 1,
+            jsonPath: '.status.conditions[?(@.type=="PostMigrationsReady")].reason',
+          }
         - { name: Age, type: date, jsonPath: .metadata.creationTimestamp }
         - { name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message' }
       schema:
@@ -67,16 +73,91 @@ spec:
                 labels: { type: object, additionalProperties: { type: string }, description: Added to the Job's pod. }
                 annotations:
                   { type: object, additionalProperties: { type: string }, description: Added to the Job's pod. }
+                forRelease:
+                  description: The release that this spec belongs to. Pods of any other new release wait for their own.
+                  type: string
+                releaseLabel:
+                  description: A label of the pods whose value is their release, in place of their image.
+                  type: string
+                  pattern: '^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
+                job:
+                  description: Overrides what the Jobs take from the application's pod.
+                  type: object
+                  properties:
+                    skipInitContainers:
+                      { type: array, items: { type: string }, description: Init containers to leave out. }
+                    sidecars:
+                      { type: array, items: { type: string }, description: 'Containers to keep, as native sidecars.' }
+                    env:
+                      description: Each replaces the variable of its name, or is added.
+                      type: array
+                      items:
+                        type: object
+                        required: [name]
+                        properties:
+                          name: { type: string }
+                          value: { type: string }
+                          valueFrom: { type: object, x-kubernetes-preserve-unknown-fields: true }
+                    envFrom: { type: array, items: { type: object, x-kubernetes-preserve-unknown-fields: true } }
+                    resources:
+                      type: object
+                      properties:
+                        requests: { type: object, additionalProperties: { x-kubernetes-int-or-string: true } }
+                        limits: { type: object, additionalProperties: { x-kubernetes-int-or-string: true } }
+                    serviceAccountName: { type: string }
+                    nodeSelector: { type: object, additionalProperties: { type: string } }
+                    tolerations: { type: array, items: { type: object, x-kubernetes-preserve-unknown-fields: true } }
+                    affinity: { type: object, x-kubernetes-preserve-unknown-fields: true }
+                    priorityClassName: { type: string }
+                    deadline: { type: string, description: 'How long a Job may run, such as 30m.' }
+                    backoffLimit:
+                      { type: integer, minimum: 0, maximum: 999999, description: How often a failed pod is replaced. }
+                    keep: { type: string, description: 'How long a finished Job is kept, such as 1h.' }
+                    inheritLabels:
+                      { type: array, items: { type: string }, description: 'Keys, or prefixes that end in *.' }
+                    inheritAnnotations: { type: array, items: { type: string }, description: The same for annotations. }
+                post:
+                  description: A second Job, which runs once no pod of an older release is left.
+                  type: object
+                  anyOf: [{ required: [command] }, { required: [args] }, { required: [image] }]
+                  properties:
+                    image: { type: string }
+                    command: { type: array, items: { type: string } }
+                    args: { type: array, items: { type: string } }
+                    delay:
+                      description: How long to wait after the last old pod has gone, such as 10m.
+                      type: string
+                      pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$'
+                    approval:
+                      description: Manual waits for `podtender migrations approve`.
+                      type: string
+                      enum: [Automatic, Manual]
+                      default: Automatic
+                    rollback:
+                      description: Hold keeps pods of older releases from starting once the step has begun.
+                      type: string
+                      enum: [Hold, Allow]
+                      default: Hold
             status:
               type: object
               # Flux would take a Migrator with no status for a healthy one.
               default: { observedGeneration: -1 }
               properties:
                 observedGeneration: { type: integer, format: int64, default: -1 }
+                format: { type: integer, default: 2, description: Tells this CRD from older ones. }
+                releaseLabel: { type: string, description: The spec.releaseLabel that the history goes by. }
+                settling:
+                  description: The next Job waits until then, in case the rest of the rollout changes the spec.
+                  type: object
+                  properties: { key: { type: string }, until: { type: string, format: date-time } }
+                rerun:
+                  description: A migrated release whose Job was asked to run again.
+                  type: object
+                  properties: { id: { type: string }, release: { type: string }, failure: { type: string } }
                 release: { type: string, description: The release that the conditions refer to. }
                 lastSuccessfulMigration: { type: string, description: The release of the last Job that succeeded. }
                 history:
-                  description: What became of each release, the latest first. Pods of any that has not Failed start at once.
+                  description: What became of each release, the latest first. Pods of one that is neither Failed nor fenced start at once.
                   type: array
                   items:
                     type: object
@@ -88,8 +169,36 @@ spec:
                       time: { type: string, format: date-time }
                       jobUID: { type: string }
                       message: { type: string }
+                      specHash: { type: string, description: Of the spec that it was migrated with. }
+                      partOf: { type: string, description: The release that this is another name of. }
+                      unlabelled: { type: boolean, description: Its pods may lack the releaseLabel. }
+                      fencedBy: { type: string, description: The release whose post step holds its pods. }
+                      post:
+                        description: Its step after the rollout.
+                        type: object
+                        required: [state]
+                        properties:
+                          state:
+                            { type: string, description: 'Waiting, Running, Succeeded, Failed, Skipped or Superseded.' }
+                          step:
+                            {
+                              type: object,
+                              x-kubernetes-preserve-unknown-fields: true,
+                              description: What its spec gave.,
+                            }
+                          addedLater: { type: boolean }
+                          clearSince: { type: string, format: date-time, description: When the last old pod went. }
+                          approvedBy: { type: string }
+                          fence:
+                            type: object
+                            properties:
+                              releases: { type: array, items: { type: string } }
+                              drainedAt: { type: string, format: date-time }
+                          jobUID: { type: string }
+                          time: { type: string, format: date-time }
+                          message: { type: string }
                 lastRequest:
-                  description: The last retry or skip that was asked for, and its answer.
+                  description: The last request of `podtender migrations`, and its answer.
                   type: object
                   required: [id, accepted, message]
                   properties:

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import tls from 'node:tls';
+import { sleep } from '@podtender/async';
 import { openWatch } from '@podtender/kube';
 import { Authority, freePort } from '@podtender/sandbox';
 import { Migrations, review, waitersOf } from '../support/migrations.ts';
@@ -12,6 +13,7 @@ const CONNECTIONS = 16;
 const ROUNDS = 7;
 const ROUND_MS = 1500;
 const ROLLOUTS = 15;
+const ADMISSION_WAIT_MS = 1000;
 /** migrations-operator's waiter asks every 5 s. */
 const ORIGINAL_MEAN_MS = 2500;
 
@@ -83,7 +85,9 @@ async function untilComplete(testEnv, rig, { metadata }) {
 }
 
 async function* release(testEnv, rig) {
-  await (await rig.startRunner({}, { direct: true })).ready();
+  await (
+    await rig.startRunner({ settleTime: '0s', admissionWait: `${ADMISSION_WAIT_MS}ms` }, { direct: true })
+  ).ready();
   await eventually(
     'the runner to be idle',
     async () =>
@@ -114,6 +118,36 @@ async function* release(testEnv, rig) {
   });
 }
 
+async function untilPostJob(testEnv, rig, resourceVersion) {
+  const options = { resourceVersion, idleMs: 60_000, signal: testEnv.signal };
+  for await (const { type, object } of await openWatch(testEnv.kube, { path: rig.jobs }, options)) {
+    if (type === 'ADDED' && object.metadata.name === 'db-post') return performance.now();
+  }
+}
+
+async function* postStep(testEnv, rig) {
+  await testEnv.api('DELETE', `${testEnv.pods}?gracePeriodSeconds=0`);
+  await rig.release('p0', 'web:p0');
+  const times = [];
+  for (let version = 1; version <= ROLLOUTS; version++) {
+    const image = `web:p${version}`;
+    await rig.release(`p${version}`, image);
+    await rig.patchSpec({ post: { command: ['contract'] } });
+    await rig.postReaches('WaitingForOldPods', image);
+    // So that no reconcile is already on its way.
+    await sleep(700);
+    const created = untilPostJob(testEnv, rig, (await testEnv.api('GET', rig.jobs)).metadata.resourceVersion);
+    const began = performance.now();
+    await testEnv.deletePod(`p${version - 1}`);
+    times.push((await created) - began - ADMISSION_WAIT_MS);
+    await rig.endPod((await rig.jobOf(image, '-post')).pod, 0);
+    await rig.postReaches('PostMigrationsSucceeded', image);
+  }
+  const detail = `the slowest of ${ROLLOUTS}; median ${round(median(times))} ms`;
+  const name = 'last old pod removed to post Job, less the wait for admissions';
+  yield atMost(1000, { name, value: Math.max(...times), unit: 'ms', detail });
+}
+
 export async function* migrations(cluster) {
   const testEnv = await openTestEnv(cluster);
   const rig = new Migrations(testEnv);
@@ -126,5 +160,6 @@ export async function* migrations(cluster) {
   await rig.start({ runner: false });
   yield* admission(testEnv, rig);
   yield* release(testEnv, rig);
+  yield* postStep(testEnv, rig);
   await testEnv.close();
 }

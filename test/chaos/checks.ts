@@ -3,7 +3,7 @@ import { deepStrictEqual } from 'node:assert';
 import { allPages, ask, scan } from '@podtender/bus';
 import { RECOVERY_LOOK_UPS, RUNTIME_CLASS_LOOK_UPS, stateFilter } from '@podtender/contracts';
 import { podtender } from '../support/test-env.ts';
-import { APPS, DEPLOYMENTS, PATHS } from './workload.ts';
+import { APPS, CONTRACTING, DEPLOYMENTS, PATHS } from './workload.ts';
 import { NAMESPACE, OWN_NAMESPACE } from './world.ts';
 
 function assertNone(problems) {
@@ -44,6 +44,23 @@ function migrationProblems(log, app) {
   });
 }
 
+/** Fenced are the releases that were migrated before one whose post Job has begun. A restore of etcd erases fences too. */
+export function fenceProblems(log) {
+  let [migrated, fenced] = [[], []];
+  return log.flatMap(([word, app, release]) => {
+    if (word === 'restore') [migrated, fenced] = [[], []];
+    if (app !== CONTRACTING) return [];
+    const [, contracted] = /^(.+)-post$/.exec(release) ?? [];
+    if (word === 'end' && !contracted) migrated.push(release);
+    if (word === 'begin' && migrated.includes(contracted))
+      fenced.push(...migrated.slice(0, migrated.indexOf(contracted)));
+    const runs = word === 'start' || word === 'runs';
+    return runs && fenced.includes(release)
+      ? `a pod of ${app} ${release} ran after a later release's post Job began`
+      : [];
+  });
+}
+
 function diskProblems(log) {
   const written = new Set(log.flatMap(([word, claim]) => (word === 'wrote' ? claim : [])));
   return log.flatMap(([word, claim, content]) =>
@@ -57,7 +74,8 @@ export function assertSafe(world) {
   assertNone([
     ...world.crashes,
     ...sidecarProblems(log),
-    ...Object.keys(APPS).flatMap((app) => migrationProblems(log, app)),
+    ...[...Object.keys(APPS), CONTRACTING].flatMap((app) => migrationProblems(log, app)),
+    ...fenceProblems(log),
     ...diskProblems(log),
   ]);
 }
@@ -79,6 +97,12 @@ export async function assertRolledOut(world) {
     return found === 'last Running,last Running' ? [] : `the pods of ${name} are: ${found}`;
   });
   assertNone(problems);
+}
+
+export async function assertCondition(world, migrator, type, words) {
+  const { status } = await world.api('GET', `${PATHS['migrators.migrations.coderanger.net']}/${migrator}`);
+  const { message } = status.conditions.find((each) => each.type === type);
+  assertNone(words.test(message) ? [] : [`${migrator} says: ${message}`]);
 }
 
 /** A blob whose claim an etcd restore erased must stay, and be reported. Any other without a volume is a leak. */

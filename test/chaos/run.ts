@@ -7,7 +7,7 @@ import * as checks from './checks.ts';
 import { FAULTS } from './faults.ts';
 import { leadWith, SERVERS } from './nats-cluster.ts';
 import { randomFor } from './random.ts';
-import { APPS, PATHS, Workload } from './workload.ts';
+import { CONTRACTING, PATHS, Workload } from './workload.ts';
 import { World } from './world.ts';
 
 /** From the end of the last fault. The rest also waits for Kubernetes' own back-offs. */
@@ -87,13 +87,20 @@ async function settle(world, workload, { say, patienceMs }) {
   // A delete may have failed, or have been undone by a restore, and a restore may have kept a Job and not its claim.
   for (const [name, { deleted }] of workload.claims)
     if (deleted || !present.has(name)) await workload.deleteClaim(name, Boolean(deleted));
-  for (const app of Object.keys(APPS)) await workload.rollOut(app, 'last');
+  for (const app of Object.keys(workload.apps)) await workload.rollOut(app, 'last');
   await until('every Job has ended', WORK_SETTLES_MS, () => checks.assertJobsEnded(world));
   for (const [name, { deleted }] of workload.claims) if (!deleted && present.has(name)) await workload.read(name);
   await until('every rollout has ended, and every disk was read', WORK_SETTLES_MS, async () => {
     await checks.assertRolledOut(world);
     await checks.assertJobsEnded(world);
   });
+  if (CONTRACTING in workload.apps) {
+    const says = (type, words) => () => checks.assertCondition(world, CONTRACTING, type, words);
+    await workload.rollOut(CONTRACTING, 'final');
+    await until('the post step has run', WORK_SETTLES_MS, says('PostMigrationsReady', /#final has run/));
+    await workload.rollOut(CONTRACTING, 'last');
+    await until('a rollback is held', WORK_SETTLES_MS, says('Ready', /#last are held/));
+  }
   await until('every disk is accounted for', WORK_SETTLES_MS, () => checks.assertDisksAccountedFor(world, workload));
   for (const server of SERVERS.map((index) => `nats-${index}`)) {
     await leadWith(world.bus, server);
@@ -110,6 +117,7 @@ export async function runChaos({
   minutes,
   faults = Object.keys(FAULTS),
   pauseMs = 8000,
+  withPost = true,
   distDir = 'dist',
   natsProgram,
   patienceMs = Infinity,
@@ -125,7 +133,7 @@ export async function runChaos({
   const took = {};
   let failure;
   try {
-    const workload = new Workload(await world.start(natsProgram), seed);
+    const workload = new Workload(await world.start(natsProgram), seed, withPost);
     await workload.install();
     const timeUp = AbortSignal.timeout(minutes * 60_000);
     await together(new AbortController().signal, [
@@ -144,6 +152,9 @@ export async function runChaos({
     migrations: count('end'),
     podsStarted: count('start'),
     disksRead: count('read'),
+    ...(withPost && {
+      postSteps: world.log.filter(([word, , release]) => word === 'end' && release.endsWith('-post')).length,
+    }),
   };
   await world.close();
   rmSync(failure ? world.workDir.data() : dir, { recursive: true, force: true });

@@ -15,18 +15,24 @@ export const PATHS = {
 };
 export const DEPLOYMENTS = `/apis/apps/v1/namespaces/${NAMESPACE}/deployments`;
 export const APPS = { waiter: 'init-container', gated: 'scheduling-gate' };
+/** The application whose Migrator has a post step. */
+export const CONTRACTING = 'contracting';
 
 const say = (words) => `echo "${words}" >>/shared/log`;
 const MIGRATE = `${say('begin $APP $RELEASE')}; sleep 2; case $RELEASE in bad*) ${say('fail $APP $RELEASE')}; exit 1;; esac; ${say('end $APP $RELEASE')}`;
+const CONTRACT = `${say('begin $APP $RELEASE-post')}; sleep 2; ${say('end $APP $RELEASE-post')}`;
+/** It goes on saying so until it is killed, some seconds after it was told to stop. */
+const KEEP_RUNNING = `while sleep 0.5; do ${say('runs $APP $RELEASE')}; done`;
 
 export class Workload {
   /** Claims by name: `deleted` once that was tried. */
   claims = new Map();
-  releases = { waiter: [], gated: [] };
+  releases = { waiter: [], gated: [], [CONTRACTING]: [] };
   #count = 0;
 
-  constructor(world, seed) {
-    Object.assign(this, { world, seed });
+  constructor(world, seed, withPost) {
+    const post = withPost && { [CONTRACTING]: Object.values(APPS)[seed % 2] };
+    Object.assign(this, { world, seed, apps: { ...APPS, ...post } });
   }
 
   #container(name, script, { env = {}, mounts = [] } = {}) {
@@ -68,14 +74,17 @@ export class Workload {
 
   template(app, release) {
     const annotations = { 'migrations.coderanger.net/required': 'true', 'podtender.io/release-id': release };
-    const container = this.#container('web', `${say('start $APP $RELEASE')}; exec sleep 3600`, {
+    const lingers = app === CONTRACTING;
+    const script = `${say('start $APP $RELEASE')}; ${lingers ? KEEP_RUNNING : 'exec sleep 3600'}`;
+    const container = this.#container('web', script, {
       env: { APP: app, RELEASE: release },
     });
-    return { metadata: { labels: { app }, annotations }, spec: this.#spec([container]) };
+    const spec = { ...this.#spec([container]), ...(lingers && { terminationGracePeriodSeconds: 4 }) };
+    return { metadata: { labels: { app }, annotations }, spec };
   }
 
   async install() {
-    for (const [app, waitWith] of Object.entries(APPS)) {
+    for (const [app, waitWith] of Object.entries(this.apps)) {
       const selector = { matchLabels: { app } };
       await this.world.api('POST', PATHS['migrators.migrations.coderanger.net'], {
         apiVersion: 'migrations.coderanger.net/v1beta1',
@@ -84,7 +93,11 @@ export class Workload {
           name: app,
           annotations: { 'podtender.io/wait-with': waitWith, 'podtender.io/job-backoff-limit': '0' },
         },
-        spec: { selector, command: ['sh', '-c', MIGRATE] },
+        spec: {
+          selector,
+          command: ['sh', '-c', MIGRATE],
+          ...(app === CONTRACTING && { post: { command: ['sh', '-c', CONTRACT] } }),
+        },
       });
       await this.world.api('POST', DEPLOYMENTS, {
         metadata: { name: app },
@@ -106,6 +119,17 @@ export class Workload {
       app,
       random.pick([`r${number}`, `r${number}`, `bad${number}`, random.pick(['first', ...this.releases[app]])]),
     );
+  }
+
+  /** Rollbacks fall before the fence, while it goes up, and after the step. */
+  async contractingRollout(random) {
+    const before = this.releases[CONTRACTING].at(-1) ?? 'first';
+    const release = `r${++this.#count}`;
+    await this.rollOut(CONTRACTING, release);
+    await sleep(random.between(10_000, 35_000));
+    await this.rollOut(CONTRACTING, before);
+    await sleep(random.between(2000, 8000));
+    await this.rollOut(CONTRACTING, release);
   }
 
   onClaim(verb, claim, script) {
@@ -175,6 +199,7 @@ export class Workload {
   /** A call that fails is not tried again: a user's may fail too. */
   async run(signal) {
     const pauses = { sidecarJob: 10_000, rollout: 12_000, claim: 15_000, churn: 300 };
+    if (CONTRACTING in this.apps) pauses.contractingRollout = 20_000;
     const loops = Object.entries(pauses).map(async ([step, ms]) => {
       const random = randomFor(this.seed, step);
       while (!signal.aborted) {

@@ -37,6 +37,9 @@ const SETTINGS = {
   PODTENDER_SWEEP_INTERVAL: '15s',
   PODTENDER_MIGRATOR_SWEEP_INTERVAL: '15s',
   PODTENDER_OUTAGE_POLL_INTERVAL: '5s',
+  PODTENDER_SETTLE_TIME: '1s',
+  // Just over the webhook's timeout, since nothing else here can delay an admitted pod.
+  PODTENDER_ADMISSION_WAIT: '12s',
   PODTENDER_REFRESH_INTERVAL: '20s',
   PODTENDER_LATE_CREATE_WINDOW: '20s',
 };

@@ -82,6 +82,9 @@ test(
     });
     const checksum = await runRelease(testEnv, 'r0', 'head -c 4000000 /dev/urandom >/data/file; sha256sum /data/file');
     const releases = ['r0'];
+    const crdWarning = async () => (await release.cli('migrations', '-n', testEnv.namespace)).stderr;
+    // P11: that release's CRD drops `post`.
+    expect(await crdWarning()).toContain('the CRD of Migrators needs updating');
 
     const expectWhole = async (deployments, tag) => {
       const { items } = await testEnv.api('GET', `/apis/apps/v1/namespaces/${testEnv.ownNamespace}/deployments`);
@@ -97,7 +100,7 @@ test(
       expect(read).toBe(checksum);
       const { history } = (await migrations.migrator()).status;
       expect(history.map((entry) => `${entry.release} ${entry.result}`).sort()).toEqual(
-        releases.map((each) => `${each} Succeeded`),
+        releases.map((each) => `${DEMO_IMAGE}#${each} Succeeded`),
       );
       expect(await release.passwords()).toEqual(passwords);
       expect(await succeeds(release.cli('apps', '-n', testEnv.namespace))).toMatch(
@@ -112,6 +115,7 @@ test(
     };
 
     await upgradeTo('separate');
+    expect(await crdWarning()).toBe('');
     await upgradeTo('compact');
     await release.underLoad(() =>
       succeeds(helm('rollback', 'podtender', '1', ...release.inside, '--wait', '--timeout=5m')),

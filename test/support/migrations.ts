@@ -2,7 +2,7 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { unless } from '@podtender/kube';
 import { freePort, reachHost, registerInjector } from '@podtender/sandbox';
-import { eventually, PODTENDER } from './test-env.ts';
+import { eventually, podtender, PODTENDER } from './test-env.ts';
 
 export const REQUIRED = { 'migrations.coderanger.net/required': 'true' };
 export const GATED = { 'podtender.io/wait-with': 'scheduling-gate' };
@@ -98,7 +98,8 @@ export class Migrations {
     await this.testEnv.api('POST', this.migrators, body);
     if (migrated) await this.markMigrated(migrated, name);
     if (!this.injector) return;
-    const probe = webPod('probe:1', { labels: body.spec.selector.matchLabels });
+    const labelled = spec?.releaseLabel && { [spec.releaseLabel]: 'probe' };
+    const probe = webPod('probe:1', { labels: { ...body.spec.selector.matchLabels, ...labelled } });
     await eventually(`the injector to know ${name}`, async () => {
       if (migrated && (await this.ask('/api/ready', migrated, name)).text !== 'true') return false;
       return name in JSON.parse((await this.dryRun(probe)).metadata.annotations['podtender.io/releases']);
@@ -142,6 +143,52 @@ export class Migrations {
     });
   }
 
+  /** The same for PostMigrationsReady. */
+  postReaches(reason, words = '') {
+    return eventually(`the post step to reach ${reason} ${words}`, async () => {
+      const { status } = await this.migrator();
+      const condition = status.conditions.find(({ type }) => type === 'PostMigrationsReady');
+      if (condition?.reason === reason && condition.message.includes(words)) return { ...status, ...condition };
+      throw new Error(JSON.stringify(status));
+    });
+  }
+
+  /** Waits for the condition MigrationsReady to say this. */
+  says(words) {
+    return eventually(`the Migrator to say ${words}`, async () => {
+      const { message } = (await this.migrator()).status.conditions.find(({ type }) => type === 'MigrationsReady');
+      if (message.includes(words)) return message;
+      throw new Error(message);
+    });
+  }
+
+  patchSpec(spec) {
+    return this.testEnv.api('PATCH', `${this.migrators}/db`, { spec });
+  }
+
+  /** Makes a pod Ready as a kubelet would, once its waiters have ended. */
+  serve({ metadata, spec }) {
+    const statuses = (containers, more) =>
+      containers.map(({ name, image }) => ({ name, image, imageID: '', restartCount: 0, ready: true, ...more }));
+    return this.testEnv.setStatus(metadata.name, {
+      phase: 'Running',
+      conditions: [{ type: 'Ready', status: 'True' }],
+      initContainerStatuses: statuses(spec.initContainers ?? [], { state: { terminated: { exitCode: 0 } } }),
+      containerStatuses: statuses(spec.containers, { state: { running: {} } }),
+    });
+  }
+
+  /** Makes a pod of a new release, migrates that, and lets the pod serve. */
+  async release(name, image, options) {
+    const pod = await this.createPod(name, image, options);
+    await this.migrate(image);
+    return this.serve(pod);
+  }
+
+  cli(...args) {
+    return podtender([...args, '-n', this.namespace], { KUBECONFIG: this.testEnv.cluster.kubeconfig });
+  }
+
   async allJobs() {
     return (await this.testEnv.api('GET', this.jobs)).items;
   }
@@ -151,10 +198,10 @@ export class Migrations {
   }
 
   /** Waits until the Job of this release has a pod that has not ended. */
-  jobOf(release) {
-    return eventually(`a pod of the Job for ${release}`, async () => {
+  jobOf(release, suffix = '-migrations') {
+    return eventually(`a pod of the Job ${suffix} for ${release}`, async () => {
       const job = (await this.allJobs()).find(
-        ({ metadata }) => metadata.annotations['podtender.io/release'] === release,
+        ({ metadata }) => metadata.annotations?.['podtender.io/release'] === release && metadata.name.endsWith(suffix),
       );
       const selector = `controller-uid=${job.metadata.uid}`;
       const pod = (await this.testEnv.api('GET', `${this.testEnv.pods}?labelSelector=${selector}`)).items.find(
@@ -171,8 +218,8 @@ export class Migrations {
     return job;
   }
 
-  endPod({ metadata }, exitCode) {
-    const state = { terminated: { exitCode, reason: exitCode ? 'Error' : 'Completed' } };
+  endPod({ metadata }, exitCode, message) {
+    const state = { terminated: { exitCode, reason: exitCode ? 'Error' : 'Completed', message } };
     const containerStatuses = [{ name: 'migrations', image: 'x', imageID: '', ready: false, restartCount: 0, state }];
     return this.testEnv.setStatus(metadata.name, { phase: exitCode ? 'Failed' : 'Succeeded', containerStatuses });
   }
@@ -180,7 +227,10 @@ export class Migrations {
   async migrate(release) {
     const job = await this.finish(release);
     await this.reaches('MigrationsSucceeded', release);
-    await this.noJob();
+    await eventually(
+      'the Job to be gone',
+      async () => !(await this.allJobs()).some(({ metadata }) => metadata.uid === job.metadata.uid),
+    );
     return job;
   }
 

@@ -51,7 +51,7 @@ const BRISK = {
   watcher: { heartbeatInterval: '300ms', retryDelay: '100ms', maxRetryDelay: '1s' },
   'sidecar-unmounter': { retryDelay: '300ms' },
   recovery: { heartbeatInterval: '300ms' },
-  'migration-runner': { leaseDuration: '5s' },
+  'migration-runner': { leaseDuration: '5s', settleTime: '0s', admissionWait: '300ms' },
 };
 
 /** One test's corner of the shared cluster: its namespaces, its own NATS, and services with exactly their rights. */

@@ -14,7 +14,7 @@ import {
 } from '@podtender/contracts';
 import { RECLAIM_FINALIZER } from '@podtender/disks';
 import { JOBS, pathOf, PODS, PVCS, PVS, WEBHOOKS, type Call, type ResourceType } from '@podtender/kube';
-import { awaitedReleases, gateIndex, hasExited, jobSchema, runOf, waiterName } from '@podtender/migrations';
+import { awaitedReleases, gateIndex, hasExited, jobSchema, isUnstarted, waiterName } from '@podtender/migrations';
 import * as z from 'zod';
 import type { ClusterReader } from './explain/cluster-reader.ts';
 
@@ -143,7 +143,7 @@ export async function findLeftovers(reader: ClusterReader, ownNamespace: string 
   const [hooks, pods, jobs, claims, volumes] = await Promise.all([
     webhooks(reader, ownNamespace),
     reader.listIfAllowed(PODS, podSchema, { namespace, keep: (pod) => ofPod(pod).length > 0 }),
-    reader.listIfAllowed(JOBS, jobSchema, { namespace, keep: (job) => runOf(job, []).phase === 'unstarted' }),
+    reader.listIfAllowed(JOBS, jobSchema, { namespace, keep: isUnstarted }),
     reader.listIfAllowed(PVCS, claimSchema, { namespace }),
     reader.listIfAllowed(PVS, volumeSchema, {
       namespace: undefined,

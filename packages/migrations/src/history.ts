@@ -12,6 +12,37 @@ export function isMigrated(status: MigratorStatus | undefined, release: string):
   return status?.lastSuccessfulMigration === release || LETS_PODS_START.has(entryOf(status, release)?.result ?? '');
 }
 
+/** The release whose post step keeps the pods of this one from starting. */
+export function fencedBy(status: MigratorStatus | undefined, release: string): string | undefined {
+  return entryOf(status, release)?.fencedBy;
+}
+
+export function mayStart(status: MigratorStatus | undefined, release: string): boolean {
+  return isMigrated(status, release) && fencedBy(status, release) === undefined;
+}
+
+/** The release that the schema was last brought to. */
+export function latestOf(status: MigratorStatus | undefined): HistoryEntry | undefined {
+  return status?.history?.find(({ result, partOf }) => LETS_PODS_START.has(result) && !partOf);
+}
+
+/** Under any of its names. */
+export function isSame(status: MigratorStatus, release: string, entry: HistoryEntry): boolean {
+  const own = entryOf(status, release);
+  return (own?.partOf ?? own?.release) === entry.release;
+}
+
+export function olderThan({ history = [] }: MigratorStatus, { release }: HistoryEntry): HistoryEntry[] {
+  const place = history.findIndex((entry) => entry.release === release);
+  return history.slice(place + 1).filter(({ partOf }) => partOf !== release);
+}
+
+/** Changes entries where they stand. */
+export function amended(status: MigratorStatus, releases: string[], change: Partial<HistoryEntry>): MigratorStatus {
+  const history = status.history?.map((entry) => (releases.includes(entry.release) ? { ...entry, ...change } : entry));
+  return { ...status, history };
+}
+
 export function without(status: MigratorStatus, release: string): MigratorStatus {
   return { ...status, history: (status.history ?? []).filter((entry) => entry.release !== release) };
 }

@@ -1,10 +1,18 @@
 // What a migration Job and its pods say about it.
 import { hasEnded, objectMetaSchema, type Pod } from '@podtender/contracts';
 import * as z from 'zod';
+import { holdupOf, refusalOf, skipRemedy, type Holdup, type Warning } from './holdup.ts';
+import { JOB_CONTAINER } from './names.ts';
 
 // Annotations of the Job.
 export const JOB_RELEASE = 'podtender.io/release';
 export const JOB_ALIAS = 'podtender.io/also-known-as';
+export const JOB_SPEC_HASH = 'podtender.io/spec-hash';
+export const JOB_HASH = 'podtender.io/job-hash';
+export const JOB_MODEL = 'podtender.io/modelled-on';
+/** The application's containers that it has not. */
+export const JOB_LEFT_OUT = 'podtender.io/left-out';
+export const JOB_RERUN = 'podtender.io/rerun';
 /** Until the runner starts it. This tells it from a Job that someone has suspended since. */
 export const JOB_UNSTARTED = 'podtender.io/unstarted';
 
@@ -37,83 +45,98 @@ export interface Run {
   name: string;
   uid: string;
   release: string;
+  /** The next five are undefined for a Job that was made without them. */
   alsoKnownAs: string | undefined;
+  specHash: string | undefined;
+  jobHash: string | undefined;
+  model: string | undefined;
+  rerun: string | undefined;
   phase: 'unstarted' | 'running' | 'succeeded' | 'failed';
   deleting: boolean;
   /** In milliseconds since 1970. */
+  createdAt: number;
   endedAt: number;
   /** Why it failed, or what holds it up. */
-  detail: string | undefined;
-  /** Whether its container has ever started. */
+  detail?: string | undefined;
+  holdup?: Holdup | undefined;
+  /** Whether the migration's own container has ever started. */
   hasRun: boolean;
   /** It has never run, and shows no sign that it will. Ending it interrupts nothing. */
   stillborn: boolean;
+  /** Its only try ended with the message `no-op`. */
+  didNothing: boolean;
 }
 
-const CANNOT_START =
-  /^(ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName|CreateContainerConfigError|Unschedulable)$/;
-/** A missing volume, or a refusal of the pod itself, shows in no status. */
+/** After this, a Job that has not begun is taken to be stuck, whatever holds it. */
 const START_WITHIN_MS = 300_000;
 
-export function createdAt({ metadata }: Pod): number {
+export function createdAt({ metadata }: Pick<Pod, 'metadata'>): number {
   return Date.parse(metadata.creationTimestamp ?? '') || 0;
 }
 
-function statusesOf({ status }: Pod): NonNullable<NonNullable<Pod['status']>['containerStatuses']> {
-  return [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])];
-}
-
 function lastExit(pods: Pod[]): string | undefined {
-  for (const pod of pods.toSorted((a, b) => createdAt(b) - createdAt(a))) {
-    const failed = statusesOf(pod).find(({ state }) => state?.terminated?.exitCode);
+  for (const { metadata, spec, status } of pods.toSorted((a, b) => createdAt(b) - createdAt(a))) {
+    const { containerStatuses = [], initContainerStatuses = [] } = status ?? {};
+    const isSidecar = ({ name }: { name: string }): boolean =>
+      spec.initContainers?.find((each) => each.name === name)?.restartPolicy === 'Always';
+    // A sidecar ends with an error merely by being stopped.
+    const statuses = [...containerStatuses, ...initContainerStatuses.filter((each) => !isSidecar(each))];
+    const failed = statuses.find(({ state }) => state?.terminated?.exitCode);
     const end = failed?.state?.terminated;
     if (!failed || !end) continue;
     const cause = end.reason && end.reason !== 'Error' ? ` (${end.reason})` : '';
-    return `exit code ${end.exitCode}${cause} in the container ${failed.name} of the pod ${pod.metadata.name}`;
+    const remedy = initContainerStatuses.includes(failed) ? `; ${skipRemedy(failed.name)}` : '';
+    return `exit code ${end.exitCode}${cause} in the container ${failed.name} of the pod ${metadata.name}${remedy}`;
   }
-  return undefined;
-}
-
-const conditionsSchema = z.array(z.object({ reason: z.string().optional() })).catch([]);
-
-function obstacle(pods: Pod[]): string | undefined {
-  const live = pods.filter((pod) => !hasEnded(pod));
-  const reasons = [
-    ...live.flatMap(statusesOf).map(({ state }) => state?.waiting?.reason),
-    ...live.flatMap(({ status }) => conditionsSchema.parse(status?.conditions)).map(({ reason }) => reason),
-  ];
-  const reason = reasons.find((each = '') => CANNOT_START.test(each));
-  // The kubelet goes to and fro between these two.
-  return reason === 'ErrImagePull' ? 'ImagePullBackOff' : reason;
+  // The kubelet refused or evicted it.
+  return pods.findLast(({ status }) => status?.phase === 'Failed')?.status?.reason;
 }
 
 function hasRun({ status }: Job, pods: Pod[]): boolean {
-  const started = (pod: Pod): boolean =>
-    (pod.status?.phase ?? 'Pending') !== 'Pending' ||
-    (pod.status?.containerStatuses ?? []).some(({ state }) => !state?.waiting);
-  return Boolean(status?.failed || status?.succeeded) || pods.some(started);
+  const started = ({ status: { phase = 'Pending', containerStatuses = [] } = {} }: Pod): boolean =>
+    containerStatuses.length > 0 ? containerStatuses.some(({ state }) => !state?.waiting) : phase !== 'Pending';
+  const unseen = (status?.failed ?? 0) > pods.filter(hasEnded).length;
+  return Boolean(status?.succeeded) || unseen || pods.some(started);
 }
 
-function whileRunning(job: Job, pods: Pod[], now: number): Partial<Run> {
-  const { metadata, spec, status } = job;
+function withLeftOut(detail: string, { metadata }: Job): string {
+  const names = metadata.annotations?.[JOB_LEFT_OUT];
+  return names ? `${detail}; it ran without the application's ${names}, which spec.job.sidecars can keep` : detail;
+}
+
+function failedTries(job: Job, pods: Pod[]): string | undefined {
+  const failed = job.status?.failed;
+  if (!failed) return undefined;
+  return withLeftOut(`${failed} of its tries failed, the last with ${lastExit(pods) ?? 'no exit code'}`, job);
+}
+
+export function isUnstarted({ metadata: { annotations = {} }, spec }: Job): boolean {
+  return JOB_UNSTARTED in annotations && spec.suspend === true;
+}
+
+function whileRunning(job: Job, pods: Pod[], warnings: Warning[], now: number): Partial<Run> {
+  const { metadata, spec } = job;
   if (spec.suspend) return { detail: 'someone has suspended it' };
   const ran = hasRun(job, pods);
-  const overdue = !ran && now - Date.parse(metadata.creationTimestamp ?? '') > START_WITHIN_MS;
-  const held =
-    obstacle(pods) ??
-    (overdue ? `\`kubectl describe ${pods.length > 0 ? 'pod' : 'job'} ${metadata.name}\` says why` : undefined);
-  if (held) return { detail: `its pod cannot start: ${held}`, hasRun: ran, stillborn: !ran };
-  const tries =
-    status?.failed && `${status.failed} of its tries failed, the last with ${lastExit(pods) ?? 'no exit code'}`;
-  return { detail: tries || undefined, hasRun: ran };
+  const overdue = !ran && now - createdAt(job) > START_WITHIN_MS;
+  const live = pods.find((pod) => !hasEnded(pod));
+  const found = live ? holdupOf(live, warnings) : refusalOf(metadata.uid, warnings);
+  const unknown = `its pod cannot start: \`kubectl describe ${live ? 'pod' : 'job'} ${metadata.name}\` says why`;
+  const holdup = found ?? (overdue ? ({ text: unknown, kind: 'lasting' } as const) : undefined);
+  const detail = [failedTries(job, pods), holdup?.text].filter(Boolean).join('; ') || undefined;
+  return { detail, holdup, hasRun: ran, stillborn: !ran && (overdue || holdup?.kind === 'lasting') };
 }
 
-function imageOf({ spec }: Job): string {
-  return spec.template.spec.containers[0]?.image ?? '';
+const endSchema = z.object({ message: z.string() });
+
+function didNothing({ status }: Job, pods: Pod[]): boolean {
+  const { state } = pods[0]?.status?.containerStatuses?.find(({ name }) => name === JOB_CONTAINER) ?? {};
+  const message = endSchema.safeParse(state?.terminated).data?.message;
+  return !status?.failed && message?.trim().toLowerCase() === 'no-op';
 }
 
 /** `pods` may hold those of earlier Jobs of the same name. */
-export function runOf(job: Job, pods: Pod[], now: number = Date.now()): Run {
+export function runOf(job: Job, pods: Pod[], warnings: Warning[], now: number): Run {
   const { name, uid, annotations = {}, deletionTimestamp } = job.metadata;
   const own = pods.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
   const end = job.status?.conditions?.find(({ type, status }) => status === 'True' && /^(Complete|Failed)$/.test(type));
@@ -121,21 +144,30 @@ export function runOf(job: Job, pods: Pod[], now: number = Date.now()): Run {
     name,
     uid,
     // A Job that migrations-operator made has no annotation.
-    release: annotations[JOB_RELEASE] ?? imageOf(job),
+    release: annotations[JOB_RELEASE] ?? job.spec.template.spec.containers[0]?.image ?? '',
     alsoKnownAs: annotations[JOB_ALIAS],
+    specHash: annotations[JOB_SPEC_HASH],
+    jobHash: annotations[JOB_HASH],
+    model: annotations[JOB_MODEL],
+    rerun: annotations[JOB_RERUN],
     deleting: deletionTimestamp !== undefined,
+    createdAt: createdAt(job),
     endedAt: Date.parse(end?.lastTransitionTime ?? '') || 0,
-    detail: undefined,
     hasRun: true,
     stillborn: false,
+    didNothing: false,
   };
-  if (end?.type === 'Complete') return { ...run, phase: 'succeeded' };
-  if (end)
-    return {
-      ...run,
-      phase: 'failed',
-      detail: [end.reason, lastExit(own) ?? 'no exit code'].filter(Boolean).join(', '),
-    };
-  if (JOB_UNSTARTED in annotations && job.spec.suspend) return { ...run, phase: 'unstarted', hasRun: false };
-  return { ...run, phase: 'running', ...whileRunning(job, own, now) };
+  if (end?.type === 'Complete') return { ...run, phase: 'succeeded', didNothing: didNothing(job, own) };
+  if (end) {
+    const cause = [end.reason, lastExit(own) ?? 'no exit code'].filter(Boolean).join(', ');
+    return { ...run, phase: 'failed', detail: withLeftOut(cause, job) };
+  }
+  if (isUnstarted(job)) return { ...run, phase: 'unstarted', hasRun: false };
+  return { ...run, phase: 'running', ...whileRunning(job, own, warnings, now) };
+}
+
+/** A running Job's name, and then what holds it up and the remedy. */
+export function describe({ name, detail, holdup, stillborn }: Run, retry: string, doing = ''): string {
+  const remedy = holdup?.remedy ?? (stillborn && `once that is mended, run: ${retry}`);
+  return [name + doing, detail, remedy].filter(Boolean).join('; ');
 }

@@ -1,15 +1,17 @@
 // The pods of a Migrator, and the releases that they ask for.
 import { hasEnded, type Pod } from '@podtender/contracts';
 import * as z from 'zod';
-import { isMigrated } from './history.ts';
+import { fencedBy, isMigrated } from './history.ts';
 import { createdAt } from './job.ts';
 import type { Migrator, MigratorStatus } from './migrator.ts';
 import { GATE, jobName, MIGRATION_POD, NO_WAIT, waiterName } from './names.ts';
-import { awaitedReleases, releaseOf } from './release.ts';
+import { awaitedReleases, imageReleaseOf, labelledReleaseOf } from './release.ts';
 
 export interface Member {
   pod: Pod;
   release: string;
+  /** The name that it was told to wait for. It is the release, unless `releaseLabel` has changed since. */
+  awaited: string | undefined;
   createdAt: number;
   /** `passed` has been held and let go; `unheld` was never held; `exempt` asked not to be. */
   state: 'waiting' | 'passed' | 'unheld' | 'exempt';
@@ -30,21 +32,23 @@ export function hasExited({ status }: Pod, waiter: string): boolean {
 
 export function memberOf(pod: Pod, { metadata: { name }, spec }: Migrator): Member {
   const waiter = pod.spec.initContainers?.find((container) => container.name === waiterName(name));
-  const awaited = awaitedReleases(pod).get(name);
-  const original = waiter && originalWaiterSchema.safeParse(waiter.command).data?.[1];
-  const member = { pod, release: awaited ?? original ?? releaseOf(pod, spec?.container), createdAt: createdAt(pod) };
+  const awaited =
+    awaitedReleases(pod).get(name) ?? (waiter && originalWaiterSchema.safeParse(waiter.command).data?.[1]);
+  const release = labelledReleaseOf(pod, spec) ?? awaited ?? imageReleaseOf(pod, spec?.container);
+  const member = { pod, release, awaited, createdAt: createdAt(pod) };
   if (waiter) return { ...member, state: hasExited(pod, waiter.name) ? 'passed' : 'waiting' };
   if (awaited !== undefined) return { ...member, state: gateIndex(pod) === -1 ? 'passed' : 'waiting' };
   return { ...member, state: pod.metadata.annotations?.[NO_WAIT] === 'true' ? 'exempt' : 'unheld' };
 }
 
+export function runsMigration(labels: Record<string, string> | undefined, { metadata }: Migrator): boolean {
+  return labels?.[MIGRATION_POD] !== undefined || labels?.['job-name'] === jobName(metadata.name);
+}
+
 /** The selected pods that count, oldest first. Exempt ones count only when there are no others. */
 export function membersOf(selected: Pod[], migrator: Migrator): Member[] {
-  const counts = (pod: Pod): boolean => {
-    const { deletionTimestamp, labels = {} } = pod.metadata;
-    const migrates = MIGRATION_POD in labels || labels['job-name'] === jobName(migrator.metadata.name);
-    return !deletionTimestamp && !hasEnded(pod) && !migrates;
-  };
+  const counts = (pod: Pod): boolean =>
+    !pod.metadata.deletionTimestamp && !hasEnded(pod) && !runsMigration(pod.metadata.labels, migrator);
   const all = selected.filter(counts).map((pod) => memberOf(pod, migrator));
   const others = all.filter(({ state }) => state !== 'exempt');
   // Creation times are in whole seconds, and within one the pod that still waits is the likelier to be new.
@@ -57,7 +61,7 @@ export function membersOf(selected: Pod[], migrator: Migrator): Member[] {
  * of the newest pod. One that has failed comes last, and not at all while a release that came after it has newer pods.
  */
 export function dueReleases(members: Member[], status: MigratorStatus): string[] {
-  const open = members.filter(({ release }) => !isMigrated(status, release));
+  const open = members.filter(({ release }) => !isMigrated(status, release) && !fencedBy(status, release));
   const waiting = open.filter(({ state }) => state === 'waiting');
   const asking = waiting.length > 0 ? waiting : open.filter((member) => member === members.at(-1));
   const releases = [...new Set(asking.map(({ release }) => release))];

@@ -21,6 +21,57 @@ const conditionSchema = z.looseObject({
 });
 export type Condition = z.infer<typeof conditionSchema>;
 
+const words = z.array(z.string());
+const envSchema = z.array(z.looseObject({ name: z.string() }));
+
+/** What a Job's container does, in place of what the application's does. */
+const workSchema = z.object({ image: z.string().optional(), command: words.optional(), args: words.optional() });
+const variablesSchema = z.object({ env: envSchema.optional(), envFrom: z.array(z.unknown()).optional() });
+export type Work = z.infer<typeof workSchema> & z.infer<typeof variablesSchema>;
+
+const postSpecSchema = workSchema.extend({
+  delay: z.string().optional(),
+  approval: z.string().optional(),
+  rollback: z.string().optional(),
+});
+const postStepSchema = postSpecSchema.extend(variablesSchema.shape);
+export type PostStep = z.infer<typeof postStepSchema>;
+
+const jobSpecSchema = variablesSchema.extend({
+  skipInitContainers: words.optional(),
+  sidecars: words.optional(),
+  resources: z.looseObject({}).optional(),
+  serviceAccountName: z.string().optional(),
+  nodeSelector: stringMap.optional(),
+  tolerations: z.array(z.unknown()).optional(),
+  affinity: z.looseObject({}).optional(),
+  priorityClassName: z.string().optional(),
+  deadline: z.string().optional(),
+  backoffLimit: z.number().optional(),
+  keep: z.string().optional(),
+  inheritLabels: words.optional(),
+  inheritAnnotations: words.optional(),
+});
+export type JobSpec = z.infer<typeof jobSpecSchema>;
+
+const postSchema = z.looseObject({
+  /** Waiting, Running, Succeeded, Failed, Skipped or Superseded. */
+  state: z.string(),
+  /** A copy of what the release's spec gave, since the spec may have moved on when the step is due. */
+  step: postStepSchema.optional(),
+  /** The copy was made after the migration, so it may be meant for a release whose pods are yet to come. */
+  addedLater: z.boolean().optional(),
+  /** Since when no pod of an older release is left. */
+  clearSince: z.string().optional(),
+  approvedBy: z.string().optional(),
+  /** The releases that this try has fenced, and when the admissions that began before that are over. */
+  fence: z.object({ releases: words, drainedAt: z.string().optional() }).optional(),
+  jobUID: z.string().optional(),
+  time: z.string().optional(),
+  message: z.string().optional(),
+});
+export type Post = z.infer<typeof postSchema>;
+
 const entrySchema = z.looseObject({
   release: z.string(),
   /** The release that the pod's image gave once every webhook had changed it, where that differs. */
@@ -30,12 +81,21 @@ const entrySchema = z.looseObject({
   time: z.string().optional(),
   jobUID: z.string().optional(),
   message: z.string().optional(),
+  /** Of the spec that it was migrated with. */
+  specHash: z.string().optional(),
+  /** The release that this is another name of, since `releaseLabel` was changed. */
+  partOf: z.string().optional(),
+  /** It had pods without the `releaseLabel` when that was set, and may have more. */
+  unlabelled: z.boolean().optional(),
+  /** The release whose post step has left this one behind. */
+  fencedBy: z.string().optional(),
+  post: postSchema.optional(),
 });
 export type HistoryEntry = z.infer<typeof entrySchema>;
 
 export const requestSchema = z.object({
   id: z.string().min(1).max(64),
-  action: z.enum(['retry', 'skip']),
+  action: z.enum(['retry', 'skip', 'rerun', 'retry-post', 'skip-post', 'rerun-post', 'approve', 'allow']),
   release: z.string().min(1).max(1024),
   by: z.string().max(256).optional(),
   /** The failed Job to replace. */
@@ -47,7 +107,14 @@ const answerSchema = z.looseObject({ id: z.string(), accepted: z.boolean(), mess
 
 const statusSchema = z.looseObject({
   observedGeneration: z.number().optional(),
+  format: z.number().optional(),
   release: z.string().optional(),
+  /** The `spec.releaseLabel` that the history has been brought in line with. */
+  releaseLabel: z.string().optional(),
+  /** `key` stands for a release and a spec, which must stay as they are until then. */
+  settling: z.object({ key: z.string().optional(), until: z.string() }).optional(),
+  /** A migrated release whose Job is to run again. The failure is empty until there is one. */
+  rerun: z.object({ id: z.string(), release: z.string(), failure: z.string() }).optional(),
   lastSuccessfulMigration: z.string().optional(),
   history: z.array(entrySchema).optional(),
   lastRequest: answerSchema.optional(),
@@ -63,9 +130,11 @@ export const migratorSchema = z.looseObject({
       selector: labelSelectorSchema.optional(),
       templateSelector: labelSelectorSchema.optional(),
       container: z.string().optional(),
-      image: z.string().optional(),
-      command: z.array(z.string()).optional(),
-      args: z.array(z.string()).optional(),
+      ...workSchema.shape,
+      forRelease: z.string().optional(),
+      releaseLabel: z.string().optional(),
+      job: jobSpecSchema.optional(),
+      post: postSpecSchema.optional(),
       labels: stringMap.optional(),
       annotations: stringMap.optional(),
     })
@@ -108,6 +177,15 @@ export function selectorOf({ spec }: Migrator): Selector {
 
 export function progressOf({ status }: Migrator): Condition | undefined {
   return status?.conditions?.find(({ type }) => type === 'MigrationsReady');
+}
+
+export function postProgressOf({ status }: Migrator): Condition | undefined {
+  return status?.conditions?.find(({ type }) => type === 'PostMigrationsReady');
+}
+
+/** The present CRD gives `format` a default. An older one drops it, with every field that has come since. */
+export function hasCurrentCrd({ status }: Migrator): boolean {
+  return status?.format !== undefined;
 }
 
 /** podtender's CRD gives `observedGeneration` a default. migrations-operator's drops it, along with the history. */

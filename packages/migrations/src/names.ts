@@ -13,6 +13,7 @@ export const WAITER_PREFIX = 'migrate-wait-';
 /** A label on the pods of every migration Job. */
 export const MIGRATION_POD = 'podtender.io/migration-job';
 export const JOB_SUFFIX = '-migrations';
+export const POST_JOB_SUFFIX = '-post';
 export const JOB_CONTAINER = 'migrations';
 
 const MAX_LABEL = 63;
@@ -30,11 +31,13 @@ export function waiterName(migrator: string): string {
   return WAITER_PREFIX + fitted(migrator, WAITER_PREFIX.length);
 }
 
-export function jobName(migrator: string): string {
+export function jobName(migrator: string, suffix: string = JOB_SUFFIX): string {
   // Unlike a container's, a Job's name may have dots.
-  return (
-    (migrator.length + JOB_SUFFIX.length <= MAX_LABEL ? migrator : fitted(migrator, JOB_SUFFIX.length)) + JOB_SUFFIX
-  );
+  return (migrator.length + suffix.length <= MAX_LABEL ? migrator : fitted(migrator, suffix.length)) + suffix;
+}
+
+export function postJobName(migrator: string): string {
+  return jobName(migrator, POST_JOB_SUFFIX);
 }
 
 export function labelValue(migrator: string): string {

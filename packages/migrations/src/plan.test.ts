@@ -1,106 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { isMigrated, jobName, planFor, waiterName } from './index.ts';
-
-/** A Migrator, its pods and its Job, on which plans are carried out as the API server would. */
-class World {
-  clock = 1_000_000;
-  pods = [];
-  jobPods = [];
-  job;
-  /** The release of each Job that was started, in order. */
-  started = [];
-  notices = new Set();
-
-  constructor({ status, prunes = false, limit = 30, annotations } = {}) {
-    Object.assign(this, { prunes, limit });
-    const metadata = { name: 'db', namespace: 'shop', uid: 'm', generation: 1, annotations };
-    this.migrator = {
-      metadata,
-      spec: { selector: {} },
-      status: { ...(!prunes && { observedGeneration: -1 }), ...status },
-    };
-  }
-
-  add(image, { held = !isMigrated(this.migrator.status, image), annotations, command } = {}) {
-    const metadata = {
-      name: `pod-${this.clock}`,
-      creationTimestamp: new Date((this.clock += 1000)).toISOString(),
-      annotations,
-    };
-    this.pods.push({
-      metadata,
-      spec: {
-        containers: [{ name: 'app', image }],
-        initContainers: held ? [{ name: 'migrate-wait-db', command }] : [],
-      },
-    });
-    return this;
-  }
-
-  remove(image) {
-    this.pods = this.pods.filter(({ spec }) => spec.containers[0].image !== image);
-    return this;
-  }
-
-  end(type) {
-    if (this.job && !this.job.spec.suspend) this.job.status ??= { conditions: [{ type, status: 'True' }] };
-    return this;
-  }
-
-  /** One pass. A runner that crashes saves the status and takes no step. */
-  pass(crashes = false) {
-    const { status, step, progress, notices } = planFor(this, this.clock, this.limit);
-    const { conditions, lastSuccessfulMigration } = status;
-    this.migrator.status = this.prunes ? { conditions, lastSuccessfulMigration } : status;
-    this.progress = progress;
-    for (const { what } of notices) this.notices.add(what);
-    if (crashes) return true;
-    if (step.action === 'create') {
-      const annotations = { 'podtender.io/release': step.release, 'podtender.io/unstarted': 'true' };
-      const metadata = {
-        name: 'db-migrations',
-        uid: `job-${this.clock++}`,
-        annotations,
-        ownerReferences: [{ uid: 'm' }],
-      };
-      metadata.creationTimestamp = new Date(this.clock).toISOString();
-      this.job = { metadata, spec: { suspend: true } };
-    } else if (step.action === 'start') {
-      this.job.spec.suspend = false;
-      this.started.push(this.job.metadata.annotations['podtender.io/release']);
-    } else if (step.action === 'delete') {
-      this.killed ||= !this.job.spec.suspend && !this.job.status;
-      [this.job, this.jobPods] = [undefined, []];
-    }
-    return step.action !== 'none' && step.action !== 'wait';
-  }
-
-  settle() {
-    for (let passes = 0; this.pass(); passes++) if (passes > 4) throw new Error('the plan goes round in circles');
-    return this;
-  }
-
-  run(...outcomes) {
-    for (const outcome of outcomes) this.settle().end(outcome);
-    return this.settle();
-  }
-
-  ask(action, release) {
-    const request = {
-      id: String(this.clock++),
-      action,
-      release,
-      jobUID: action === 'retry' ? this.job?.metadata.uid : undefined,
-    };
-    this.migrator.metadata.annotations = { 'podtender.io/request': JSON.stringify(request) };
-    return this.settle();
-  }
-
-  get says() {
-    return `${this.progress.reason} ${this.progress.release}`;
-  }
-}
+import { World } from '../../../test/support/migrator-world.ts';
+import { jobName, waiterName } from './index.ts';
 
 test('releases that wait together run oldest first, and Ready is never true in between', () => {
   const world = new World().add('v2').add('v3').settle().end('Complete');
@@ -135,7 +36,9 @@ test('a failed Job outlasts a rollback, and runs again when its release is rolle
 test('a Job whose image cannot be pulled makes way, but only once no pod wants it', () => {
   const world = new World().add('typo').settle();
   const containerStatuses = [{ name: 'migrations', state: { waiting: { reason: 'ErrImagePull' } } }];
-  world.jobPods = [{ metadata: { ownerReferences: [{ uid: world.job.metadata.uid }] }, status: { containerStatuses } }];
+  world.jobPods = [
+    { metadata: { ownerReferences: [{ uid: world.job.metadata.uid }] }, spec: {}, status: { containerStatuses } },
+  ];
   expect(world.add('v2').settle().progress.message).toMatch(/its pod cannot start: ImagePullBackOff; .*; v2 is next/);
   expect(world.remove('typo').settle().started).toEqual(['typo', 'v2']);
 });
@@ -191,7 +94,7 @@ test('with a CRD that prunes the history it says so, and still migrates the newe
   const world = new World({ prunes: true }).add('v2').run('Failed').add('v3').run('Failed', 'Failed');
   expect([world.started, world.notices.has('history-pruned')]).toEqual([['v2', 'v3'], true]);
   expect(world.ask('skip', 'v3').says).toBe('MigrationsFailed v3');
-  expect(world.migrator.status.conditions.at(-1)).toMatchObject({ type: 'HistoryKept', reason: 'CRDPrunesHistory' });
+  expect(world.condition('HistoryKept')).toMatchObject({ reason: 'CRDPrunesHistory' });
 });
 
 test.for(['a'.repeat(50), 'a'.repeat(52), 'a'.repeat(60), 'db.v1', `${'a'.repeat(40)}.${'b'.repeat(212)}`])(

@@ -8,7 +8,7 @@ interface Named {
 }
 
 export interface PodOutline<C extends Named = Named> {
-  metadata: { annotations?: Record<string, string> | undefined };
+  metadata: { labels?: Record<string, string> | undefined; annotations?: Record<string, string> | undefined };
   spec: { containers: C[] };
 }
 
@@ -36,10 +36,37 @@ export function applicationOf<C extends Named>(
 }
 
 /** The release that the pod's present image gives. */
-export function releaseOf(pod: PodOutline, container: string | undefined): string {
+export function imageReleaseOf(pod: PodOutline, container: string | undefined): string {
   const image = applicationOf(pod, container)?.image ?? '';
   const id = pod.metadata.annotations?.[RELEASE_ID];
   return id ? `${image}#${id}` : image;
+}
+
+/** The fields of a Migrator's spec that say what a release is called. */
+export interface Naming {
+  container?: string | undefined;
+  releaseLabel?: string | undefined;
+}
+
+export function labelledReleaseOf({ metadata }: PodOutline, { releaseLabel }: Naming = {}): string | undefined {
+  return (releaseLabel && metadata.labels?.[releaseLabel]) || undefined;
+}
+
+export function releaseOf(pod: PodOutline, naming: Naming | undefined): string {
+  return labelledReleaseOf(pod, naming) ?? imageReleaseOf(pod, naming?.container);
+}
+
+const withoutRegistry = (release: string): string => release.replace(/^[^#]*\//, '');
+
+/** Whether a manifest means this release, whose image a webhook may since have moved to a mirror or pinned to a digest. */
+export function isWrittenAs(release: string, written: string): boolean {
+  const name = withoutRegistry(release);
+  return [name, name.replace(/@[^#]+/, '')].includes(withoutRegistry(written));
+}
+
+/** The last part of the image's name, without its tag. */
+export function repositoryOf(pod: PodOutline, container: string | undefined): string {
+  return withoutRegistry(imageReleaseOf(pod, container)).replace(/[:@#].*/, '');
 }
 
 const releasesSchema = z.record(z.string(), z.string());

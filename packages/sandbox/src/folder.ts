@@ -2,6 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { shellQuote } from '@podtender/async';
 import { EXAMPLE_NAMES, exampleManifest } from '@podtender/manifests';
 import * as z from 'zod';
 import type { WorkDir } from './work-dir.ts';
@@ -57,10 +58,6 @@ export function claimFolder(dir: string): void {
   clearFolder(dir);
   mkdirSync(dir, { recursive: true });
   writeRecord(dir, { ready: false, hasNode: false });
-}
-
-export function shellQuote(text: string): string {
-  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
 /** Writes `env`, and the `bin` and `examples` that go with it. */

@@ -1,9 +1,10 @@
 export { startCluster, type NodeChoice } from './cluster.ts';
-export { clearFolder, readRecord, shellQuote } from './folder.ts';
+export { clearFolder, readRecord } from './folder.ts';
 export { apply, grantAccess, writeKubeconfig } from './identities.ts';
 export { NatsServer, natsUsers } from './nats.ts';
 export { copyProgram, importImage } from './node/images.ts';
 export { loadChartImages, loadPodtenderImage } from './node/chart-images.ts';
+export { loadDatabaseImages } from './node/database-images.ts';
 export { Authority } from './pki.ts';
 export { whyNoNode } from './node/support.ts';
 export { freePort } from './ports.ts';

@@ -92,7 +92,7 @@ export class Sandbox {
       KUBECONFIG: kubeconfig,
       NATS_URL: nats.url('admin'),
       PODTENDER_OWN_NAMESPACE: this.ownNamespace,
-      ...(cluster && { PODTENDER_IN_SANDBOX: 'true' }),
+      ...(cluster && { PODTENDER_IN_SANDBOX: 'true', PODTENDER_SANDBOX_DIR: this.servers.workDir.dir }),
     };
     return [...this.#launches.values()].reduce((all, { exports }) => ({ ...all, ...exports }), own);
   }

@@ -1,7 +1,7 @@
 import { finished } from 'node:stream/promises';
 import { messageOf } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
-import { MIGRATION_POD, NO_WAIT, REQUIRED } from '@podtender/migrations';
+import { mayFence, MIGRATION_POD, NO_WAIT, REQUIRED, whyUnlabelled } from '@podtender/migrations';
 import type { Manager } from '@podtender/runtime';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import type { Settings } from './config.ts';
@@ -32,7 +32,10 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
     // The Migrator of a required pod may be a moment old.
     if (!found || (required && found.length === 0)) found = await migrators.readSelecting(namespace, labels);
     if (required && found.length === 0) return { denial: 'no migrators found matching pod' };
-    return { patch: injection(pod, found, settings) };
+    // The bus may not have heard of a fence yet.
+    if (found.some(mayFence)) found = await migrators.reread(found);
+    const denial = found.map((migrator) => whyUnlabelled(pod, migrator)).find(Boolean);
+    return denial ? { denial } : { patch: injection(pod, found, settings) };
   };
   const malformed = (reply: FastifyReply, cause: string): FastifyReply => {
     count('malformed');

@@ -1,5 +1,5 @@
 // How a pod is changed so that it waits. The same pod may come again, changed or not.
-import { GATE, isMigrated, RELEASES, releaseOf, waiterName, wayToWaitOf, type Migrator } from '@podtender/migrations';
+import { GATE, RELEASES, releaseOf, startsAtOnce, waiterName, wayToWaitOf, type Migrator } from '@podtender/migrations';
 import type { Settings } from './config.ts';
 import type { Addition, NewPod } from './review.ts';
 
@@ -93,9 +93,9 @@ export function injection(pod: NewPod, migrators: Migrator[], policy: Policy): A
   // What an earlier call or a copied manifest left on the pod must be made to wait for the right release.
   const marked = gated || pod.metadata.annotations?.[RELEASES] !== undefined;
   const holds = migrators.flatMap((migrator) => {
-    const release = releaseOf(pod, migrator.spec?.container);
+    const release = releaseOf(pod, migrator.spec);
     const hasWaiter = initContainers?.some(({ name }) => name === waiterName(migrator.metadata.name));
-    if (!hasWaiter && !marked && !policy.holdMigrated && isMigrated(migrator.status, release)) return [];
+    if (!hasWaiter && !marked && !policy.holdMigrated && startsAtOnce(pod, migrator)) return [];
     return { migrator, release, byGate: !hasWaiter && usesGate(migrator, pod, policy) };
   });
   if (holds.length === 0) return [];

@@ -78,6 +78,11 @@ export class Migrators {
     return this.#gets.join(keyOf(named), () => this.#inTime((signal) => getMigrator(this.manager.kube, named, signal)));
   }
 
+  /** As the API server has them now, less those that are gone. */
+  async reread(known: Migrator[]): Promise<Migrator[]> {
+    return (await Promise.all(known.map(({ metadata }) => this.read(metadata)))).flatMap((found) => found ?? []);
+  }
+
   #inTime<T>(call: (signal: AbortSignal) => Promise<T>): Promise<T> {
     return withDeadline(undefined, this.manager.settings.lookUpTimeout, call);
   }

@@ -20,6 +20,12 @@ export const settings = defineSettings({
   }),
   inheritAnnotations: setting(listOf(z.string()), { fallback: '', help: 'The same, for its annotations.' }),
   historyLimit: integer(30, 'Releases that a Migrator remembers.', { min: 2, max: 500 }),
+  settleTime: duration('5s', "How long a new release and its Migrator's spec must stay as they are before the Job.", 0),
+  admissionWait: duration(
+    '35s',
+    'How long after a fence a pod that was admitted before it may still appear. The API server allows a create 34 s.',
+    0,
+  ),
   migratorConcurrency: integer(8, 'Migrators that are worked on at once, and likewise gated pods.', { max: 256 }),
   migratorSweepInterval: duration('10m', 'How often to look at every Migrator although nothing has changed.'),
   outagePollInterval: duration('20s', 'How often to do so while the bus is not fresh.'),

@@ -15,6 +15,16 @@ const EVENTS: Record<Notice['what'], [reason: string, severity: 'Normal' | 'Warn
   unheld: ['StartedWithoutWaiter', 'Warning'],
   'history-pruned': ['HistoryPruned', 'Warning'],
   stranded: ['NoSuchMigrator', 'Warning'],
+  'spec-changed': ['SpecChangedAfterMigration', 'Warning'],
+  'post-started': ['PostMigrationsStarted', 'Normal'],
+  'post-succeeded': ['PostMigrationsSucceeded', 'Normal'],
+  'post-failed': ['PostMigrationsFailed', 'Warning'],
+  'post-superseded': ['PostMigrationsSuperseded', 'Normal'],
+  approved: ['PostMigrationsApproved', 'Normal'],
+  fenced: ['ReleasesFenced', 'Normal'],
+  unfenced: ['FenceLifted', 'Normal'],
+  held: ['FencedPodHeld', 'Warning'],
+  allowed: ['FencedReleaseAllowed', 'Warning'],
 };
 
 export function eventsFor(regarding: ObjectReference, notices: Notice[]): ServiceEvent[] {

@@ -35,8 +35,10 @@ const pod = {
 function podTemplateOf({ spec, annotations, ...source } = {}) {
   const migrator = { metadata: { name: 'db', annotations }, spec: { selector: {}, ...spec } };
   const inherit = { inheritLabels: [], inheritAnnotations: [] };
-  return JSON.parse(JSON.stringify(jobManifest({ migrator, release: 'web:v2', pod, template, inherit, ...source })))
-    .spec.template;
+  const work = { command: spec?.command, args: spec?.args, env: spec?.job?.env, envFrom: spec?.job?.envFrom };
+  return JSON.parse(
+    JSON.stringify(jobManifest({ migrator, release: 'web:v2', work, pod, template, inherit, ...source })),
+  ).spec.template;
 }
 
 test.for([
@@ -82,4 +84,124 @@ test("only allowed labels are inherited, never a controller's, and the Migrator'
     spec: { labels: { app: 'job', migrations: 'x' } },
   }).metadata;
   expect(labels).toEqual({ ...own, 'azure.workload.identity/use': 'true', app: 'job', migrations: 'x' });
+});
+
+/** The Job's pod spec for a template that has these fields too. */
+function specFor({ container, ...fields }, job, live) {
+  const spec = { containers: [{ name: 'app', image: 'web:v2', ...container }], ...fields };
+  const own = { metadata: template.metadata, spec };
+  const livePod = { metadata: pod.metadata, spec: { ...spec, ...live } };
+  return podTemplateOf({ template: own, pod: livePod, spec: { job } }).spec;
+}
+
+test('J1: the Job has no hook, and nothing else that is meant for a server or its terminal', () => {
+  const hook = { exec: { command: ['warm'] } };
+  const container = {
+    lifecycle: { postStart: hook, preStop: hook },
+    stdin: true,
+    tty: true,
+    terminationMessagePath: '/x',
+  };
+  expect(specFor({ container }).containers).toEqual([{ name: 'migrations', image: 'web:v2' }]);
+});
+
+test("the Job has none of a replica's place, gates and deadline", () => {
+  const fields = {
+    hostname: 'web',
+    subdomain: 'webs',
+    setHostnameAsFQDN: true,
+    activeDeadlineSeconds: 60,
+    readinessGates: [{ conditionType: 'example.com/balanced' }],
+    schedulingGates: [{ name: 'example.com/wave' }],
+    topologySpreadConstraints: [{ maxSkew: 1 }],
+    priority: 5,
+  };
+  expect(Object.keys(specFor(fields)).filter((field) => field in fields)).toEqual([]);
+});
+
+test('affinity to nodes and to other workloads stays, and that among the replicas goes', () => {
+  const required = 'requiredDuringSchedulingIgnoredDuringExecution';
+  const to = (app) => ({ topologyKey: 'zone', labelSelector: { matchLabels: { app } } });
+  const nodeAffinity = { [required]: { nodeSelectorTerms: [] } };
+  const affinity = {
+    nodeAffinity,
+    podAffinity: { [required]: [to('web'), to('database')] },
+    podAntiAffinity: {
+      [required]: [to('web'), { ...to('other'), matchLabelKeys: ['pod-template-hash'] }],
+      preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 1, podAffinityTerm: to('web') }],
+    },
+  };
+  expect(specFor({ affinity }).affinity).toEqual({ nodeAffinity, podAffinity: { [required]: [to('database')] } });
+});
+
+test("claims and devices that only a dropped container uses go, and a mounted claim draws the Job to its pod's node", () => {
+  const claim = (name) => ({ name, persistentVolumeClaim: { claimName: name } });
+  const fields = {
+    container: { volumeMounts: [{ name: 'media', mountPath: '/media' }] },
+    volumes: [claim('media'), claim('logs')],
+    resourceClaims: [{ name: 'gpu' }],
+  };
+  const spec = specFor(fields, {}, { nodeName: 'node-7' });
+  expect([spec.volumes, spec.resourceClaims]).toEqual([[claim('media')], []]);
+  expect(JSON.stringify(spec.affinity.nodeAffinity)).toContain('"values":["node-7"]');
+});
+
+test("the downward API still gives the application's labels, and names no container that is gone", () => {
+  const env = [
+    { name: 'APP', valueFrom: { fieldRef: { fieldPath: "metadata.labels['app']" } } },
+    { name: 'POD', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
+    { name: 'CPU', valueFrom: { resourceFieldRef: { containerName: 'logger' } } },
+  ];
+  expect(specFor({ container: { env } }).containers[0].env).toEqual([
+    { name: 'APP', value: 'web' },
+    env[1],
+    { name: 'CPU', valueFrom: { resourceFieldRef: { containerName: 'migrations' } } },
+  ]);
+});
+
+test('A6: a named container becomes a native sidecar that the migration waits for, without its host port', () => {
+  const proxy = {
+    name: 'proxy',
+    ports: [{ name: 'sql', containerPort: 5432, hostPort: 5432 }],
+    readinessProbe: { tcpSocket: { port: 'sql' }, successThreshold: 2 },
+    livenessProbe: probe,
+    lifecycle: { preStop: probe },
+  };
+  const fields = { containers: [{ name: 'app' }, proxy], initContainers: [{ name: 'files' }, { name: 'wait' }] };
+  expect(specFor(fields, { sidecars: ['proxy'], skipInitContainers: ['wait'] }).initContainers).toEqual([
+    { name: 'files' },
+    {
+      name: 'proxy',
+      restartPolicy: 'Always',
+      ports: [],
+      lifecycle: {},
+      startupProbe: { tcpSocket: { port: 5432 }, periodSeconds: 1, successThreshold: 1, failureThreshold: 300 },
+    },
+  ]);
+});
+
+test('spec.job overrides the result, and a variable takes the place of its namesake', () => {
+  const variables = (...pairs) => pairs.map((pair) => ({ name: pair[0], value: pair.slice(2) }));
+  const job = {
+    serviceAccountName: 'owner',
+    nodeSelector: { pool: 'batch' },
+    tolerations: [],
+    affinity: { nodeAffinity: {} },
+    priorityClassName: 'high',
+  };
+  const resources = { limits: { memory: '2Gi' } };
+  const fields = {
+    container: { env: variables('U=app', 'D=$(U)@db'), envFrom: [{ prefix: 'a' }] },
+    serviceAccount: 'web',
+    tolerations: [{ key: 'web' }],
+    resources: { limits: { memory: '1Gi' } },
+  };
+  const env = variables('P=secret', 'U=owner:$(P)', 'Z=1');
+  const spec = specFor(fields, { ...job, resources, env, envFrom: [{ prefix: 'b' }] });
+  expect([spec, spec.serviceAccount, spec.resources]).toMatchObject([job, undefined, undefined]);
+  expect(spec.containers[0]).toMatchObject({
+    resources,
+    env: variables('P=secret', 'U=owner:$(P)', 'D=$(U)@db', 'Z=1'),
+    envFrom: [{ prefix: 'a' }, { prefix: 'b' }],
+  });
 });

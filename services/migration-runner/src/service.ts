@@ -1,9 +1,10 @@
 import { keyOf, LEADER_ELECTION, MIGRATORS, nameOf, rule, type ObjectName, type Pod } from '@podtender/contracts';
-import { gateIndex, isMigrated, listMigrators, memberOf, progressOf, type Migrator } from '@podtender/migrations';
+import { gateIndex, listMigrators, mayStart, memberOf, type Migrator } from '@podtender/migrations';
 import { defineService, type Manager, type Term } from '@podtender/runtime';
 import { settings, type Settings } from './config.ts';
 import { reconcileGate } from './controllers/gates.ts';
 import { MigratorReconciler } from './controllers/migrators.ts';
+import { exposeMigrators } from './metrics.ts';
 import { Sources } from './sources.ts';
 
 const RECONCILE_TIMEOUT_MS = 120_000;
@@ -24,7 +25,7 @@ function startControllers({ kube, settings: config, events }: Manager<Settings>,
   const onSaved = (migrator: Migrator, pods: Pod[]): void => {
     sources.notePodCount(migrator.metadata, pods.length);
     for (const pod of pods)
-      if (gateIndex(pod) !== -1 && isMigrated(migrator.status, memberOf(pod, migrator).release))
+      if (gateIndex(pod) !== -1 && mayStart(migrator.status, memberOf(pod, migrator).release))
         void gates.add(pod.metadata);
   };
   term.control<ObjectName>({
@@ -51,11 +52,15 @@ export default defineService({
     workloadRules: [
       rule(MIGRATORS, 'get', 'list'),
       rule(MIGRATORS.replace('.', '/status.'), 'patch'),
-      rule('jobs.batch', 'get', 'create', 'patch', 'delete'),
+      rule('jobs.batch', 'get', 'list', 'create', 'patch', 'delete'),
       rule('pods', 'get', 'list', 'patch'),
-      rule('replicasets.apps', 'get'),
+      rule('replicasets.apps', 'get', 'list'),
+      // The post step looks for what would make an old pod later.
+      ...['deployments.apps', 'statefulsets.apps', 'daemonsets.apps', 'cronjobs.batch'].map((each) =>
+        rule(each, 'list'),
+      ),
       rule('controllerrevisions.apps', 'get'),
-      rule('events', 'create'),
+      rule('events', 'create', 'list'),
     ],
     ownRules: [LEADER_ELECTION],
   },
@@ -66,16 +71,6 @@ export default defineService({
     manager.lead({ role: 'migrations', topic: 'its controllers' }, (term) =>
       startControllers(manager, sources, (leading = term)),
     );
-    manager.metrics.gauge(
-      'migrator_unready_seconds',
-      'For how long a Migrator has not been ready.',
-      ['migrator', 'reason'],
-      () =>
-        (leading?.signal.aborted === false ? sources.migrators.lastKnown() : []).flatMap((migrator) => {
-          const { status = 'True', reason = '', lastTransitionTime = '' } = progressOf(migrator) ?? {};
-          const seconds = Math.max(0, Date.now() - Date.parse(lastTransitionTime)) / 1000;
-          return status === 'True' ? [] : [[{ migrator: keyOf(migrator.metadata), reason }, seconds]];
-        }),
-    );
+    exposeMigrators(manager, () => (leading?.signal.aborted === false ? sources.migrators.lastKnown() : []));
   },
 });

@@ -13,6 +13,9 @@ import {
   Catalog,
   gateIndex,
   isMigrated,
+  mayStart,
+  POST_JOB_SUFFIX,
+  postProgressOf,
   JOB_SUFFIX,
   memberOf,
   migratorSchema,
@@ -28,6 +31,8 @@ interface Gated extends ObjectName {
 
 /** A reconcile lists the Migrator's pods, so during a rollout a larger application is reconciled less often. */
 const SOON = { leastMs: 500, perPodMs: 10 };
+
+const OWN_JOB = new RegExp(`(${JOB_SUFFIX}|${POST_JOB_SUFFIX})$`);
 
 export class Sources {
   readonly migrators: View<Migrator, Migrator>;
@@ -68,7 +73,7 @@ export class Sources {
       watch(this.migrators, ({ key }, controller) => void controller.add(nameOf(key))),
       watch(this.#jobs, ({ key, before, after = before, unknown }, controller) => {
         if (after) void controller.add(after);
-        else if (unknown && key.endsWith(JOB_SUFFIX)) void controller.add(nameOf(key.slice(0, -JOB_SUFFIX.length)));
+        else if (unknown && OWN_JOB.test(key)) void controller.add(nameOf(key.replace(OWN_JOB, '')));
       }),
       watch(this.pods, ({ key, state, unknown }, controller) => {
         // Where the view lacks the pod or a Migrator, it cannot tell whether the one selects the other.
@@ -108,7 +113,7 @@ export class Sources {
   #mayOpen({ namespace, releases }: Gated): boolean {
     return releases.every(([name, release]) => {
       const migrator = this.migrators.peek({ namespace, name });
-      return migrator === undefined || isMigrated(migrator.status, release);
+      return migrator === undefined || mayStart(migrator.status, release);
     });
   }
 
@@ -116,8 +121,8 @@ export class Sources {
     const { namespace = '', labels } = pod.metadata;
     if (!this.#catalog.has(namespace)) return;
     const job = labels?.['job-name'];
-    if (job?.endsWith(JOB_SUFFIX)) {
-      const owner = this.#jobs.peek({ namespace, name: job }) ?? { namespace, name: job.slice(0, -JOB_SUFFIX.length) };
+    if (job && OWN_JOB.test(job)) {
+      const owner = this.#jobs.peek({ namespace, name: job }) ?? { namespace, name: job.replace(OWN_JOB, '') };
       if (this.migrators.peek(owner)) return void controller.add(owner);
     }
     for (const migrator of this.#catalog.selecting(namespace, labels))
@@ -128,7 +133,8 @@ export class Sources {
     const { metadata, status } = migrator;
     const { release } = memberOf(pod, migrator);
     const isCurrent = release === (status?.release ?? status?.lastSuccessfulMigration);
+    const isSettled = progressOf(migrator)?.status === 'True' && postProgressOf(migrator)?.status !== 'False';
     if (!deleted && !isCurrent && !isMigrated(status, release)) void controller.add(metadata);
-    else if (deleted || !isCurrent || progressOf(migrator)?.status !== 'True') this.#addSoon(metadata, controller);
+    else if (deleted || !isCurrent || !isSettled) this.#addSoon(metadata, controller);
   }
 }

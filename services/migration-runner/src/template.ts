@@ -1,6 +1,6 @@
 // Where a Job's pod spec comes from.
 import { stringMap, type Pod } from '@podtender/contracts';
-import { JOBS, pathOf, unless, type Kube } from '@podtender/kube';
+import { JOBS, labelSelectorSchema, pathOf, unless, type Kube } from '@podtender/kube';
 import * as z from 'zod';
 
 const named = z.looseObject({ name: z.string() });
@@ -10,8 +10,23 @@ const containerSchema = named.extend({
   volumeMounts: z.array(named).optional(),
   volumeDevices: z.array(named).optional(),
   ports: z.array(z.looseObject({ hostPort: z.number().optional() })).optional(),
+  env: z.array(named).optional(),
+  envFrom: z.array(z.unknown()).optional(),
+  resources: z.looseObject({ claims: z.array(named).optional() }).optional(),
+  readinessProbe: z.looseObject({}).optional(),
+  lifecycle: z.looseObject({}).optional(),
 });
 export type Container = z.infer<typeof containerSchema>;
+
+const podTermSchema = z.looseObject({ labelSelector: labelSelectorSchema.optional() });
+export type PodTerm = z.infer<typeof podTermSchema>;
+
+const podTermsSchema = z.object({
+  requiredDuringSchedulingIgnoredDuringExecution: z.array(podTermSchema).optional(),
+  preferredDuringSchedulingIgnoredDuringExecution: z
+    .array(z.looseObject({ podAffinityTerm: podTermSchema }))
+    .optional(),
+});
 
 /** Loose throughout, so that fields which are not named here reach the Job. */
 export const templateSchema = z.object({
@@ -21,6 +36,14 @@ export const templateSchema = z.object({
     initContainers: z.array(containerSchema).optional(),
     volumes: z.array(named).optional(),
     schedulingGates: z.array(named).optional(),
+    resourceClaims: z.array(named).optional(),
+    affinity: z
+      .looseObject({
+        nodeAffinity: z.looseObject({}).optional(),
+        podAffinity: podTermsSchema.optional(),
+        podAntiAffinity: podTermsSchema.optional(),
+      })
+      .optional(),
   }),
 });
 export type Template = z.infer<typeof templateSchema>;

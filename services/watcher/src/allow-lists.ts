@@ -64,9 +64,11 @@ export const BUILT_IN: Record<string, AllowList> = {
   [MIGRATORS]: {
     fields: [
       'metadata.generation',
-      ...under('spec', 'selector', 'templateSelector', 'container'),
+      ...under('spec', 'selector', 'templateSelector', 'container', 'releaseLabel', 'forRelease', 'post.rollback'),
       ...under('status', 'observedGeneration', 'release', 'lastSuccessfulMigration', 'conditions.lastTransitionTime'),
-      ...under('status.history', 'release', 'alsoKnownAs', 'result', 'time'),
+      ...under('status', 'releaseLabel', 'settling.until'),
+      ...under('status.history', 'release', 'alsoKnownAs', 'result', 'time', 'partOf', 'unlabelled', 'fencedBy'),
+      'status.history.post.state',
       ...CONDITIONS,
     ],
     annotations: [],

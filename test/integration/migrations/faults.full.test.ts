@@ -4,12 +4,18 @@ import { expect } from 'vitest';
 import { test } from '../../support/fixtures.ts';
 import { Migrations } from '../../support/migrations.ts';
 import { eventually } from '../../support/test-env.ts';
-import { killAfterEachWrite } from './runner-kills.ts';
+import { killAfterEachWrite, killAfterEachWriteOfPostStep } from './runner-kills.ts';
 
 test(
   'a runner that is killed after each of its writes runs every migration once, with the bus wiped each time',
   { timeout: 400_000 },
   ({ testEnv }) => killAfterEachWrite(testEnv, { wiped: true }),
+);
+
+test(
+  'P8: a runner that is killed after each of its writes runs the post step once and keeps its fence, with the bus wiped each time',
+  { timeout: 400_000 },
+  ({ testEnv }) => killAfterEachWriteOfPostStep(testEnv),
 );
 
 test('a waiter gives up on a request that hangs, and asks again', async ({ testEnv }) => {

@@ -7,10 +7,11 @@ const isWrite = ({ method, kind }) => method !== 'GET' && kind !== 'lease';
 export const gatesOf = async (testEnv, name) => (await testEnv.getPod(name)).spec.schedulingGates?.length ?? 0;
 
 /** Every runner gets one write through and is killed before it sees the answer, so each write in turn is the last. */
-export async function killAfterEachWrite(testEnv, { wiped }) {
+async function whileKillingRunners(testEnv, { wiped, spec }, scenario) {
   testEnv.spawn('migration-runner');
   const rig = await new Migrations(testEnv).start({ runner: false });
-  await rig.createMigrator({ migrated: 'web:v1', annotations: { ...GATED, 'podtender.io/job-backoff-limit': '0' } });
+  const annotations = { ...GATED, 'podtender.io/job-backoff-limit': '0' };
+  await rig.createMigrator({ migrated: 'web:v1', annotations, spec });
   const lastWrites = [];
   let over = false;
   const killing = (async () => {
@@ -41,6 +42,19 @@ export async function killAfterEachWrite(testEnv, { wiped }) {
   })();
 
   try {
+    await scenario(rig, lastWrites);
+  } finally {
+    over = true;
+    await killing;
+  }
+  expect(new Set(lastWrites)).toEqual(
+    new Set(['PATCH status', 'POST jobs', 'PATCH jobs', 'DELETE jobs', 'POST events', 'PATCH pods']),
+  );
+  return rig;
+}
+
+export async function killAfterEachWrite(testEnv, { wiped }) {
+  const { jobsMade } = await whileKillingRunners(testEnv, { wiped }, async (rig, lastWrites) => {
     await rig.createPod('v2', 'web:v2');
     await rig.finish('web:v2', 1);
     await rig.reaches('MigrationsFailed', 'web:v2');
@@ -50,12 +64,20 @@ export async function killAfterEachWrite(testEnv, { wiped }) {
     await rig.migrate('web:v3');
     await eventually('the gate to open', async () => (await gatesOf(testEnv, 'v3')) === 0);
     await eventually('the last write', () => lastWrites.includes('PATCH pods'));
-  } finally {
-    over = true;
-    await killing;
-  }
-  expect([rig.jobsMade, await gatesOf(testEnv, 'v2')]).toEqual([2, 1]);
-  expect(new Set(lastWrites)).toEqual(
-    new Set(['PATCH status', 'POST jobs', 'PATCH jobs', 'DELETE jobs', 'POST events', 'PATCH pods']),
-  );
+  });
+  expect([jobsMade, await gatesOf(testEnv, 'v2')]).toEqual([2, 1]);
+}
+
+export async function killAfterEachWriteOfPostStep(testEnv) {
+  const spec = { post: { command: ['contract'] } };
+  const { jobsMade } = await whileKillingRunners(testEnv, { wiped: true, spec }, async (rig) => {
+    await rig.release('v2', 'web:v2');
+    await eventually('the gate to open', async () => (await gatesOf(testEnv, 'v2')) === 0);
+    const { pod } = await eventually('the post Job', () => rig.jobOf('web:v2', '-post'), 200_000);
+    await rig.createPod('v1', 'web:v1');
+    await rig.endPod(pod, 0);
+    await rig.postReaches('PostMigrationsSucceeded');
+    await rig.noJob();
+  });
+  expect([jobsMade, await gatesOf(testEnv, 'v1')]).toEqual([2, 1]);
 }

@@ -7,5 +7,10 @@ export function exampleCommand(): Command {
   return withExamples(new Command('example'), 'example fuse-job | kubectl apply -f -')
     .description('print an example manifest, to pipe into `kubectl apply -f -`')
     .addArgument(new Argument('<name>').choices(EXAMPLE_NAMES))
-    .action((name: ExampleName) => print(exampleManifest(name, process.env.PODTENDER_IN_SANDBOX === 'true').trimEnd()));
+    .action(async (name: ExampleName) => {
+      const { PODTENDER_IN_SANDBOX, PODTENDER_SANDBOX_DIR: dir } = process.env;
+      // They are large, and no other example needs them.
+      if (name === 'shop' && dir) await (await import('../sandbox/actions.ts')).databaseImages(dir);
+      print(exampleManifest(name, PODTENDER_IN_SANDBOX === 'true').trimEnd());
+    });
 }

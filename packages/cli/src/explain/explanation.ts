@@ -4,6 +4,7 @@ import { formatQuantity, podRequests } from '@podtender/kube';
 import { claimCauses, holderOf, NO_CONSUMER } from './causes/disks.ts';
 import { migrationCauses } from './causes/migrations.ts';
 import { ownCauses, withoutSymptoms } from './causes/own.ts';
+import { failedRollouts, migratorsSelecting, postStepCauses } from './causes/releases.ts';
 import { endOf, workloadCauses } from './causes/workloads.ts';
 import { inOrder, type Finding, type Sources } from './finding.ts';
 import { conditionOf, quoted, type Kind, type Pod, type Workload, type WorkloadKind } from './objects.ts';
@@ -123,11 +124,14 @@ export async function explainWorkload(
 ): Promise<Explanation> {
   const { metadata, spec, status } = workload;
   const told = await inBatches(pods, (pod) => explainPod(pod, sources));
-  const findings = [...(await workloadCauses(kind, workload, sources)), ...merged(told)];
+  const own = [...(await workloadCauses(kind, workload, sources)), ...merged(told)];
+  const migrators = own.length > 0 || kind === 'job' ? [] : await migratorsSelecting(pods, sources);
+  const findings = [...own, ...(await Promise.all(migrators.map((each) => postStepCauses(each, sources)))).flat()];
   const working =
     kind === 'job'
       ? `${status.active ?? 0} of its pods ${status.active === 1 ? 'is' : 'are'} at work`
       : `${status.readyReplicas ?? 0} of its ${spec.replicas ?? 1} pods ${status.readyReplicas === 1 ? 'is' : 'are'} ready`;
   const held = pods.filter((_, index) => told[index]?.findings.length);
-  return explanation(kind, metadata, { findings, state: endOf(workload) ?? working, pods: held });
+  const state = [endOf(workload) ?? working, ...failedRollouts(migrators)].join('. ');
+  return explanation(kind, metadata, { findings, state, pods: held });
 }

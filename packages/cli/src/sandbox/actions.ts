@@ -1,11 +1,12 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { shellQuote } from '@podtender/async';
 import { SERVICE_NAMES } from '@podtender/manifests';
-import { importImage, loadChartImages, readRecord, shellQuote } from '@podtender/sandbox';
+import { importImage, loadChartImages, loadDatabaseImages, Programs, readRecord } from '@podtender/sandbox';
 import * as z from 'zod';
 import { interruption } from '../exit.ts';
-import { print } from '../output.ts';
+import { print, warn } from '../output.ts';
 import { DIST_DIR, loadService, parseServices } from '../services.ts';
 import { startDetached, stopDetached } from './detached.ts';
 import { runSandbox, type SandboxPlan } from './foreground.ts';
@@ -82,6 +83,11 @@ export async function chartImages(options: { dir: string }): Promise<void> {
   print(`Loaded the images. To install the chart with them:
 
   helm install podtender ${shellQuote(chart)} -n podtender -f ${shellQuote(values)} --wait`);
+}
+
+/** A sandbox without a node runs no pod, and so needs none. */
+export async function databaseImages(dir: string): Promise<void> {
+  if (readRecord(dir)?.hasNode) await loadDatabaseImages(dir, new Programs({ progress: warn }));
 }
 
 export function down({ dir }: { dir: string }): Promise<void> {

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { messageOf, untilAborted } from '@podtender/async';
-import { Sandbox, shellQuote, type NodeChoice } from '@podtender/sandbox';
+import { messageOf, shellQuote, untilAborted } from '@podtender/async';
+import { Sandbox, type NodeChoice } from '@podtender/sandbox';
 import { print, warn } from '../output.ts';
 import { DIST_DIR } from '../services.ts';
 import { Demonstration } from './demonstration.ts';

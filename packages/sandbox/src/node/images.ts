@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { createReadStream, statSync } from 'node:fs';
-import { copyFile, mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { run } from '../processes.ts';
@@ -34,6 +34,16 @@ export async function copyProgram(
   for (const [, linked, path = ''] of listing.matchAll(/(=> )?(\/.+) \(0x/g)) {
     await place(path, join(rootfs, linked ? join('lib', basename(path)) : path));
   }
+}
+
+/** Gives a root file system a shell and the usual commands. */
+export async function copyBusyBox(programs: Programs, rootfs: string): Promise<void> {
+  const busybox = programs.path('busybox');
+  await copyProgram(busybox, rootfs);
+  for (const applet of (await run([busybox, '--list'])).split('\n')) {
+    if (applet !== '' && applet !== 'busybox') await symlink('busybox', join(rootfs, 'bin', applet));
+  }
+  await mkdir(join(rootfs, 'tmp'));
 }
 
 /** The full name, which is how the kubelet asks for an image. */

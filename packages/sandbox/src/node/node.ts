@@ -7,7 +7,7 @@ import { run, type Process } from '../processes.ts';
 import type { ProgramName } from '../programs/catalog.ts';
 import type { WorkDir } from '../work-dir.ts';
 import { NODE_ADDRESS, NODE_NAME, POD_RANGE } from './addresses.ts';
-import { copyProgram, importImage } from './images.ts';
+import { copyBusyBox, copyProgram, importImage } from './images.ts';
 import { inNode } from './namespaces.ts';
 
 export const NODE_PROGRAMS: ProgramName[] = [
@@ -72,14 +72,10 @@ function nodeEnvironment(workDir: WorkDir): Record<string, string> {
 /** BusyBox serves as the pause image, and with bindfs as the image of the examples. */
 async function loadImages(workDir: WorkDir): Promise<void> {
   const rootfs = workDir.data('node', 'rootfs');
-  const busybox = workDir.programs.path('busybox');
-  await copyProgram(busybox, rootfs);
+  await copyProgram(workDir.programs.path('busybox'), rootfs);
   await importImage(workDir.dir, { name: PAUSE_IMAGE, rootfs, entrypoint: ['/bin/busybox', 'sleep', '2147483647'] });
   await copyProgram(workDir.programs.path('bindfs'), rootfs);
-  for (const applet of (await run([busybox, '--list'])).split('\n')) {
-    if (applet !== '' && applet !== 'busybox') symlinkSync('busybox', join(rootfs, 'bin', applet));
-  }
-  mkdirSync(join(rootfs, 'tmp'));
+  await copyBusyBox(workDir.programs, rootfs);
   await importImage(workDir.dir, { name: DEMO_IMAGE, rootfs, entrypoint: ['/bin/sh'] });
 }
 

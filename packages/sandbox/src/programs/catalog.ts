@@ -8,6 +8,8 @@ export interface Release {
 export interface Origin {
   conda?: string;
   debian?: string;
+  /** A package of the program's own makers that holds it. */
+  npm?: string;
   release?: Release;
 }
 
@@ -69,6 +71,8 @@ export const CATALOG = {
   fusermount3: { debian: 'fuse3' },
   'mkfs.ext4': { debian: 'e2fsprogs' },
   'mkfs.xfs': { debian: 'xfsprogs' },
+  initdb: { conda: 'postgresql=17' },
+  dbmate: { npm: `@dbmate/${os}-${process.arch}@2.36.0` },
 } satisfies Record<string, Origin>;
 
 export type ProgramName = keyof typeof CATALOG;

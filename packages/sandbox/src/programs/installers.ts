@@ -64,14 +64,24 @@ async function downloadChecked(
   if (!published?.startsWith(sha256.digest('hex'))) throw new Error(`${url} does not match its published checksum`);
 }
 
-export async function installFromRelease(program: string, release: Release, installation: Installation): Promise<void> {
-  const { target, scratch, signal } = installation;
-  const file = join(scratch, basename(release.url));
-  await downloadChecked(release, file, signal);
+/** Takes the program out of the one download that is in the scratch folder. */
+async function unpack(program: string, file: string, { target, scratch }: Installation): Promise<void> {
   if (/\.(tar\.gz|tgz|zip)$/.test(file)) await run(['tar', '-xf', file], { cwd: scratch });
   const found = (await readdir(scratch, { recursive: true })).find((path) => basename(path) === program);
-  if (!found) throw new Error(`${release.url} does not hold ${program}`);
+  if (!found) throw new Error(`${basename(file)} does not hold ${program}`);
   await mkdir(join(target, 'bin'), { recursive: true });
   await rename(join(scratch, found), join(target, 'bin', program));
   await chmod(join(target, 'bin', program), 0o755);
+}
+
+export async function installFromRelease(program: string, release: Release, installation: Installation): Promise<void> {
+  const file = join(installation.scratch, basename(release.url));
+  await downloadChecked(release, file, installation.signal);
+  await unpack(program, file, installation);
+}
+
+export async function installFromNpm(program: string, spec: string, installation: Installation): Promise<void> {
+  const { scratch, signal } = installation;
+  const file = await run(['npm', 'pack', '--silent', spec], { cwd: scratch, timeout, signal });
+  await unpack(program, join(scratch, file.trim()), installation);
 }

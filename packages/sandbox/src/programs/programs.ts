@@ -5,7 +5,13 @@ import { homedir, machine } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { messageOf } from '@podtender/async';
 import { CATALOG, type Origin, type ProgramName } from './catalog.ts';
-import { installFromConda, installFromDebian, installFromRelease, type Installation } from './installers.ts';
+import {
+  installFromConda,
+  installFromDebian,
+  installFromNpm,
+  installFromRelease,
+  type Installation,
+} from './installers.ts';
 
 export interface ProgramsOptions {
   progress?: (message: string) => void;
@@ -80,7 +86,8 @@ export class Programs {
       this.find('apt-get') && this.#install('apt', debs, (into) => installFromDebian(debs, into)),
     ]);
     for (const name of missing()) {
-      const { release } = originOf(name);
+      const { release, npm } = originOf(name);
+      if (npm) await this.#install('npm', [npm], (into) => installFromNpm(name, npm, into));
       if (release) await this.#install('its makers', [name], (into) => installFromRelease(name, release, into));
     }
     if (missing().length === 0) return;

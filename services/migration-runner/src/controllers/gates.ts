@@ -5,7 +5,7 @@ import {
   GATE,
   gateIndex,
   getMigrator,
-  isMigrated,
+  mayStart,
   RELEASES,
   waiterName,
   type Notice,
@@ -24,7 +24,7 @@ function stranded(cause: string): Notice {
   return { what: 'stranded', series: cause, message: `The pod stays behind the gate ${GATE}: ${cause}`, data: {} };
 }
 
-/** Takes podtender's gate, and no other, off a pod whose releases are all migrated. */
+/** Takes podtender's gate, and no other, off a pod whose releases may all start. */
 export async function reconcileGate(context: ReconcileContext, { namespace, name }: ObjectName): Promise<Outcome> {
   const { kube, events, signal } = context;
   const key = `pod ${keyOf({ namespace, name })}`;
@@ -35,7 +35,7 @@ export async function reconcileGate(context: ReconcileContext, { namespace, name
   const verdicts = await Promise.all(
     gatedReleases(pod).map(async ([migrator, release]) => {
       const found = await getMigrator(kube, { namespace, name: migrator }, signal);
-      return { migrator, exists: found !== undefined, migrated: isMigrated(found?.status, release) };
+      return { migrator, exists: found !== undefined, open: mayStart(found?.status, release) };
     }),
   );
   const causes = verdicts.flatMap(({ migrator, exists }) =>
@@ -48,7 +48,7 @@ export async function reconcileGate(context: ReconcileContext, { namespace, name
     eventsFor({ apiVersion: 'v1', kind: 'Pod', namespace, name, uid }, causes.map(stranded)),
   );
   if (causes.length > 0) return stalled(causes.join('; '));
-  if (verdicts.some(({ migrated }) => !migrated)) return done;
+  if (verdicts.some(({ open }) => !open)) return done;
   const gate = `/spec/schedulingGates/${gateIndex(pod)}`;
   const body = [
     { op: 'test', path: '/metadata/uid', value: uid },

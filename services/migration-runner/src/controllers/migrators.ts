@@ -10,13 +10,14 @@ import {
   noticeOf,
   planFor,
   readSituation,
+  withPostProgress,
   withProgress,
   type Job,
   type Migrator,
   type MigratorStatus,
   type Notice,
+  type Order,
   type Plan,
-  type Progress,
   type Situation,
 } from '@podtender/migrations';
 import { again, done, stalled, type Outcome } from '@podtender/runtime';
@@ -25,8 +26,8 @@ import { eventsFor } from '../events.ts';
 import { jobManifest } from '../job-manifest.ts';
 import { readTemplate } from '../template.ts';
 
-/** Enough to replace one Job with the next and start it. */
-const MAX_WRITES = 6;
+/** Enough to replace each of the two Jobs with the next, and start it. */
+const MAX_WRITES = 10;
 const MAX_WAIT_MS = 3_600_000;
 /** A refusal may quote the uid of the Job that was not made. Saved as it is, each try would look new and wake the next. */
 const UID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
@@ -42,11 +43,16 @@ export class MigratorReconciler {
 
   async reconcile(): Promise<Outcome> {
     const { kube, settings, events } = this.context;
+    const limits = {
+      historyLimit: settings.historyLimit,
+      settleMs: settings.settleTime,
+      drainMs: settings.admissionWait,
+    };
     for (let pass = 0; pass < MAX_WRITES; pass++) {
       const situation = await readSituation(kube, this.named, this.context.signal);
       if (!situation || situation.migrator.metadata.deletionTimestamp)
         return events.recordOngoing(keyOf(this.named), []).then(() => done);
-      const plan = planFor(situation, Date.now(), settings.historyLimit);
+      const plan = planFor(situation, Date.now(), limits);
       const migrator = await this.#save(situation.migrator, plan.status);
       if (!migrator) continue;
       this.onSaved(migrator, situation.pods);
@@ -58,9 +64,9 @@ export class MigratorReconciler {
     throw new Error('the Migrator or its Job keeps changing');
   }
 
-  async #act({ migrator, job }: Situation, plan: Plan): Promise<void> {
-    const { step } = plan;
-    if (step.action === 'create') await this.#create(migrator, step, plan.notices);
+  async #act(situation: Situation, { step, notices }: Plan): Promise<void> {
+    const job = step.post ? situation.postJob : situation.job;
+    if (step.action === 'create') await this.#create(situation.migrator, step, notices);
     else if (job) await (step.action === 'start' ? this.#start(job) : this.#delete(job));
   }
 
@@ -71,12 +77,15 @@ export class MigratorReconciler {
 
   /** Undefined if the Migrator has changed since it was read. */
   async #save(migrator: Migrator, status: MigratorStatus): Promise<Migrator | undefined> {
-    if (isDeepStrictEqual(JSON.parse(JSON.stringify(status)), migrator.status)) return migrator;
+    const wanted = Object.fromEntries(Object.entries(status).filter(([, value]) => value !== undefined));
+    if (isDeepStrictEqual(JSON.parse(JSON.stringify(wanted)), migrator.status)) return migrator;
     const { namespace, name, resourceVersion } = migrator.metadata;
+    // In a merge patch, only null removes a field.
+    const removals = Object.fromEntries(Object.keys(migrator.status ?? {}).map((field) => [field, null]));
     const call = {
       method: 'PATCH',
       path: `${pathOf(MIGRATOR_TYPE, namespace, name)}/status`,
-      body: { metadata: { resourceVersion }, status: { ...status, release: status.release ?? null } },
+      body: { metadata: { resourceVersion }, status: { ...removals, ...wanted } },
     };
     const text = await unless(this.#write(call), 404, 409);
     return text === undefined ? undefined : migratorSchema.parse(JSON.parse(text));
@@ -87,29 +96,21 @@ export class MigratorReconciler {
     return this.context.events.recordOngoing(keyOf(regarding), eventsFor(regarding, notices));
   }
 
-  async #create(
-    migrator: Migrator,
-    { release, template: pod }: { release: string; template: Pod },
-    told: Notice[],
-  ): Promise<void> {
-    const { kube, settings } = this.context;
-    const body = jobManifest({
-      migrator,
-      release,
-      pod,
-      template: await readTemplate(kube, pod, this.context.signal),
-      inherit: settings,
-    });
+  async #create(migrator: Migrator, order: Order & { post?: boolean }, told: Notice[]): Promise<void> {
+    const { kube, settings, signal } = this.context;
+    const { release, template: pod, post = false } = order;
+    const template = await readTemplate(kube, pod, signal);
+    const body = jobManifest({ ...order, migrator, post, pod, template, inherit: settings });
+    // Otherwise a misspelt field deep in spec.job would be dropped in silence.
+    const query = { fieldValidation: 'Strict' };
     try {
-      await unless(this.#write({ method: 'POST', path: pathOf(JOBS, migrator.metadata.namespace), body }), 409);
+      await unless(this.#write({ method: 'POST', path: pathOf(JOBS, migrator.metadata.namespace), query, body }), 409);
     } catch (error) {
       if (!isApiError(error, 400, 403, 422)) throw error;
-      const progress: Progress = {
-        reason: 'CreateError',
-        release,
-        message: `The Job for ${release} was refused: ${messageOf(error).replace(UID, '…')}`,
-      };
-      await this.#save(migrator, withProgress(migrator.status ?? {}, progress, migrator, Date.now()));
+      const message = `The Job for ${release} was refused: ${messageOf(error).replace(UID, '…')}`;
+      const progress = { reason: 'CreateError', release, message } as const;
+      const tell = post ? withPostProgress : withProgress;
+      await this.#save(migrator, tell(migrator.status ?? {}, progress, migrator, Date.now()));
       await this.#tell(migrator, [...told.filter(({ what }) => what !== 'create-failed'), ...noticeOf(progress)]);
       throw error;
     }

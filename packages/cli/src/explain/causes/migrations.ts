@@ -1,10 +1,18 @@
+import { shellQuote } from '@podtender/async';
 import { hasEnded } from '@podtender/contracts';
 import {
+  adviceIfForeign,
   awaitedReleases,
+  fencedBy,
+  orderFor,
+  postProgressOf,
+  sceneOf,
+  type Migrator,
+  type Run,
+  type Scene,
   JOB_CONTAINER,
   memberOf,
   planFor,
-  runOf,
   WAITER_PREFIX,
   whyWaiting,
   type Situation,
@@ -24,7 +32,7 @@ function migratorsOf(pod: Pod): string[] {
 }
 
 /** The newest pod of the present Job. */
-function jobPodOf({ job, jobPods }: Situation): Pod | undefined {
+export function jobPodOf({ job, jobPods }: Pick<Situation, 'job' | 'jobPods'>): Pod | undefined {
   const own = jobPods
     .flatMap((pod) => podSchema.safeParse(pod).data ?? [])
     .filter(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === job?.metadata.uid));
@@ -32,43 +40,84 @@ function jobPodOf({ job, jobPods }: Situation): Pod | undefined {
   return own.findLast(({ metadata }) => metadata.creationTimestamp === newest);
 }
 
-function logOf(pod: Pod | undefined): Finding['logOf'] {
+export function logFrom(pod: Pod | undefined): Finding['logOf'] {
   const statuses = pod ? [...pod.status.initContainerStatuses, ...pod.status.containerStatuses] : [];
   const own = statuses.find(({ name, state }) => name === JOB_CONTAINER && !state?.waiting);
   const told = own ?? statuses.find(({ state }) => state?.terminated?.exitCode);
   return pod && told && { pod: pod.metadata.name, container: told.name };
 }
 
-function waitingFor(situation: Situation, release: string): Found {
-  const { migrator, job, jobPods } = situation;
+function whileRunning(run: Run, situation: Situation, why: string, advice: string[]): Found {
+  const { namespace } = situation.migrator.metadata;
+  const { holdup, detail, stillborn } = run;
+  const logOf = logFrom(jobPodOf(situation));
+  if (stillborn || holdup?.remedy) {
+    const next = [
+      ...(holdup?.remedy ? [sentence(holdup.remedy)] : []),
+      `kubectl describe job -n ${namespace} ${run.name}`,
+    ];
+    const passing = !stillborn && holdup?.kind === 'passing';
+    // The remedy is told once.
+    const cause = passing ? 'migration-running' : 'migration-held';
+    return { cause, why: why.replace(`; ${holdup?.remedy ?? '; '}`, ''), next, logOf, passing };
+  }
+  const follow = `Wait, or follow it: kubectl logs -n ${namespace} -f job/${run.name} -c ${JOB_CONTAINER}`;
+  return { cause: 'migration-running', why, next: [...(detail ? advice : []), follow], logOf, passing: !detail };
+}
+
+function fenced({ metadata: { namespace, name } }: Migrator, release: string, by: string): Found {
+  const why = `Its release, ${release}, is fenced: the post step of ${by} (Migrator ${name}) has begun, so older code may not fit the schema.`;
+  const allow = `  podtender migrations allow -n ${namespace} ${name} --release ${shellQuote(release)}`;
+  return {
+    cause: 'release-fenced',
+    why,
+    next: [`Roll ${by} out again, or let the old pods start all the same:`, allow],
+  };
+}
+
+/** For a release that has not failed. `waits` is the first sentence of the answer. */
+function unmigrated(release: string, waits: string, advice: string[], scene: Scene): Found {
+  const { migrator, run, options, now } = scene;
   const { namespace, name } = migrator.metadata;
-  const { progress, status } = planFor(situation, Date.now());
-  const run = job && runOf(job, jobPods);
+  const isRunning = run?.phase === 'running';
+  const mayHaveNoJob = options.problems.length === 0 && !(isRunning && run.release === release);
+  const order = mayHaveNoJob ? orderFor(release, scene) : undefined;
+  const { reason, message } = order && 'reason' in order ? order : planFor(scene, now).progress;
+  const why = `${waits}. ${sentence(message)}`;
+  const describe = [`kubectl describe migrator -n ${namespace} ${name}`];
+  if (reason === 'WaitingForSpec') {
+    const next = [`Apply the Migrator of this release, or set its spec.forRelease to ${release}.`];
+    return { cause: 'migration-spec-behind', why, next, passing: true };
+  }
+  if (isRunning && reason === 'MigrationsRunning') return whileRunning(run, scene, why, advice);
+  if (/^(Create)?Error$/.test(reason)) return { cause: 'migration-blocked', why, next: describe };
+  if (reason === 'WaitingForPostStep') {
+    const { message: post = '' } = postProgressOf(migrator) ?? {};
+    return { cause: 'post-step-first', why: `${why} ${sentence(post)}`, next: describe, passing: true };
+  }
+  const notYet = sentence(whyWaiting(migrator, release) ?? '');
+  return { cause: 'migration-pending', why: `${waits}. ${notYet}`, next: [], passing: true };
+}
+
+function waitingFor(situation: Situation, release: string): Found {
+  const scene = sceneOf(situation, Date.now());
+  const { migrator, run, status } = scene;
+  const { namespace, name } = migrator.metadata;
+  const by = fencedBy(status, release);
+  if (by) return fenced(migrator, release, by);
   const waits = `It waits for the migration of ${release} (Migrator ${name})`;
   const failure = status.history?.find((entry) => entry.release === release && entry.result === 'Failed');
   const own = run?.release === release ? run.phase : undefined;
-  const log = own && logOf(jobPodOf(situation));
-  if (failure && own !== 'running') {
-    const next = [
-      'Mend the cause and roll out a new image, or run the same one again:',
-      `  podtender migrations retry -n ${namespace} ${name}`,
-    ];
-    return {
-      cause: 'migration-failed',
-      why: `${waits}, whose Job failed: ${failure.message ?? ''}.`,
-      next,
-      logOf: log,
-    };
-  }
-  const why = `${waits}. ${sentence(progress.message)}`;
-  if (run?.phase === 'running' && progress.reason === 'MigrationsRunning') {
-    const next = [`Wait, or follow it: kubectl logs -n ${namespace} -f job/${run.name} -c ${JOB_CONTAINER}`];
-    return { cause: 'migration-running', why, next, logOf: log, passing: run.detail === undefined };
-  }
-  if (progress.reason === 'Error' || progress.reason === 'CreateError')
-    return { cause: 'migration-blocked', why, next: [`kubectl describe migrator -n ${namespace} ${name}`] };
-  const notYet = sentence(whyWaiting(migrator, release) ?? '');
-  return { cause: 'migration-pending', why: `${waits}. ${notYet}`, next: [], passing: true };
+  const foreign = adviceIfForeign(release, scene);
+  const advice = foreign ? [sentence(foreign)] : [];
+  if (!failure || own === 'running') return unmigrated(release, waits, advice, scene);
+  const next = [
+    ...advice,
+    `${foreign ? 'Otherwise mend' : 'Mend'} the cause and roll out a new image, or run the same one again:`,
+    `  podtender migrations retry -n ${namespace} ${name}`,
+  ];
+  const why = `${waits}, whose Job failed: ${failure.message ?? ''}.`;
+  return { cause: 'migration-failed', why, next, logOf: own && logFrom(jobPodOf(situation)) };
 }
 
 /** The Job's own pod may be what is stuck, as behind a proxy that does not stop. */
@@ -99,7 +148,7 @@ async function causesFor(pod: Pod, name: string, sources: Sources): Promise<Foun
   // A waiter that is about to be let go, or cannot start, is Kubernetes' to explain.
   if (whyWaiting(migrator, release) === undefined) return [];
   const found = { ...waitingFor(situation, release), involves: [migrator.metadata.uid] };
-  if (found.cause === 'migration-running') return [found, ...(await insideJob(situation, sources))];
+  if (/^migration-(running|held)$/.test(found.cause)) return [found, ...(await insideJob(situation, sources))];
   if (found.cause !== 'migration-pending') return [found];
   const idle = await sources.podtender.whyIdle('migration-runner', namespace);
   return [{ ...found, next: [idle ?? 'If this lasts, see: podtender status'], passing: idle === undefined }];

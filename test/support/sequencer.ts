@@ -1,0 +1,14 @@
+import { BaseSequencer } from 'vitest/node';
+
+/** These wait for a real node, which no file's size shows. */
+const LONG = /test\/e2e\/|\.full\.test\.ts$|unmounter\/rules|attach\//;
+
+/** Starts the long files first, so that none of them is left to run alone at the end. */
+export default class LongFirst extends BaseSequencer {
+  async sort(files) {
+    const isLong = ({ moduleId }) => Number(LONG.test(moduleId));
+    return (await super.sort(files)).sort(
+      (a, b) => a.project.name.localeCompare(b.project.name) || isLong(b) - isLong(a),
+    );
+  }
+}
