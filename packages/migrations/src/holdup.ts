@@ -50,7 +50,7 @@ export function refusalOf(jobUID: string, warnings: Warning[]): Holdup | undefin
   const why = latest(warnings, jobUID, /^FailedCreate$/)?.replace(/^Error creating: (pods? ".*?" is \w+: )?/i, '');
   if (!why) return undefined;
   const remedy = /\bquota\b/.test(why)
-    ? 'pods that wait count against a quota too, so raise it, or change spec.job.resources; the Job starts once it fits'
+    ? 'held pods count against a quota too, so raise it, or change spec.job.resources; the Job starts once it fits'
     : 'the Job starts once that is mended, there or in spec.job';
   return { text: `its pod is refused: ${why}`, remedy, kind: 'lasting' };
 }
@@ -62,7 +62,7 @@ function unscheduled({ spec, status }: Pod): Holdup | undefined {
   if (!refusal) return undefined;
   const why = refusal.message?.replace(/\.? (no new claims|preemption:).*/, '').slice(0, MAX_QUOTE);
   const remedy =
-    'pods that wait keep their room and their volumes, unless the Migrator has podtender.io/wait-with: scheduling-gate; ' +
+    'held pods keep their room and their volumes, unless the Migrator has podtender.io/wait-with: scheduling-gate; ' +
     "spec.job can also change the Job's resources and its nodes";
   return { text: `its pod cannot start: Unschedulable${why ? ` (${why})` : ''}`, remedy, kind: 'lasting' };
 }

@@ -1,27 +1,25 @@
-import { cp, mkdir, symlink, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { existsSync } from 'node:fs';
+import { cp, mkdir, realpath, symlink, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import { DATABASE_IMAGES } from '@podtender/manifests';
 import { run } from '../processes.ts';
 import type { Programs } from '../programs/programs.ts';
 import { buildImage, copyBusyBox, copyProgram } from './images.ts';
 
 /** PostgreSQL finds its files from where its programs are, so all keep their paths. */
-async function copyPostgres(programs: Programs, rootfs: string): Promise<void> {
-  const folders = await run([
-    join(programs.path('initdb'), '..', 'pg_config'),
-    '--bindir',
-    '--sharedir',
-    '--pkglibdir',
-  ]);
-  const [bin = '', share = '', modules = ''] = folders.trim().split('\n');
+async function copyPostgres(bin: string, rootfs: string): Promise<void> {
+  const folders = await run([join(bin, 'pg_config'), '--sharedir', '--pkglibdir']);
+  const [share = '', modules = ''] = folders.trim().split('\n');
+  // conda-forge's build names the folder that it was installed into, which has been renamed since.
+  const source = (folder: string): string => (existsSync(folder) ? folder : join(bin, '..', basename(folder)));
   for (const name of ['postgres', 'initdb', 'psql']) {
     await copyProgram(join(bin, name), rootfs, join(bin, name));
     await symlink(join(bin, name), join(rootfs, 'bin', name));
   }
   for (const name of ['plpgsql.so', 'dict_snowball.so'])
-    await copyProgram(join(modules, name), rootfs, join(modules, name));
+    await copyProgram(join(source(modules), name), rootfs, join(modules, name));
   // conda-forge's folder is shared with other packages.
-  await cp(share, join(rootfs, share), {
+  await cp(source(share), join(rootfs, share), {
     recursive: true,
     filter: (path) => !/\/(doc|info|locale|man|terminfo)$/.test(path),
   });
@@ -32,13 +30,14 @@ async function copyPostgres(programs: Programs, rootfs: string): Promise<void> {
 /** Loads stand-ins for the makers' images of PostgreSQL and dbmate, made from the real programs. */
 export async function loadDatabaseImages(dir: string, programs: Programs): Promise<void> {
   await programs.ensure(['initdb', 'dbmate']);
+  const bin = dirname(await realpath(programs.path('initdb')));
   await buildImage(dir, { name: DATABASE_IMAGES.postgres }, async (rootfs) => {
     await copyBusyBox(programs, rootfs);
-    await copyPostgres(programs, rootfs);
+    await copyPostgres(bin, rootfs);
   });
   await buildImage(dir, { name: DATABASE_IMAGES.dbmate }, async (rootfs) => {
     await copyBusyBox(programs, rootfs);
     await copyProgram(programs.path('dbmate'), rootfs);
-    await copyProgram(join(programs.path('initdb'), '..', 'psql'), rootfs);
+    await copyProgram(join(bin, 'psql'), rootfs);
   });
 }
