@@ -173,6 +173,8 @@ spec:
                       partOf: { type: string, description: The release that this is another name of. }
                       unlabelled: { type: boolean, description: Its pods may lack the releaseLabel. }
                       fencedBy: { type: string, description: The release whose post step holds its pods. }
+                      doubtfulPost:
+                        { type: string, description: The hash of a spec.post that came with a later release. }
                       post:
                         description: Its step after the rollout.
                         type: object

@@ -2,7 +2,7 @@
 fullnameOverride: ''
 
 # `separate` gives each service its own Deployment and its own rights. `compact` runs all but the two node services in one
-# process, which takes a quarter of the memory and shares one set of rights. `helm upgrade` switches either way.
+# process, which takes a fifth of the memory and shares one set of rights. `helm upgrade` switches either way.
 mode: separate
 
 # The image of every service but the two that run on each node. docs/install.md says how to build and push it.

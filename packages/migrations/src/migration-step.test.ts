@@ -70,6 +70,18 @@ describe('A1: the pods of a new release start only after the new spec has run', 
     expect(world.add('v2').change(NEW).settle().tick(SETTLE_MS).settle().ran).toEqual(['v2: new', 'v2: new']);
   });
 
+  test('nor does it when a pod of that release stays, and the next try settles again', () => {
+    const world = serving({ settleMs: SETTLE_MS }).change(NEW).add('v2').settle().tick(SETTLE_MS).run('Failed');
+    expect(
+      world
+        .change({ command: ['expand'] })
+        .settle()
+        .tick(60_000)
+        .settle().says,
+    ).toBe('MigrationsFailed v2');
+    expect(world.remove('v2').settle().add('v2').settle().ran).toEqual(['v2: new']);
+  });
+
   test.for([
     ['mirror.example.com/team/web:2@sha256:1', 'team/web:2', true],
     ['web:1#7', '7', true],
@@ -120,6 +132,13 @@ test('A5: only a workload with another image gets the three remedies', () => {
   expect(failing('web:2', 'ReplicaSet/web-1')).not.toContain('no-wait');
 });
 
+test('A5: it is named too when forRelease does not fit it, or when the application was migrated after it had failed', () => {
+  const [web, cache] = [{ owner: 'ReplicaSet/web-1' }, { owner: 'StatefulSet/cache' }];
+  const behind = new World({ spec: { forRelease: 'web:1' } }).release('web:1', web).add('redis:7', cache).settle();
+  const overtaken = new World().add('redis:7', cache).run('Failed').release('web:1', web);
+  for (const { progress } of [behind, overtaken]) expect(progress.message).toMatch(/statefulset\/cache.*no-wait/);
+});
+
 test('J2: a change of the spec replaces a Job only until its migration has begun', () => {
   const skipping = { job: { skipInitContainers: ['wait'] } };
   expect(new World().add('v1').settle().change(skipping).settle().started).toEqual(['v1', 'v1']);
@@ -155,6 +174,22 @@ describe('releaseLabel', () => {
     world.add('worker:1', worker('2')).add('web:2', web('2')).change(LABELLED).settle();
     expect(world.serve().serving).not.toContain('web:2');
     expect([world.run('Complete').serve().serving.at(-1), world.started.at(-1)]).toEqual(['web:2', '2']);
+  });
+
+  test('nor does it when only a workload with an unchanged image has the new value so far', () => {
+    const world = new World().release('web:1', web('1')).release('worker:1', worker('1'));
+    world.terminate('web:1').add('worker:1', worker('2')).change({ releaseLabel: 'version' }).settle();
+    expect([starts(world, 'web:1', web('1')), starts(world, 'web:2', web('2'))]).toEqual([true, false]);
+  });
+
+  test('adding it keeps the fence of a release that has no pod', () => {
+    const world = new World({ spec: { post: { command: ['contract'] } } }).release('web:1', web('1')).endPost();
+    world.release('web:2', web('2')).remove('web:1').settle().endPost().settle().change(LABELLED).settle();
+    expect(world.add('web:1', web('1')).run('Complete').serve().serving).toEqual(['web:2']);
+    expect([world.ask('allow', '1').serve().serving, world.started]).toEqual([
+      ['web:2', 'web:1'],
+      ['web:1', 'web:2'],
+    ]);
   });
 
   test('a pod without it is refused, unless its release was running without it', () => {

@@ -20,7 +20,8 @@ export interface Decision {
 export function orderFor(release: string, scene: Scene): Order | Progress {
   const { migrator, status } = scene;
   if (!specIsFor(migrator, release)) {
-    const message = `${release} waits for the Migrator to catch up: spec.forRelease is "${migrator.spec?.forRelease ?? ''}"`;
+    const behind = `The Migrator has not caught up with ${release}: spec.forRelease is "${migrator.spec?.forRelease ?? ''}"`;
+    const message = [behind, adviceIfForeign(release, scene)].filter(Boolean).join('. ');
     return { reason: 'WaitingForSpec', release, message };
   }
   const template = modelFor(release, scene);
@@ -48,8 +49,7 @@ export function settlingOf(scene: Scene): MigratorStatus['settling'] {
   const { migrator, status, members, now, settleMs } = scene;
   const next = nextJob(scene);
   const release = next?.release ?? migratedWithOtherSpec(scene);
-  if (release === undefined) return status.settling;
-  if (migrator.spec?.forRelease || next?.rerun || settleMs === 0) return undefined;
+  if (release === undefined || migrator.spec?.forRelease || next?.rerun || settleMs === 0) return undefined;
   const key = `${release} ${jobHashOf(migrator, workOf(migrator))}`;
   if (status.settling?.key === key) return status.settling;
   // An older CRD does not keep this, so there the pod's age must do.
@@ -95,10 +95,12 @@ function migrated(release: string, scene: Scene): Progress {
   const [newest] = status.history ?? [];
   const gone = newest?.result === 'Failed' && !members.some((member) => member.release === newest.release);
   const held = members.findLast((member) => member.state === 'waiting' && fencedBy(status, member.release));
+  const left = members.findLast((member) => member.state === 'waiting' && !isMigrated(status, member.release));
   const remarks = [
     `${release} ${isLast ? 'is migrated' : result === 'Skipped' ? 'was skipped' : 'was migrated earlier'}`,
     gone && `${newest.release} was rolled back after its migration failed: ${newest.message ?? ''}`,
     held && `Pods of ${held.release} are held: ${whyFenced(migrator, held.release)}`,
+    !held && left && failureOf(left.release, scene).message,
     lateChange(scene)?.message,
   ];
   const message = remarks.filter(Boolean).join('. ');
@@ -130,7 +132,7 @@ function starting(release: string, { migrator }: Scene): Progress {
 function notYet({ release }: Order, scene: Scene, postGoesFirst: boolean): Decision | undefined {
   const { name } = scene.migrator.metadata;
   if (postGoesFirst) {
-    const message = `${release} waits for the Job ${postJobName(name)} of the release before it`;
+    const message = `The Job ${postJobName(name)} of the release before goes ahead of ${release}`;
     return { progress: { reason: 'WaitingForPostStep', release, message }, step: NONE };
   }
   const step = whileSettling(scene);
@@ -159,7 +161,10 @@ function isOutdated(run: Run, scene: Scene): boolean {
   if (!order || 'reason' in order) return false;
   const betterModel = run.model !== undefined && rankOf(workloadOf(order.template)) < rankOf(run.model);
   const otherSpec = run.jobHash !== undefined && run.jobHash !== jobHashOf(scene.migrator, order.work);
-  return betterModel || otherSpec || run.rerun !== order.rerun;
+  // Going back to the last release's spec is a rollback, under which this release would be taken for migrated.
+  const wanted = specHashOf(order.work);
+  const rolledBack = wanted !== run.specHash && wanted === latestOf(scene.status)?.specHash;
+  return run.rerun !== order.rerun || (!rolledBack && (betterModel || otherSpec));
 }
 
 function remarksOn(run: Run, scene: Scene): (string | false | undefined)[] {

@@ -90,6 +90,8 @@ const entrySchema = z.looseObject({
   /** The release whose post step has left this one behind. */
   fencedBy: z.string().optional(),
   post: postSchema.optional(),
+  /** The hash of a `spec.post` that came while a later release waited, and so is likely that one's. */
+  doubtfulPost: z.string().optional(),
 });
 export type HistoryEntry = z.infer<typeof entrySchema>;
 

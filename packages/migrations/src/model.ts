@@ -1,8 +1,8 @@
 // Which pod a Job is modelled on.
 import type { Pod } from '@podtender/contracts';
-import { parseSelector, selectorText } from '@podtender/kube';
 import { isMigrated } from './history.ts';
 import type { Member } from './members.ts';
+import { selectorOf } from './migrator.ts';
 import { NO_WAIT } from './names.ts';
 import { repositoryOf } from './release.ts';
 import type { Facts, Scene } from './scene.ts';
@@ -34,7 +34,7 @@ export function rankOf(workload: string): number {
 }
 
 export function mayBeModel({ migrator, members }: Pick<Facts, 'migrator' | 'members'>): Member[] {
-  const fits = parseSelector(selectorText(migrator.spec?.templateSelector ?? {}));
+  const fits = selectorOf({ ...migrator, spec: { selector: migrator.spec?.templateSelector ?? {} } });
   return members.filter(({ pod }) => fits(pod.metadata.labels));
 }
 

@@ -5,6 +5,7 @@ import { entryOf, fencedBy, isMigrated } from './history.ts';
 import type { Run } from './job.ts';
 import { lateChange } from './migration-step.ts';
 import { keepsHistory, type MigratorStatus, type Post, type Request } from './migrator.ts';
+import { untakenChange } from './post-record.ts';
 import { ranWrongSpec } from './record.ts';
 import type { Scene } from './scene.ts';
 import { specHashOf, workOf } from './spec.ts';
@@ -136,6 +137,8 @@ export function noticesOf(scene: Scene): Notice[] {
     const series = `${late.release} ${specHashOf(workOf(migrator))}`;
     notices.push({ what: 'spec-changed', series, message: late.message, data: { release: late.release } });
   }
+  const untaken = untakenChange(scene);
+  if (untaken) notices.push({ what: 'spec-changed', series: untaken, message: untaken, data: {} });
   if (!keepsHistory(migrator)) notices.push({ what: 'history-pruned', series: '', message: HISTORY_PRUNED, data: {} });
   return notices;
 }

@@ -85,6 +85,9 @@ export function olderWorkloads(entry: HistoryEntry, scene: Scene): string[] {
     if (!selects(labels) || runsMigration(labels, migrator)) return [];
     const written = releaseOf(template, migrator.spec);
     const known = entryOf(status, written) ?? status.history?.find(({ release }) => isWrittenAs(release, written));
+    // A step that was added later may belong to a release whose pods are yet to be made.
+    if (entry.post?.addedLater && !isSame(status, known?.release ?? '', entry) && !isBystander(template, entry, scene))
+      return `${name} (${written})`;
     const isOlder = known
       ? older.includes(known)
       : !hasPods && !due.some((release) => isWrittenAs(release, written)) && !isBystander(template, entry, scene);

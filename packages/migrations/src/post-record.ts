@@ -1,7 +1,8 @@
 // What a Migrator's history must remember of the step after the rollout, and of its fence.
 import { timestamp } from './conditions.ts';
 import { amended, isMigrated, isSame, latestOf, olderThan } from './history.ts';
-import type { HistoryEntry, Migrator, MigratorStatus, Post } from './migrator.ts';
+import type { HistoryEntry, Migrator, MigratorStatus, Post, PostStep } from './migrator.ts';
+import { parseDurationOrZero } from './options.ts';
 import type { Facts, Scene } from './scene.ts';
 import { postStepOf, specHashOf, specIsFor } from './spec.ts';
 
@@ -70,25 +71,46 @@ export function specMayBeFor(entry: HistoryEntry, scene: Pick<Scene, 'migrator' 
   return scene.migrator.spec?.forRelease ? specIsFor(scene.migrator, entry.release) : !successorOf(entry, scene);
 }
 
+/** A step that is not the release's own is remembered as such, since its own release may yet be rolled back. */
+function withOthersStep({ release }: HistoryEntry, step: PostStep, { migrator, status, now }: Scene): MigratorStatus {
+  if (isMigrated(migrator.status, release)) return amended(status, [release], { doubtfulPost: specHashOf(step) });
+  return withEnd(status, release, { state: 'Superseded', message: 'the spec had moved on when it was migrated' }, now);
+}
+
 function withFirstCopy(latest: HistoryEntry, scene: Scene): MigratorStatus {
   const { migrator, members, status } = scene;
   const step = postStepOf(migrator);
+  if (!step) return status;
+  if (!specMayBeFor(latest, scene)) return withOthersStep(latest, step, scene);
   const addedLater = !migrator.spec?.forRelease && isMigrated(migrator.status, latest.release);
   // After a rollback the spec is that of an older release.
-  const rolledBack = addedLater && !isSame(status, members.at(-1)?.release ?? '', latest);
-  if (!step || rolledBack || !specMayBeFor(latest, scene)) return status;
+  if (addedLater && !isSame(status, members.at(-1)?.release ?? '', latest)) return status;
   return withPost(status, latest.release, { step, addedLater: addedLater || undefined });
 }
 
-/** Without `forRelease`, another command may be the next release's, so only a change of when and how it runs is taken. */
-function withFreshCopy(latest: HistoryEntry, post: Post, scene: Scene): MigratorStatus {
+export function delayOf({ delay = '0' }: PostStep = {}): number {
+  return parseDurationOrZero(delay) ?? 0;
+}
+
+function isNoLooser(step: PostStep, than: PostStep): boolean {
+  const keepsApproval = step.approval === 'Manual' || than.approval !== 'Manual';
+  const keepsFence = step.rollback !== 'Allow' || than.rollback === 'Allow';
+  return keepsApproval && keepsFence && delayOf(step) >= delayOf(than);
+}
+
+/** Without `forRelease` a change may be meant for the next release, so only one that makes the step wait more is taken. */
+function withFreshCopy(latest: HistoryEntry, { step: copy = {}, addedLater }: Post, scene: Scene): MigratorStatus {
   const { migrator, status } = scene;
   const step = postStepOf(migrator);
   const isOwn = specMayBeFor(latest, scene);
-  const sameWork = step !== undefined && specHashOf(step) === specHashOf(post.step ?? {});
-  const withdrawn = step ? post.addedLater && sameWork && !isOwn : isOwn;
-  if (withdrawn) return amended(withoutFence(status, latest), [latest.release], { post: undefined });
-  return step && isOwn && (migrator.spec?.forRelease || sameWork) ? withPost(status, latest.release, { step }) : status;
+  const sameWork = step !== undefined && specHashOf(step) === specHashOf(copy);
+  if (step ? addedLater && sameWork && !isOwn : isOwn)
+    return amended(withoutFence(status, latest), [latest.release], {
+      post: undefined,
+      doubtfulPost: step && specHashOf(step),
+    });
+  const isTaken = step && isOwn && (migrator.spec?.forRelease || (sameWork && isNoLooser(step, copy)));
+  return isTaken ? withPost(status, latest.release, { step }) : status;
 }
 
 /** Gives the latest release its step, as a copy of the spec, and ends those of the releases before it. */
@@ -98,5 +120,17 @@ export function withPostStep(before: Scene): MigratorStatus {
   const scene = { ...before, status: withSuperseded(before.status, latest, before.now) };
   const { post } = latest;
   if (!post) return withFirstCopy(latest, scene);
-  return post.state === 'Waiting' && !post.jobUID ? withFreshCopy(latest, post, scene) : scene.status;
+  const mayChange = post.state === 'Running' ? scene.postRun?.stillborn : post.state === 'Waiting' && !post.jobUID;
+  return mayChange ? withFreshCopy(latest, post, scene) : scene.status;
+}
+
+/** What to tell of a change of `spec.post` that may be meant for the waiting step, and that it has not taken. */
+export function untakenChange(scene: Scene): string | undefined {
+  const latest = latestOf(scene.status);
+  const step = postStepOf(scene.migrator);
+  if (latest?.post?.state !== 'Waiting' || !step || !specMayBeFor(latest, scene)) return undefined;
+  const { step: copy = {} } = latest.post;
+  if (specHashOf(step) === specHashOf(copy) && isNoLooser(step, copy)) return undefined;
+  const command = `podtender migrations retry ${scene.migrator.metadata.name} --post`;
+  return `spec.post has changed since ${latest.release} was migrated; if the change is meant for it, run: ${command}`;
 }

@@ -164,6 +164,42 @@ test('P10: a step that is added to a serving release runs for it, unless the pod
   expect(drained(added().add('v3')).ran.slice(2)).toEqual(['v3: expand']);
 });
 
+test("P12: a step that comes with the next release does not run for this one, before that one's pods or after its rollback", () => {
+  const world = new World({ drainMs: DRAIN_MS }).release('v1').change({ post: POST });
+  world.workloads = [{ name: 'statefulset/web', template: template('v2'), hasPods: true }];
+  expect(drained(world).postProgress.reason).toBe('WaitingForWorkloads');
+  world.add('v2').run('Failed').remove('v2').workloads = [];
+  expect([drained(world).postProgress.reason, world.ran]).toEqual(['WaitingForApproval', ['v1: expand', 'v2: expand']]);
+});
+
+test('P12: a step whose spec has moved on before its release is migrated is superseded', () => {
+  const world = new World({ spec: { forRelease: 'v1', post: POST } })
+    .add('v1')
+    .settle()
+    .begin()
+    .change({ forRelease: 'v2' });
+  expect(world.run('Complete').entry('v1').post.state).toBe('Superseded');
+});
+
+test('without forRelease, a looser spec is told of, and taken only on a retry', () => {
+  const world = drained(
+    rolledOut({ ...POST, approval: 'Manual' })
+      .remove('v1')
+      .change({ post: POST }),
+  );
+  expect([world.ran, world.notices.has('spec-changed')]).toEqual([[], true]);
+  expect(drained(world.ask('retry-post', 'v2')).ran).toEqual(['v2: contract']);
+});
+
+test('a Job that cannot start is replaced when its spec is mended, and its fence still gives way to a rollback', () => {
+  const stuck = () =>
+    drained(rolledOut(POST, { forRelease: 'v2' }).remove('v1'))
+      .tick(301_000)
+      .change({ post: { command: ['mended'] } });
+  expect(stuck().settle().ran).toEqual(['v2: contract', 'v2: mended']);
+  expect(stuck().add('v1').settle().serve().serving).toEqual(['v2', 'v1']);
+});
+
 test('a step that is taken out of the spec does not run', () => {
   const world = drained(rolledOut().remove('v1').settle().change({ post: undefined }));
   expect([world.ran, holds(world, 'v1'), world.condition('PostMigrationsReady')]).toEqual([[], false, undefined]);

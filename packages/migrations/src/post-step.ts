@@ -8,10 +8,9 @@ import { postProgressOf, type HistoryEntry, type MigratorStatus, type Post } fro
 import { modelFor, workloadOf } from './model.ts';
 import { postJobName } from './names.ts';
 import { hasReadyPod, olderPods, olderWorkloads } from './older.ts';
-import { parseDurationOrZero } from './options.ts';
-import { specMayBeFor, successorOf, withFence, withoutFence, withPost } from './post-record.ts';
+import { delayOf, successorOf, untakenChange, withFence, withoutFence, withPost } from './post-record.ts';
 import { cleanUp, DELETE, LOOK_AGAIN, NONE, whileAtWork, type Scene, type Step } from './scene.ts';
-import { jobHashOf, postStepOf, specHashOf } from './spec.ts';
+import { jobHashOf, specHashOf } from './spec.ts';
 
 export interface PostDecision {
   status: MigratorStatus;
@@ -57,17 +56,24 @@ function forMigration({ run, jobPods, status, options }: Scene): Wait | undefine
   return { reason: 'WaitingForMigration', message: 'waits for a migration to end', step: leftover ? LOOK_AGAIN : NONE };
 }
 
-function forUsers({ release, result, post }: Pending, scene: Scene): Wait | undefined {
-  const { delay = '0', approval } = post.step ?? {};
-  const delayMs = Math.max(parseDurationOrZero(delay) ?? 0, post.addedLater ? scene.settleMs : 0);
-  const until = Date.parse(post.clearSince ?? '') + delayMs;
+/** Why a step needs approval although its spec does not ask for it. */
+function doubtAbout({ release, result, post, doubtfulPost }: Pending): string | undefined {
+  if (result === 'Skipped') return `the migration of ${release} was skipped`;
+  const cameWithAnother = post.addedLater && doubtfulPost === specHashOf(post.step ?? {});
+  return cameWithAnother ? 'spec.post may be meant for a later release that was rolled back' : undefined;
+}
+
+function forUsers(entry: Pending, scene: Scene): Wait | undefined {
+  const { step: copy, addedLater, clearSince = '', approvedBy } = entry.post;
+  const until = Date.parse(clearSince) + Math.max(delayOf(copy), addedLater ? scene.settleMs : 0);
   if (until > scene.now) {
     const step: Step = { action: 'wait', ms: until - scene.now };
     return { reason: 'WaitingForDelay', message: `waits out its delay, until ${timestamp(until)}`, step };
   }
-  if (post.approvedBy || (approval !== 'Manual' && result !== 'Skipped')) return undefined;
-  const since = result === 'Skipped' ? `, since the migration of ${release} was skipped` : '';
-  const message = `waits for approval${since}: podtender migrations approve ${scene.migrator.metadata.name}`;
+  const doubt = doubtAbout(entry);
+  if (approvedBy || (copy?.approval !== 'Manual' && !doubt)) return undefined;
+  const command = `podtender migrations approve ${scene.migrator.metadata.name}`;
+  const message = `waits for approval${doubt ? `, since ${doubt}` : ''}: ${command}`;
   return { reason: 'WaitingForApproval', message, step: NONE };
 }
 
@@ -79,22 +85,12 @@ function forConditions(entry: Pending, scene: Scene): Wait | undefined {
   }
   const workloads = olderWorkloads(entry, scene);
   if (workloads.length === 0) return forMigration(scene) ?? forUsers(entry, scene);
-  const message = `waits for what would make a pod of an older release to be updated or deleted: ${some(workloads)}`;
+  const message = `waits for what would make a pod of another release to be updated or deleted: ${some(workloads)}`;
   return { reason: 'WaitingForWorkloads', message, step: POLL };
 }
 
-function told({ release, post }: Pending, wait: Wait, scene: Scene): Omit<PostDecision, 'status' | 'goesFirst'> {
-  const given = postStepOf(scene.migrator);
-  const changed =
-    post.state === 'Waiting' &&
-    given &&
-    specMayBeFor({ release, result: '' }, scene) &&
-    specHashOf(given) !== specHashOf(post.step ?? {});
-  const note = changed
-    ? `. It will do what the spec said when ${release} was migrated; to take the present spec: ` +
-      `podtender migrations retry ${scene.migrator.metadata.name} --post`
-    : '';
-  const message = `The post step of ${release} ${wait.message}${note}`;
+function told({ release }: Pending, wait: Wait, scene: Scene): Omit<PostDecision, 'status' | 'goesFirst'> {
+  const message = [`The post step of ${release} ${wait.message}`, untakenChange(scene)].filter(Boolean).join('. ');
   return { progress: { reason: wait.reason, release, message }, step: wait.step };
 }
 
@@ -153,7 +149,7 @@ function whileWaiting(given: Pending, before: Scene): PostDecision {
       { ...wait, step: postRun?.phase === 'unstarted' ? DELETE : hasLivePod(scene) ? POLL : wait.step },
       scene,
     ),
-    status: withoutFence(status, entry),
+    status: hasLivePod(scene) ? status : withoutFence(status, entry),
     goesFirst: hasLivePod(scene),
   });
   const wait = old.length > 0 ? forOldPods(old, scene) : forConditions(entry, scene);
@@ -187,7 +183,7 @@ function whileRunning(run: Run, scene: Scene): PostDecision {
   if (entry?.post?.state !== 'Running') return { ...decision, step: DELETE };
   if (run.phase === 'unstarted') return { ...decision, step: { action: 'start' } };
   if (run.jobHash === jobHashOf(migrator, entry.post.step ?? {})) return { ...decision, step: whileAtWork(run, now) };
-  return { ...decision, status: withPost(status, entry.release, { state: 'Waiting', fence: undefined }), step: DELETE };
+  return { ...decision, status: withPost(status, entry.release, { state: 'Waiting' }), step: DELETE };
 }
 
 function atRest(entry: HistoryEntry | undefined, scene: Scene): PostProgress | undefined {

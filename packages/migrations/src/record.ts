@@ -3,7 +3,7 @@ import { timestamp } from './conditions.ts';
 import { amended, entryOf, isMigrated, isSame, recorded } from './history.ts';
 import type { Run } from './job.ts';
 import type { MigratorStatus } from './migrator.ts';
-import { withAwaitedNames, withRenamedReleases } from './renaming.ts';
+import { withAwaitedNames, withFencesByImage, withRenamedReleases } from './renaming.ts';
 import type { Facts } from './scene.ts';
 import { specHashOf, specIsFor, workOf } from './spec.ts';
 
@@ -67,5 +67,6 @@ export function withOutcome(facts: Facts): MigratorStatus {
   if (status.lastSuccessfulMigration) {
     status = adopted(status, status.lastSuccessfulMigration, 'It was found in lastSuccessfulMigration.', now);
   }
-  return withAwaitedNames(withRunOutcome(withRenamedReleases(status, facts), facts), facts);
+  const changes = [withRenamedReleases, withFencesByImage, withRunOutcome, withAwaitedNames];
+  return changes.reduce((sum, change) => change(sum, facts), status);
 }

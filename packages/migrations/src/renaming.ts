@@ -1,8 +1,10 @@
 // Keeps the history true when `spec.releaseLabel` changes what the releases are called.
+import { hasEnded } from '@podtender/contracts';
 import { amended, entryOf, isMigrated, without } from './history.ts';
+import { createdAt } from './job.ts';
 import type { HistoryEntry, MigratorStatus } from './migrator.ts';
 import { mayBeModel } from './model.ts';
-import { labelledReleaseOf, releaseOf } from './release.ts';
+import { imageReleaseOf, labelledReleaseOf, releaseOf, repositoryOf } from './release.ts';
 import type { Facts } from './scene.ts';
 
 function inserted(status: MigratorStatus, place: number, entry: HistoryEntry): MigratorStatus {
@@ -13,6 +15,14 @@ function placeOf({ history = [] }: MigratorStatus, release: string): number {
   return history.findIndex((entry) => entry.release === release);
 }
 
+/** In the middle of a rollout, the new name may so far be only on a workload whose image has not changed. */
+function isPartial(release: string, { migrator: { spec }, pods }: Facts): boolean {
+  const live = pods.filter((pod) => !hasEnded(pod)).toSorted((a, b) => createdAt(a) - createdAt(b));
+  if (!spec?.releaseLabel || (live[0] && releaseOf(live[0], spec) === release)) return false;
+  const own = live.flatMap((pod) => (releaseOf(pod, spec) === release ? repositoryOf(pod, spec.container) : []));
+  return live.some((pod) => !own.includes(repositoryOf(pod, spec.container)));
+}
+
 /** A new name is taken for migrated if every pod that could be its model was so under its old name. */
 function withNewName(status: MigratorStatus, release: string, facts: Facts): MigratorStatus {
   const { spec } = facts.migrator;
@@ -20,7 +30,8 @@ function withNewName(status: MigratorStatus, release: string, facts: Facts): Mig
   const oldNames = mayBeModel(facts)
     .filter(({ pod }) => releaseOf(pod, spec) === release)
     .map(({ pod, awaited }) => awaited ?? releaseOf(pod, naming));
-  if (entryOf(status, release) || !oldNames.every((name) => isMigrated(status, name))) return status;
+  if (entryOf(status, release) || isPartial(release, facts) || !oldNames.every((name) => isMigrated(status, name)))
+    return status;
   const sources = (status.history ?? []).filter((entry) => oldNames.some((name) => entryOf(status, name) === entry));
   const [source] = sources;
   if (!source) return status;
@@ -51,5 +62,26 @@ export function withAwaitedNames(status: MigratorStatus, { members }: Facts): Mi
     const { time, fencedBy } = whole;
     const part = { release: awaited, result: 'Adopted', partOf: whole.release, time, fencedBy };
     return inserted(rest, placeOf(rest, whole.release) + 1, part);
+  }, status);
+}
+
+/** A release that was fenced under its image's name, and had no pod when the label came, is still fenced under the label's. */
+export function withFencesByImage(status: MigratorStatus, facts: Facts): MigratorStatus {
+  const { spec } = facts.migrator;
+  const models = spec?.releaseLabel && status.history?.some(({ fencedBy }) => fencedBy) ? mayBeModel(facts) : [];
+  return models.reduce((sum, { release }) => {
+    if (entryOf(sum, release)) return sum;
+    const own = models.filter((member) => member.release === release);
+    const entries = own.map(({ pod }) => entryOf(sum, imageReleaseOf(pod, spec?.container)));
+    const [whole] = entries;
+    if (!whole || !entries.every((entry) => entry?.fencedBy && !entry.partOf)) return sum;
+    const { time, fencedBy } = whole;
+    return inserted(sum, placeOf(sum, whole.release) + 1, {
+      release,
+      result: 'Adopted',
+      partOf: whole.release,
+      time,
+      fencedBy,
+    });
   }, status);
 }

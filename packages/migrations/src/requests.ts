@@ -112,10 +112,10 @@ function again(
   const isOwn = specMayBeFor(entry, { ...facts, due: dueReleases(facts.members, status) });
   const step = (isOwn ? postStepOf(facts.migrator) : undefined) ?? entry.post?.step;
   if (!step) return `the spec has no post step for ${entry.release}`;
-  if (entry.post?.state === 'Waiting') return withPost(status, entry.release, { step });
+  if (entry.post?.state === 'Waiting') return withPost(status, entry.release, { step, addedLater: undefined });
   // A Job that cannot start is remembered until it is gone, in case it begins after all.
   const jobUID = entry.post?.state === 'Running' ? entry.post.jobUID : undefined;
-  const waiting = { state: 'Waiting', fence: undefined, message: undefined, clearSince: new Date(0).toISOString() };
+  const waiting = { state: 'Waiting', message: undefined, clearSince: new Date(0).toISOString() };
   return withPost(status, entry.release, { ...waiting, step, jobUID, approvedBy: by });
 }
 

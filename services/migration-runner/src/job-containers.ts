@@ -30,20 +30,20 @@ function withoutHostPorts(container: Container, { spec }: Template): Container {
 }
 
 function asSidecar(container: Container): Container {
-  const { startupProbe, readinessProbe, lifecycle } = container;
-  const untilReady = readinessProbe && {
-    ...readinessProbe,
-    periodSeconds: 1,
-    successThreshold: 1,
-    failureThreshold: SIDECAR_START_SECONDS,
-  };
-  return {
-    ...withoutDropped(container, SIDECAR_FIELDS),
-    restartPolicy: 'Always',
-    startupProbe: startupProbe ?? untilReady,
-    // It would wait for the application's connections to drain.
-    lifecycle: lifecycle && { ...lifecycle, preStop: undefined },
-  };
+  const { lifecycle } = container;
+  // A preStop hook would wait for the application's connections to drain.
+  const hooks = lifecycle && { ...lifecycle, preStop: undefined };
+  return { ...withoutDropped(container, SIDECAR_FIELDS), restartPolicy: 'Always', lifecycle: hooks };
+}
+
+/** One that the migration is said to need must be ready first. Another's readiness may depend on the application. */
+function asNeededSidecar(container: Container): Container {
+  const { startupProbe, readinessProbe } = container;
+  const patience = { periodSeconds: 1, successThreshold: 1, failureThreshold: SIDECAR_START_SECONDS };
+  return asSidecar({
+    ...container,
+    startupProbe: startupProbe ?? (readinessProbe && { ...readinessProbe, ...patience }),
+  });
 }
 
 export function migrationContainer(original: Container, model: Template, work: Work, job: JobSpec): Container {
@@ -67,5 +67,5 @@ export function initContainersOf(model: Template, application: string, job: JobS
     .filter(({ name }) => !name.startsWith(WAITER_PREFIX) && !job.skipInitContainers?.includes(name))
     .map((container) => (container.restartPolicy === 'Always' ? asSidecar(container) : container));
   const sidecars = containers.filter(({ name }) => name !== application && job.sidecars?.includes(name));
-  return [...kept, ...sidecars.map(asSidecar)].map((container) => withoutHostPorts(container, model));
+  return [...kept, ...sidecars.map(asNeededSidecar)].map((container) => withoutHostPorts(container, model));
 }

@@ -205,3 +205,7 @@ test('spec.job overrides the result, and a variable takes the place of its names
     envFrom: [{ prefix: 'a' }, { prefix: 'b' }],
   });
 });
+
+test("a native sidecar's readiness, which may depend on the application, does not hold the Job", () => {
+  expect(specFor({ initContainers: [{ ...native, readinessProbe: probe }] }).initContainers).toEqual([native]);
+});

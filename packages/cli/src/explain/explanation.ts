@@ -125,7 +125,10 @@ export async function explainWorkload(
   const { metadata, spec, status } = workload;
   const told = await inBatches(pods, (pod) => explainPod(pod, sources));
   const own = [...(await workloadCauses(kind, workload, sources)), ...merged(told)];
-  const migrators = own.length > 0 || kind === 'job' ? [] : await migratorsSelecting(pods, sources);
+  const migrators =
+    kind === 'job' || own.some(({ concerns }) => concerns === 'podtender')
+      ? []
+      : await migratorsSelecting(pods, sources);
   const findings = [...own, ...(await Promise.all(migrators.map((each) => postStepCauses(each, sources)))).flat()];
   const working =
     kind === 'job'

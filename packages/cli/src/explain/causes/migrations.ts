@@ -8,6 +8,7 @@ import {
   postProgressOf,
   sceneOf,
   type Migrator,
+  type Progress,
   type Run,
   type Scene,
   JOB_CONTAINER,
@@ -71,25 +72,35 @@ function fenced({ metadata: { namespace, name } }: Migrator, release: string, by
   return {
     cause: 'release-fenced',
     why,
-    next: [`Roll ${by} out again, or let the old pods start all the same:`, allow],
+    next: [`Roll out the release ${by} again, or let the old pods start all the same:`, allow],
   };
+}
+
+/** What keeps this release from having a Job, or else what the Migrator is busy with. */
+function progressFor(release: string, scene: Scene): Progress {
+  const { run, options, now } = scene;
+  const hasJob = run?.phase === 'running' && run.release === release;
+  const order = hasJob || options.problems.length > 0 ? undefined : orderFor(release, scene);
+  return order && 'reason' in order ? order : planFor(scene, now).progress;
 }
 
 /** For a release that has not failed. `waits` is the first sentence of the answer. */
 function unmigrated(release: string, waits: string, advice: string[], scene: Scene): Found {
-  const { migrator, run, options, now } = scene;
+  const { migrator, run } = scene;
   const { namespace, name } = migrator.metadata;
-  const isRunning = run?.phase === 'running';
-  const mayHaveNoJob = options.problems.length === 0 && !(isRunning && run.release === release);
-  const order = mayHaveNoJob ? orderFor(release, scene) : undefined;
-  const { reason, message } = order && 'reason' in order ? order : planFor(scene, now).progress;
+  const { reason, message } = progressFor(release, scene);
   const why = `${waits}. ${sentence(message)}`;
   const describe = [`kubectl describe migrator -n ${namespace} ${name}`];
   if (reason === 'WaitingForSpec') {
     const next = [`Apply the Migrator of this release, or set its spec.forRelease to ${release}.`];
-    return { cause: 'migration-spec-behind', why, next, passing: true };
+    return {
+      cause: 'migration-spec-behind',
+      why,
+      next: advice.length > 0 ? describe : next,
+      passing: advice.length === 0,
+    };
   }
-  if (isRunning && reason === 'MigrationsRunning') return whileRunning(run, scene, why, advice);
+  if (run?.phase === 'running' && reason === 'MigrationsRunning') return whileRunning(run, scene, why, advice);
   if (/^(Create)?Error$/.test(reason)) return { cause: 'migration-blocked', why, next: describe };
   if (reason === 'WaitingForPostStep') {
     const { message: post = '' } = postProgressOf(migrator) ?? {};
