@@ -58,6 +58,8 @@ test(
   { timeout: 1_500_000 },
   async ({ testEnv, azurite, onTestFinished }) => {
     const earlierChart = await buildEarlier(onTestFinished);
+    // The shared cluster has today's CRD, which the earlier chart would leave alone.
+    await succeeds(kubectl('delete', 'crd', 'migrators.migrations.coderanger.net'));
     const release = await releaseFor(testEnv, onTestFinished);
     const values = {
       namespaces: [testEnv.namespace],
@@ -108,8 +110,10 @@ test(
       );
       expect(await succeeds(release.cli('events'))).toMatch(/sidecar.stopped +\S+\/job-1-/);
     };
+    // Helm 4's own way would wait for the disk-server's pod to be replaced.
+    const wait = (await succeeds(helm('version', '--short'))).startsWith('v3') ? '--wait' : '--wait=legacy';
     const upgradeTo = async (mode) => {
-      await release.underLoad(() => release.apply({ ...values, mode }));
+      await release.underLoad(() => release.apply({ ...values, mode }, 'deploy/chart', wait));
       await expectWhole(mode === 'compact' ? 1 : 7, /:\d/);
       expect(await untilWell(release)).toMatch(/disk-server +1\/1/);
     };
@@ -118,7 +122,7 @@ test(
     expect(await crdWarning()).toBe('');
     await upgradeTo('compact');
     await release.underLoad(() =>
-      succeeds(helm('rollback', 'podtender', '1', ...release.inside, '--wait', '--timeout=5m')),
+      succeeds(helm('rollback', 'podtender', '1', ...release.inside, wait, '--timeout=5m')),
     );
     await expectWhole(7, /:earlier/);
     await upgradeTo('compact');

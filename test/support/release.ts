@@ -57,7 +57,7 @@ export async function releaseFor(testEnv, onTestFinished) {
   return {
     inside,
     // The node has two cores to share out, which the real requests would not leave to the Jobs.
-    async apply(values, chart = 'deploy/chart') {
+    async apply(values, chart = 'deploy/chart', wait = '--wait') {
       const known = parse(readFileSync(join(chart, 'values.yaml'), 'utf8'));
       const small = Object.fromEntries(
         [...SERVICE_NAMES, 'nats', 'compact']
@@ -69,7 +69,7 @@ export async function releaseFor(testEnv, onTestFinished) {
         '--values',
         file,
       ]);
-      return succeeds(helm('upgrade', '--install', 'podtender', chart, ...inside, ...files, '--wait', '--timeout=5m'));
+      return succeeds(helm('upgrade', '--install', 'podtender', chart, ...inside, ...files, wait, '--timeout=5m'));
     },
     cli: (...args) => podtender([...args, '--own-namespace', namespace], { KUBECONFIG: cluster.kubeconfig }),
     async passwords() {
