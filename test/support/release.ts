@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
-import { mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { exampleManifest, SERVICE_NAMES } from '@podtender/manifests';
 import { freePort, loadChartImages, Programs } from '@podtender/sandbox';
@@ -9,8 +10,16 @@ import { helm, kubectl, scratchFile, succeeds } from './helm.ts';
 import { eventually, podtender } from './test-env.ts';
 import { valuesKeyOf } from './values-key.ts';
 
-let loaded;
-const imageValues = () => (loaded ??= loadChartImages(cluster.dir, 'dist', { nodeImage: false }));
+/** The first test to ask loads the chart's images, for every worker. */
+async function imageValues() {
+  const folder = join(cluster.dir, 'chart-images');
+  const isFirst = await mkdir(folder).then(
+    () => true,
+    () => false,
+  );
+  if (isFirst) writeFileSync(join(folder, 'values'), await loadChartImages(cluster.dir, 'dist', { nodeImage: false }));
+  return eventually("the chart's images", () => readFileSync(join(folder, 'values'), 'utf8'), 180_000);
+}
 
 /** Values that switch off every service but these. */
 export function only(...services) {

@@ -58,20 +58,22 @@ function qualified(name: string): string {
 export async function importImage(dir: string, { name, rootfs, entrypoint, user }: Image): Promise<void> {
   if (!statSync(rootfs, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`${rootfs} is not a folder`);
   const work = await mkdtemp(join(dir, 'data', 'image-'));
+  // containerd locks an upload by its name in the archive, so imports at the same time need different ones.
+  const [layer, configFile] = [`${basename(work)}.tar`, `${basename(work)}.json`];
   try {
-    await run(['tar', '-C', rootfs, '-cf', join(work, 'layer.tar'), '.']);
+    await run(['tar', '-C', rootfs, '-cf', join(work, layer), '.']);
     const digest = createHash('sha256');
-    await pipeline(createReadStream(join(work, 'layer.tar')), digest);
+    await pipeline(createReadStream(join(work, layer)), digest);
     const config = {
       architecture: process.arch === 'x64' ? 'amd64' : process.arch,
       os: 'linux',
       config: { Env: ['PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin'], Entrypoint: entrypoint, User: user },
       rootfs: { type: 'layers', diff_ids: [`sha256:${digest.digest('hex')}`] },
     };
-    const manifest = [{ Config: 'config.json', RepoTags: [qualified(name)], Layers: ['layer.tar'] }];
-    await writeFile(join(work, 'config.json'), JSON.stringify(config));
+    const manifest = [{ Config: configFile, RepoTags: [qualified(name)], Layers: [layer] }];
+    await writeFile(join(work, configFile), JSON.stringify(config));
     await writeFile(join(work, 'manifest.json'), JSON.stringify(manifest));
-    await run(['tar', '-cf', 'image.tar', 'manifest.json', 'config.json', 'layer.tar'], { cwd: work });
+    await run(['tar', '-cf', 'image.tar', 'manifest.json', configFile, layer], { cwd: work });
     const command = inNode(dir, ['ctr', '--namespace=k8s.io', 'images', 'import', join(work, 'image.tar')]);
     await run(command, { env: new Programs().environment() });
   } finally {
