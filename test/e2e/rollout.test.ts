@@ -4,7 +4,7 @@ import { importImage, Programs } from '@podtender/sandbox';
 import { expect } from 'vitest';
 import { cluster, nodeTest as test } from '../support/fixtures.ts';
 import { helm, kubectl, succeeds } from '../support/helm.ts';
-import { REQUIRED, waitersOf } from '../support/migrations.ts';
+import { Migrations, REQUIRED, waitersOf, webPod } from '../support/migrations.ts';
 import { only, releaseFor } from '../support/release.ts';
 import { eventually } from '../support/test-env.ts';
 
@@ -180,6 +180,14 @@ test(
       migrationRunner: { settings: { outagePollInterval: '2s' } },
     };
     await Promise.all([release.apply(values), loadImages(testEnv, ['v1', 'v2', 'v3', 'v4'])]);
+    // A Deployment goes on showing its first refusal, which must not be that of a Service with no route yet.
+    const probe = () => new Migrations(testEnv).dryRun(webPod('probe:1', { annotations: REQUIRED }));
+    await eventually('the webhook to answer', () =>
+      probe().then(
+        () => false,
+        ({ message }) => message.includes('no migrators'),
+      ),
+    );
     await both((shop) => rollOutFailRetryAndRollBack(shop, release));
 
     const webhooks = () =>
