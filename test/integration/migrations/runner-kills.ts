@@ -16,27 +16,26 @@ async function whileKillingRunners(testEnv, { wiped, spec }, scenario) {
   let over = false;
   const killing = (async () => {
     while (!over) {
-      let written;
+      // The two controllers can each have a write on its way.
+      const written = new Set();
       const lift = testEnv.proxy.fault(
         isWrite,
         ({ call, response, pass }) => {
           // An Event that is there already is no write, and its answer goes through.
           const { write, end } = response;
-          const swallowed = () => call.code < 300 && (written = call);
+          const swallowed = () => call.code < 300 && written.add(call);
           response.write = (...args) => swallowed() || write.apply(response, args);
           response.end = (...args) => swallowed() || end.apply(response, args);
-          if (!written) pass();
+          if (written.size === 0) pass();
         },
         Infinity,
       );
       const runner = await rig.startRunner({ migratorConcurrency: 1 });
-      while (!written && !over) await sleep(20);
+      while (written.size === 0 && !over) await sleep(20);
       await testEnv.crash(runner);
       lift();
-      if (written)
-        lastWrites.push(
-          `${written.method} ${/(status|jobs|pods|events)(?!.*(status|jobs|pods|events))/.exec(written.path)[1]}`,
-        );
+      for (const { method, path } of written)
+        lastWrites.push(`${method} ${/(status|jobs|pods|events)(?!.*(status|jobs|pods|events))/.exec(path)[1]}`);
       if (wiped) await testEnv.nats.wipe();
     }
   })();
