@@ -107,7 +107,9 @@ async function expectSettled(diskEnv) {
     expect(JSON.stringify(claims.map(({ metadata }) => metadata.finalizers))).not.toContain('podtender');
     return true;
   });
-  expect(await eventually('an audit', () => diskEnv.ask('audit'))).toEqual({ items: [], synced: true });
+  // After a wipe, the work can be done before every feed is fresh again.
+  const audit = await eventually('a synced audit', () => diskEnv.ask('audit').then((each) => each.synced && each));
+  expect(audit.items).toEqual([]);
 }
 
 const variantsOf = (what) => MEANWHILE.filter(({ deleted }) => !(deleted && what === 'delete'));

@@ -135,8 +135,10 @@ test("J3: a quota, or whatever else refuses the Job's pod, is named, and the Job
   const rig = await new Migrations(testEnv).start();
   const quotas = `/api/v1/namespaces/${testEnv.namespace}/resourcequotas`;
   await rig.createMigrator({ spec: { job: { serviceAccountName: 'nobody' } } });
+  await rig.createPod('web', 'web:v2');
   await testEnv.api('POST', quotas, { metadata: { name: 'budget' }, spec: { hard: { pods: '1' } } });
-  await eventually('the quota to be counted', () => rig.createPod('web', 'web:v2'));
+  const probe = () => rig.dryRun(webPod('web:v2')).catch(({ message }) => message);
+  await eventually('the quota to be enforced', async () => /exceeded quota/.test(JSON.stringify(await probe())));
   await rig.says('serviceaccount "nobody" not found');
   await rig.patchSpec({ job: null });
   await rig.says('exceeded quota: budget, requested: pods=1, used: pods=1, limited: pods=1');
