@@ -107,7 +107,7 @@ async function expectSettled(diskEnv) {
     expect(JSON.stringify(claims.map(({ metadata }) => metadata.finalizers))).not.toContain('podtender');
     return true;
   });
-  // After a wipe, the work can be done before every feed is fresh again.
+  // An audit that has lost a connection says so, and is asked again.
   const audit = await eventually('a synced audit', () => diskEnv.ask('audit').then((each) => each.synced && each));
   expect(audit.items).toEqual([]);
 }
