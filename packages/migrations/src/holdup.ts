@@ -1,6 +1,7 @@
 // What keeps a Job's pod from being made, scheduled, started or finished.
 import type { Pod } from '@podtender/contracts';
 import * as z from 'zod';
+import { gatesOf } from './gates.ts';
 import { JOB_CONTAINER } from './names.ts';
 
 /** An Event of the type Warning. */
@@ -32,7 +33,6 @@ const MAX_QUOTE = 600;
 
 const told = z.object({ reason: z.string().optional(), message: z.string().optional() });
 const conditionsSchema = z.array(told).catch([]);
-const gatesSchema = z.array(z.object({ name: z.string() })).catch([]);
 
 function latest(warnings: Warning[], uid: string, reasons: RegExp): string | undefined {
   const found = warnings.filter((each) => each.uid === uid && reasons.test(each.reason));
@@ -55,10 +55,10 @@ export function refusalOf(jobUID: string, warnings: Warning[]): Holdup | undefin
   return { text: `its pod is refused: ${why}`, remedy, kind: 'lasting' };
 }
 
-function unscheduled({ spec, status }: Pod): Holdup | undefined {
-  const gates = gatesSchema.parse(spec.schedulingGates).map(({ name }) => name);
+function unscheduled(pod: Pod): Holdup | undefined {
+  const gates = gatesOf(pod);
   if (gates.length > 0) return { text: `its pod has the scheduling gate ${gates.join(', ')}`, kind: 'unclear' };
-  const refusal = conditionsSchema.parse(status?.conditions).find(({ reason }) => reason === 'Unschedulable');
+  const refusal = conditionsSchema.parse(pod.status?.conditions).find(({ reason }) => reason === 'Unschedulable');
   if (!refusal) return undefined;
   const why = refusal.message?.replace(/\.? (no new claims|preemption:).*/, '').slice(0, MAX_QUOTE);
   const remedy =

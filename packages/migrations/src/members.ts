@@ -1,6 +1,7 @@
 // The pods of a Migrator, and the releases that they ask for.
 import { hasEnded, type Pod } from '@podtender/contracts';
 import * as z from 'zod';
+import { gatesOf } from './gates.ts';
 import { fencedBy, isMigrated } from './history.ts';
 import { createdAt } from './job.ts';
 import type { Migrator, MigratorStatus } from './migrator.ts';
@@ -17,13 +18,12 @@ export interface Member {
   state: 'waiting' | 'passed' | 'unheld' | 'exempt';
 }
 
-const gatesSchema = z.array(z.object({ name: z.string() })).catch([]);
 /** The command of migrations-operator's waiter, whose first argument is the release. */
 const originalWaiterSchema = z.tuple([z.literal('/waiter'), z.string()], z.string());
 
 /** The place of podtender's scheduling gate among the pod's, or -1. */
-export function gateIndex({ spec }: Pod): number {
-  return spec.schedulingGates ? gatesSchema.parse(spec.schedulingGates).findIndex(({ name }) => name === GATE) : -1;
+export function gateIndex(pod: Pod): number {
+  return gatesOf(pod).indexOf(GATE);
 }
 
 export function hasExited({ status }: Pod, waiter: string): boolean {
