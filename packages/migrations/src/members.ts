@@ -51,9 +51,13 @@ export function membersOf(selected: Pod[], migrator: Migrator): Member[] {
     !pod.metadata.deletionTimestamp && !hasEnded(pod) && !runsMigration(pod.metadata.labels, migrator);
   const all = selected.filter(counts).map((pod) => memberOf(pod, migrator));
   const others = all.filter(({ state }) => state !== 'exempt');
-  // Creation times are in whole seconds, and within one the pod that still waits is the likelier to be new.
+  // Creation times are in whole seconds. Within one, the pod that waits, or whose release was migrated later, is the new one.
   const waits = ({ state }: Member): number => Number(state === 'waiting');
-  return (others.length > 0 ? others : all).sort((a, b) => a.createdAt - b.createdAt || waits(a) - waits(b));
+  const age = ({ release }: Member): number =>
+    migrator.status?.history?.findIndex((entry) => entry.release === release) ?? -1;
+  return (others.length > 0 ? others : all).sort(
+    (a, b) => a.createdAt - b.createdAt || waits(a) - waits(b) || age(b) - age(a),
+  );
 }
 
 /**

@@ -199,3 +199,9 @@ describe('releaseLabel', () => {
     expect([refusals(), world.settle() && refusals()]).toEqual([expected, expected]);
   });
 });
+
+test('of two releases whose pods were made in one second, the one migrated later is the current one', () => {
+  const world = serving().add('v2').run('Complete').serve().add('v1').serve();
+  world.pods[2].metadata.creationTimestamp = world.pods[1].metadata.creationTimestamp;
+  expect(world.settle().says).toBe('MigrationsSucceeded v2');
+});
