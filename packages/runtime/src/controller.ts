@@ -99,9 +99,10 @@ export class ControllerMetrics {
 const RESULTS = { done: 'done', again: 'deferred', waiting: 'deferred', stalled: 'stalled' };
 const STALENESS_CHECK_MS = 250;
 
-function startResync<Key>(scope: Scope, queue: WorkQueue<Key>, options: ControllerOptions<Key>): void {
+/** Gives a function that checks the sources at once, and not only on the timer. */
+function startResync<Key>(scope: Scope, queue: WorkQueue<Key>, options: ControllerOptions<Key>): () => void {
   const { name, sources = [], resync } = options;
-  if (!resync) return;
+  if (!resync) return () => undefined;
   const { everyMs, whileStaleMs = everyMs, topic = `the resync of ${name}` } = resync;
   let resyncedAt = performance.now();
   let wasStale = false;
@@ -109,13 +110,15 @@ function startResync<Key>(scope: Scope, queue: WorkQueue<Key>, options: Controll
     for (const key of await resync.keys(signal)) void queue.add(key, 'resync');
     resyncedAt = performance.now();
   });
+  const isStale = (): boolean => sources.some((source) => source.whyStale?.() !== undefined);
   scope.run((signal) =>
     every(STALENESS_CHECK_MS, signal, () => {
-      const stale = sources.some((source) => source.whyStale?.() !== undefined);
+      const stale = isStale();
       if (wasStale && (!stale || performance.now() - resyncedAt > whileStaleMs)) resyncNow();
       wasStale = stale;
     }),
   );
+  return () => void (wasStale ||= isStale());
 }
 
 export function startController<Key>(
@@ -128,12 +131,15 @@ export function startController<Key>(
   const idOf = (key: Key): string => options.idOf(key);
   /** So that a wait is logged once, and not at each look. */
   const waits = new Map<string, string>();
+  let noteStaleness = (): void => undefined;
   const reconcile = (key: Key, signal: AbortSignal): Promise<Outcome> => {
     const assertActive = (): void => {
       scope.guard.assertActive();
       signal.throwIfAborted();
     };
     assertActive();
+    // A reconcile may leave its work to the resync because of a stale moment that the timer would miss.
+    noteStaleness();
     return options.reconcile(key, { signal, assertActive });
   };
   const handle = async (key: Key): Promise<number | undefined> => {
@@ -161,6 +167,6 @@ export function startController<Key>(
   metrics.queues.set(controller, queue);
   scope.run(() => queue.drained().finally(() => metrics.queues.delete(controller)));
   for (const source of options.sources ?? []) scope.run((signal) => source.run(queue, signal));
-  startResync(scope, queue, options);
+  noteStaleness = startResync(scope, queue, options);
   return queue;
 }

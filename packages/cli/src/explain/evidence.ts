@@ -51,6 +51,8 @@ async function fromKubernetes(uids: string[], reader: ClusterReader): Promise<De
     }),
   );
   const events = (await Promise.all(lists)).flat().filter(({ byPodtender }) => byPodtender);
+  // Their times are in whole seconds.
+  events.sort((a, b) => Number(a.resourceVersion) - Number(b.resourceVersion));
   return events.map(({ time, type, message, count }) => ({ time, severity: type, message, count }));
 }
 

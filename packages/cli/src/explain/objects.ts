@@ -110,7 +110,7 @@ export type Workload = z.infer<typeof workloadSchema>;
 
 export const eventSchema = z
   .object({
-    metadata: z.object({ creationTimestamp: z.string() }),
+    metadata: z.object({ creationTimestamp: z.string(), resourceVersion: z.string() }),
     involvedObject: z.object({ uid: text, fieldPath: text }),
     reason: z.string().default(''),
     message: z.string().default(''),
@@ -123,6 +123,7 @@ export const eventSchema = z
   .transform(({ metadata, involvedObject, lastTimestamp, series, source, ...rest }) => ({
     ...rest,
     ...involvedObject,
+    resourceVersion: metadata.resourceVersion,
     firstTime: metadata.creationTimestamp,
     time: series?.lastObservedTime ?? lastTimestamp ?? metadata.creationTimestamp,
     byPodtender: source?.component?.startsWith('podtender-') ?? false,
