@@ -127,3 +127,11 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: 'A pod has lost its disk and must be deleted; `podtender events --topic attachment` names it.'
+  - name: podtender-diagnoser
+    rules:
+      - alert: PodtenderSinkDown
+        expr: podtender_incident_sink_up{namespace="RELEASE_NAMESPACE"} == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The diagnoser cannot tell its sink {{ $labels.sink }}; `podtender status` says why.'

@@ -5,7 +5,7 @@ fullnameOverride: ''
 # process, which takes a fifth of the memory and shares one set of rights. `helm upgrade` switches either way.
 mode: separate
 
-# The image of every service but the two that run on each node. docs/install.md says how to build and push it.
+# The image of every service but the two that run on each node. `podtender install` pushes it, and sets these.
 image:
   registry: ''
   repository: podtender
@@ -29,7 +29,7 @@ imagePullSecrets: []
 namespaces: []
 
 # Every pod but those of the two node services meets the restricted Pod Security Standard.
-# On OpenShift, set the three ids to null.
+# On OpenShift the three ids are left out. Where the chart cannot see the cluster, as in `helm template`, set them to null.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -181,13 +181,14 @@ injector:
   timeoutSeconds: 5
   # The API server must reach `port`. Where it cannot reach pods, set hostNetwork, and three ports that are free.
   hostNetwork: false
-  port: 9443
+  # 0 means 10250, which a private GKE cluster lets through, or 9443 with hostNetwork. On EKS Fargate, set 9443.
+  port: 0
   waiterPort: 5000
   metricsPort: 8080
   # By default the injector makes and rotates its own certificate.
   certManager:
     enabled: false
-    # Such as `{ kind: ClusterIssuer, name: internal }`. A self-signed Issuer when empty.
+    # Such as `{ kind: ClusterIssuer, name: internal }`. When empty, the chart makes a CA and an Issuer for it.
     issuerRef: {}
   settings: {}
   resources:
@@ -215,6 +216,29 @@ migrationRunner:
   resources:
     requests: { cpu: 20m, memory: 96Mi }
     limits: { memory: 256Mi }
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ''
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  terminationGracePeriodSeconds: 30
+  extraEnv: []
+  podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
+
+# Tells Alertmanager or a webhook what is stuck; see docs/incidents.md.
+diagnoser:
+  # A sink in `settings` or `extraEnv` switches it on. With this alone, it tells the bus and its metric.
+  enabled: false
+  # Further replicas stand by.
+  replicas: 1
+  # Such as `alertmanagerUrl: http://alertmanager.monitoring:9093`.
+  settings: {}
+  resources:
+    requests: { cpu: 20m, memory: 128Mi }
+    limits: { memory: 512Mi }
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -320,7 +344,7 @@ nats:
   image:
     registry: docker.io
     repository: library/nats
-    tag: 2.10.29
+    tag: 2.15.1
     digest: ''
     pullPolicy: IfNotPresent
   persistence:
@@ -371,6 +395,9 @@ networkPolicy:
     - ports:
         - { port: 53, protocol: UDP }
         - { port: 53, protocol: TCP }
+        # OpenShift's DNS pods listen on 5353.
+        - { port: 5353, protocol: UDP }
+        - { port: 5353, protocol: TCP }
         - { port: 443, protocol: TCP }
         - { port: 6443, protocol: TCP }
 

@@ -1,5 +1,5 @@
 import { sleep } from '@podtender/async';
-import { run } from '@podtender/sandbox';
+import { run } from '@podtender/programs';
 import { eventually } from '../support/test-env.ts';
 import { atMost, logTime, median, memoryOf, openTestEnv, round } from './measure.ts';
 import { loadPods, SIZES } from './pods.ts';

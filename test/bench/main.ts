@@ -3,6 +3,7 @@ import { startSharedCluster } from '../support/shared-cluster.ts';
 import { attach } from './attach.ts';
 import { coldSync } from './cold-sync.ts';
 import { disks } from './disks.ts';
+import { explain } from './explain.ts';
 import { idle } from './idle.ts';
 import { latency } from './latency.ts';
 import { lookUp } from './look-up.ts';
@@ -20,6 +21,7 @@ const BENCHMARKS = {
   recovery: { run: recovery, node: 'none' },
   'look-up': { run: lookUp, node: 'none' },
   migrations: { run: migrations, node: 'none' },
+  explain: { run: explain, node: 'none' },
   disks: { run: disks, node: 'none' },
   attach: { run: attach, node: 'if-possible' },
   scale: { run: scale, node: 'none' },

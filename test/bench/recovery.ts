@@ -1,7 +1,7 @@
 import { every } from '@podtender/async';
 import { ensureEventsStream, ensureStateStream } from '@podtender/bus';
 import { stateSubject, syncSubject } from '@podtender/contracts';
-import { run } from '@podtender/sandbox';
+import { run } from '@podtender/programs';
 import { watchedResources } from '../../services/watcher/src/resources.ts';
 import { trimmerFor } from '../../services/watcher/src/trim.ts';
 import { atMost, logTime, median, memoryOf, openTestEnv, round } from './measure.ts';

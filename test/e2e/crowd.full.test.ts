@@ -1,7 +1,7 @@
 import { closeSync, constants, mkdirSync, openSync } from 'node:fs';
 import { join } from 'node:path';
 import { sleep } from '@podtender/async';
-import { run } from '@podtender/sandbox';
+import { run } from '@podtender/programs';
 import { expect } from 'vitest';
 import { nodeTest as test } from '../support/fixtures.ts';
 import { app, stopLeases, execsIn, runPod, sidecar, startBoth, statusOf } from '../support/sidecar-pods.ts';

@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { Bus } from '@podtender/bus';
 import { connect } from '@podtender/client';
-import { Authority, freePort, Programs, writeKubeconfig } from '@podtender/sandbox';
+import { Programs } from '@podtender/programs';
+import { Authority, freePort, writeKubeconfig } from '@podtender/sandbox';
 import { describe, expect } from 'vitest';
 import { parse } from 'yaml';
 import { cluster, nodeTest as test } from '../support/fixtures.ts';

@@ -1,6 +1,7 @@
 import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { importImage, Programs } from '@podtender/sandbox';
+import { Programs } from '@podtender/programs';
+import { importImage } from '@podtender/sandbox';
 import { expect } from 'vitest';
 import { cluster, nodeTest as test } from '../support/fixtures.ts';
 import { helm, kubectl, succeeds } from '../support/helm.ts';

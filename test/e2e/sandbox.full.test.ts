@@ -13,7 +13,8 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { copyProgram, Programs, readRecord } from '@podtender/sandbox';
+import { Programs } from '@podtender/programs';
+import { copyProgram, readRecord } from '@podtender/sandbox';
 import { describe, expect } from 'vitest';
 import { nodeTest, test } from '../support/fixtures.ts';
 import { cleanEnvironment, eventually, execute, podtender, PODTENDER } from '../support/test-env.ts';

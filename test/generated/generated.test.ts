@@ -34,9 +34,16 @@ test("the chart's rights are those that the services declare", () =>
   expectFile('deploy/chart/access.json', {
     generatedFrom: 'services/*/src/service.ts',
     services: DEFINED.map((service) => {
-      const { onEveryNode, reads = [], workloadRules = [], ownRules = [], clusterRules = [] } = service.access;
+      const {
+        onEveryNode,
+        onlyWith,
+        reads = [],
+        workloadRules = [],
+        ownRules = [],
+        clusterRules = [],
+      } = service.access;
       const rights = { reads, workloadRules, ownRules, clusterRules, bus: servicePermissions(service, DEFINED) };
-      return { name: service.name, valuesKey: valuesKeyOf(service.name), onEveryNode, ...rights };
+      return { name: service.name, valuesKey: valuesKeyOf(service.name), onEveryNode, onlyWith, ...rights };
     }),
     watchVerbs: WATCH_VERBS,
     clusterScoped: CLUSTER_SCOPED,

@@ -161,13 +161,14 @@ test("the user's own NATS takes the place of the bundled one", async () => {
 });
 
 test("with cert-manager the injector reads the issued files, and the chart's webhook asks for the bundle", async () => {
-  const { one, all, envOf } = await render({ injector: { certManager: on } });
+  const { one, envOf } = await render({ injector: { certManager: on } });
   const { metadata, spec } = one('Certificate', 'injector-tls');
   expect([spec.dnsNames, spec.issuerRef.name]).toEqual([
     ['podtender-migrations.ops.svc'],
-    all('Issuer')[0].metadata.name,
+    one('Issuer', 'injector-ca').metadata.name,
   ]);
   expect(one('MutatingWebhookConfiguration', 'required').metadata.annotations).toEqual({
+    'admissions.enforcer/disabled': 'true',
     'cert-manager.io/inject-ca-from': `ops/${metadata.name}`,
   });
   expect(one('Deployment', 'injector').spec.template.spec.volumes[0].secret.secretName).toBe(spec.secretName);
@@ -200,6 +201,7 @@ test("values that are reused from a chart without today's services still render"
     'diskServer',
     'nodeImage',
     'kubeletDir',
+    'diagnoser',
   ];
   const { all } = await render({
     ...Object.fromEntries(added.map((key) => [key, null])),
@@ -214,6 +216,7 @@ test.for([
   [{ sidecarUnmouter: { enabled: false } }, 'sidecarUnmouter'],
   [{ watcher: { resources: { request: {} } } }, 'request'],
   [{ nats: { replicas: 2 } }, 'replicas'],
+  [{ diagnoser: { settings: { alertmanagerUrl: 'alertmanager:9093' } } }, 'a sink must be a URL'],
   [{ nats: { users: [{ name: 'watcher' }] } }, 'the name watcher is taken'],
   [{ nats: { users: [{ name: 'reader' }] } }, 'the name reader is taken'],
   [{ nats: { enabled: false, existingSecret: 'mine' } }, 'nats.external.url is needed'],
@@ -226,15 +229,15 @@ test.for([
 test('alerts and the dashboard use only metrics that the services have, and each alert has a runbook entry', async ({
   testEnv,
 }) => {
-  const { one } = await render({ monitoring: { serviceMonitor: on, alertRules: on, dashboard: on } });
+  const { one } = await render({ diagnoser: on, monitoring: { serviceMonitor: on, alertRules: on, dashboard: on } });
   const rules = one('PrometheusRule', 'alerts').spec.groups.flatMap((group) => group.rules);
   const panels = JSON.parse(one('ConfigMap', 'dashboard').data['podtender.json']).panels;
   const queries = [...rules, ...panels.flatMap(({ targets }) => targets)].map(({ expr }) => expr);
   // Only a process has the metrics of one.
   testEnv.spawn('watcher');
   const services = await Promise.all(
-    CLUSTER_SERVICES.map((name) =>
-      testEnv.start(name, name === 'watcher' ? { services: CLUSTER_SERVICES.join() } : {}),
+    [...CLUSTER_SERVICES, 'diagnoser'].map((name, _, all) =>
+      testEnv.start(name, name === 'watcher' ? { services: all.join() } : {}),
     ),
   );
   await testEnv.checkpoint();
@@ -249,6 +252,32 @@ test('alerts and the dashboard use only metrics that the services have, and each
   expect(one('ServiceMonitor', 'metrics').spec.endpoints).toMatchObject([
     { port: one('Service', 'watcher').spec.ports[0].name },
   ]);
+});
+
+test('a sink switches the diagnoser on, in either mode, with its port open and no right to logs or Secrets', async () => {
+  const diagnoser = {
+    settings: { alertmanagerUrl: 'http://alertmanager.monitoring:9093', webhookUrl: 'https://hooks.example.com/a' },
+  };
+  const { one, envOf } = await render({
+    diagnoser,
+    networkPolicy: on,
+    sidecarUnmounter: { rules: [{ name: 'linkerd', enabled: false }] },
+  });
+  expect(envOf('diagnoser')).toMatchObject({
+    PODTENDER_ALERTMANAGER_URL: diagnoser.settings.alertmanagerUrl,
+    PODTENDER_SIDECAR_RULES_FILE: expect.any(String),
+  });
+  expect(one('NetworkPolicy', 'diagnoser').spec.egress.at(-1).ports).toEqual([{ port: 9093 }, { port: 443 }]);
+  const { rules } = one('ClusterRole', 'diagnoser');
+  expect([
+    new Set(rules.flatMap(({ verbs }) => verbs)),
+    resourcesOf({ rules }).filter((each) => /log|secret|configmap/.test(each)),
+  ]).toEqual([new Set(['get', 'list']), []]);
+  const extraEnv = [{ name: 'PODTENDER_WEBHOOK_URL', valueFrom: { secretKeyRef: { name: 'hook', key: 'url' } } }];
+  expect(
+    (await render({ mode: 'compact', diagnoser: { extraEnv } })).envOf('compact').PODTENDER_DIAGNOSER__WEBHOOK_URL,
+  ).toEqual(extraEnv[0].valueFrom);
+  expect((await render()).one('Deployment', 'diagnoser')).toBeUndefined();
 });
 
 const COMPACT = {

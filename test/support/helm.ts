@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Programs } from '@podtender/sandbox';
+import { Programs } from '@podtender/programs';
 import { parseAllDocuments } from 'yaml';
 import { cluster } from './fixtures.ts';
 import { execute } from './test-env.ts';
@@ -23,12 +23,23 @@ export async function succeeds(running) {
   return stdout;
 }
 
-export function template(values, namespace = 'ops') {
-  return helm('template', 'podtender', 'deploy/chart', '--namespace', namespace, '--values', scratchFile(values));
+export function template(values, namespace = 'ops', ...flags) {
+  return helm(
+    'template',
+    'podtender',
+    'deploy/chart',
+    '--namespace',
+    namespace,
+    '--values',
+    scratchFile(values),
+    ...flags,
+  );
 }
 
-export async function render(values = {}) {
-  const objects = parseAllDocuments(await succeeds(template(values))).flatMap((document) => document.toJS() ?? []);
+export async function render(values = {}, ...flags) {
+  const objects = parseAllDocuments(await succeeds(template(values, 'ops', ...flags))).flatMap(
+    (document) => document.toJS() ?? [],
+  );
   const all = (kind) => objects.filter((object) => object.kind === kind);
   const one = (kind, name) => all(kind).find(({ metadata }) => metadata.name.endsWith(name));
   const workloads = [...all('Deployment'), ...all('StatefulSet')];

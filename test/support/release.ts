@@ -3,7 +3,8 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { exampleManifest, SERVICE_NAMES } from '@podtender/manifests';
-import { freePort, loadChartImages, Programs } from '@podtender/sandbox';
+import { Programs } from '@podtender/programs';
+import { freePort, loadChartImages } from '@podtender/sandbox';
 import { parse } from 'yaml';
 import { cluster } from './fixtures.ts';
 import { helm, kubectl, scratchFile, succeeds } from './helm.ts';
@@ -20,6 +21,9 @@ async function imageValues() {
   if (isFirst) writeFileSync(join(folder, 'values'), await loadChartImages(cluster.dir, 'dist', { nodeImage: false }));
   return eventually("the chart's images", () => readFileSync(join(folder, 'values'), 'utf8'), 180_000);
 }
+
+/** The node has two cores to share out, which the real requests would not leave to the Jobs. */
+export const SMALL = { resources: { requests: { cpu: '1m' } } };
 
 /** Values that switch off every service but these. */
 export function only(...services) {
@@ -65,14 +69,13 @@ export async function releaseFor(testEnv, onTestFinished) {
   let jobs = 0;
   return {
     inside,
-    // The node has two cores to share out, which the real requests would not leave to the Jobs.
     async apply(values, chart = 'deploy/chart', wait = '--wait') {
       const known = parse(readFileSync(join(chart, 'values.yaml'), 'utf8'));
       const small = Object.fromEntries(
         [...SERVICE_NAMES, 'nats', 'compact']
           .map(valuesKeyOf)
           .filter((key) => key in known)
-          .map((key) => [key, { resources: { requests: { cpu: '1m' } } }]),
+          .map((key) => [key, SMALL]),
       );
       const files = [await imageValues(), scratchFile(small), scratchFile(values)].flatMap((file) => [
         '--values',

@@ -51,6 +51,7 @@ const BRISK = {
   watcher: { heartbeatInterval: '300ms', retryDelay: '100ms', maxRetryDelay: '1s' },
   'sidecar-unmounter': { retryDelay: '300ms' },
   recovery: { heartbeatInterval: '300ms' },
+  diagnoser: { scanInterval: '500ms', openAfter: '1s', resolveAfter: '1s', alertInterval: '1s' },
   'migration-runner': { leaseDuration: '5s', settleTime: '0s', admissionWait: '300ms' },
 };
 
@@ -171,7 +172,7 @@ export class TestEnv {
       natsUrl: this.nats.url(service),
       ownNamespace: this.ownNamespace,
       ...(service === 'watcher' && { namespaces: this.namespace, resources: 'pods' }),
-      ...(['injector', 'migration-runner'].includes(service) && { namespaces: this.namespace }),
+      ...(['injector', 'migration-runner', 'diagnoser'].includes(service) && { namespaces: this.namespace }),
       ...(this.brisk && BRISK[service]),
       ...settings,
     };
@@ -202,7 +203,10 @@ export class TestEnv {
   /** Kills a leader and frees its Leases, so that the next one need not wait for them. */
   async crash(leader) {
     await leader.stop('SIGKILL');
-    await this.api('DELETE', `/apis/coordination.k8s.io/v1/namespaces/${this.ownNamespace}/leases`);
+    await this.api(
+      'DELETE',
+      `/apis/coordination.k8s.io/v1/namespaces/${this.ownNamespace}/leases?labelSelector=!podtender.io/incident`,
+    );
   }
 
   /** A pod that no scheduler takes, so that only the test changes it. */

@@ -46,7 +46,13 @@ imagePullPolicy: {{ .pullPolicy }}
 {{- $services := list -}}
 {{- range (.Files.Get "access.json" | fromJson).services -}}
 {{- $values := index $.Values .valuesKey | default dict -}}
-{{- if $values.enabled }}{{ $services = append $services (set . "values" $values) }}{{ end -}}
+{{- $on := $values.enabled -}}
+{{- range default list .onlyWith -}}
+{{- if get (default dict $values.settings) . }}{{ $on = true }}{{ end -}}
+{{- $variable := printf "PODTENDER_%s" (snakecase . | upper) -}}
+{{- range $values.extraEnv }}{{ if eq .name $variable }}{{ $on = true }}{{ end }}{{ end -}}
+{{- end -}}
+{{- if $on }}{{ $services = append $services (set . "values" $values) }}{{ end -}}
 {{- end -}}
 {{- toJson $services -}}
 {{- end }}

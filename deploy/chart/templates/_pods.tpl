@@ -9,11 +9,17 @@
 {{- $values := last . -}}
 # A Service's variables could be taken for settings.
 enableServiceLinks: false
-securityContext: {{- toYaml $root.Values.podSecurityContext | nindent 2 }}
+{{- $security := $root.Values.podSecurityContext }}
+{{- /* OpenShift gives each namespace its own ids, and refuses the chart's. */}}
+{{- if and (include "podtender.onOpenShift" $root) $security.seccompProfile (eq (toString $security.runAsUser) "65532") }}
+{{- $security = omit $security "runAsUser" "runAsGroup" "fsGroup" }}
+{{- end }}
+securityContext: {{- toYaml $security | nindent 2 }}
+nodeSelector: {{- merge dict (default dict $values.nodeSelector) (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
 {{- with $root.Values.imagePullSecrets }}
 imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- range $key := list "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+{{- range $key := list "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
 {{- with index $values $key }}
 {{ toYaml (dict $key .) }}
 {{- end }}
@@ -26,6 +32,10 @@ topologySpreadConstraints:
     labelSelector:
       matchLabels: {{- include "podtender.selector" (initial .) | nindent 8 }}
 {{- end }}
+{{- end }}
+
+{{- define "podtender.onOpenShift" -}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end -}}
 {{- end }}
 
 {{/* Takes (list $ name image). */}}

@@ -1,7 +1,7 @@
 {{/* What only one service has; deployments.yaml lists the keys. Takes (list $ service). */}}
 {{- define "podtender.own" -}}
 {{- $own := dict -}}
-{{- if has (last .) (list "watcher" "sidecar-unmounter" "recovery" "injector" "migration-runner" "disk-provisioner" "disk-attacher" "disk-server") -}}
+{{- if has (last .) (list "watcher" "sidecar-unmounter" "recovery" "injector" "migration-runner" "diagnoser" "disk-provisioner" "disk-attacher" "disk-server") -}}
 {{- $own = include (printf "podtender.own.%s" (last .)) (first .) | fromYaml -}}
 {{- end -}}
 {{- with $own.Error }}{{ fail . }}{{ end -}}
@@ -38,6 +38,24 @@ configFiles:
 configFiles:
   rulesFile: {{ toYaml . | quote }}
 {{- end }}
+{{- end }}
+
+{{/* It judges sidecars by the unmounter's rules, and must reach its sinks' ports. */}}
+{{- define "podtender.own.diagnoser" -}}
+{{- $settings := pick .Values.sidecarUnmounter.settings "builtInRules" "optOutLabel" -}}
+{{- with .Values.namespaces }}{{ $_ := set $settings "namespaces" . }}{{ end -}}
+{{- $ports := list -}}
+{{- range pick .Values.diagnoser.settings "alertmanagerUrl" "webhookUrl" | values | join "," | splitList "," | compact | sortAlpha -}}
+{{- if not (regexMatch "(?i)^https?://[^/]" (trim .)) }}{{ fail "diagnoser.settings: a sink must be a URL such as http://alertmanager.monitoring:9093" }}{{ end -}}
+{{- $url := urlParse (trim .) -}}
+{{- $port := regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (eq $url.scheme "https" | ternary 443 80) -}}
+{{- $ports = append $ports (dict "port" (int $port)) -}}
+{{- end -}}
+settings: {{ toJson $settings }}
+{{- with $ports }}
+egress: [{ ports: {{ uniq . | toJson }} }]
+{{- end }}
+{{ include "podtender.own.sidecar-unmounter" . }}
 {{- end }}
 
 {{- define "podtender.watcherSettings" -}}

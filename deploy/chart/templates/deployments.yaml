@@ -2,7 +2,7 @@
 A service may have a template `podtender.own.<name>`, listed in _services.tpl, that gives what only it has:
   kind: DaemonSet, in place of a Deployment         image: the values of another image
   settings: further settings                        configFiles: a map from the setting that names a file to its text
-  env, ports, volumeMounts, volumes, podLabels: additions
+  env, ports, volumeMounts, volumes, podLabels, podAnnotations: additions
   container, pod, workload: fields that replace the usual ones of the container and the two specs; null removes one
   httpPort: the port of the probes and metrics, in place of 8080
   ingress, egress: further rules of its NetworkPolicy
@@ -17,7 +17,7 @@ A service may have a template `podtender.own.<name>`, listed in _services.tpl, t
 {{- $kind := default "Deployment" $own.kind }}
 {{- $httpPort := default 8080 $own.httpPort }}
 {{- $compact := eq .name "compact" }}
-{{- $annotations := deepCopy .values.podAnnotations }}
+{{- $annotations := merge (deepCopy .values.podAnnotations) (default dict $own.podAnnotations) }}
 {{- $args := list "run" }}
 {{- $env := list }}
 {{- /* Files that the services read, gathered in one volume. */}}

@@ -28,6 +28,7 @@
 {{- $name := include "podtender.webhookName" . }}
 {{- $service := include "podtender.name" (list . "migrations") }}
 {{- $certificate := include "podtender.name" (list . "injector-tls") }}
+{{- $authority := include "podtender.name" (list . "injector-ca") }}
 {{- $labels := include "podtender.labels" (list . "injector") }}
 ---
 apiVersion: v1
@@ -44,10 +45,12 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: {{ $name }}-required
   labels: {{- $labels | nindent 4 }}
-  {{- if $injector.certManager.enabled }}
   annotations:
+    # AKS would edit the selectors, and the next upgrade would conflict with that.
+    admissions.enforcer/disabled: 'true'
+    {{- if $injector.certManager.enabled }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $certificate }}
-  {{- end }}
+    {{- end }}
 webhooks:
   - name: required.migrations.podtender.io
     admissionReviewVersions: [v1]
@@ -79,6 +82,7 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: {{ $name }}-namespaces
   labels: {{- $labels | nindent 4 }}
+  annotations: { admissions.enforcer/disabled: 'true' }
 {{- if $injector.certManager.enabled }}
 {{- if not $injector.certManager.issuerRef }}
 ---
@@ -87,18 +91,36 @@ kind: Issuer
 metadata: {{- include "podtender.metadata" (list . "injector-tls") | nindent 2 }}
 spec:
   selfSigned: {}
+---
+# A self-signed certificate is its own authority, so each renewal would leave a gap until the new one is injected.
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata: {{- include "podtender.metadata" (list . "injector-ca") | nindent 2 }}
+spec:
+  isCA: true
+  commonName: podtender injector CA
+  duration: 87600h
+  secretName: {{ $authority }}
+  privateKey: { rotationPolicy: Never }
+  issuerRef: { name: {{ $certificate }} }
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata: {{- include "podtender.metadata" (list . "injector-ca") | nindent 2 }}
+spec:
+  ca: { secretName: {{ $authority }} }
 {{- end }}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata: {{- include "podtender.metadata" (list . "injector-tls") | nindent 2 }}
 spec:
-  secretName: {{ $certificate }}-issued
+  secretName: {{ include "podtender.issuedSecret" . }}
   commonName: podtender injector
   dnsNames: [{{ include "podtender.injectorHost" . }}]
-  # The renewed certificate is trusted before the pods have it, so the old one must be valid under it.
+  # With a self-signed issuer of your own, the old certificate must be valid under the renewed one.
   privateKey: { rotationPolicy: Never }
-  issuerRef: {{ default (dict "name" $certificate) $injector.certManager.issuerRef | toJson }}
+  issuerRef: {{ default (dict "name" $authority) $injector.certManager.issuerRef | toJson }}
 {{- else }}
 ---
 # The injector fills it.

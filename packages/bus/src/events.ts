@@ -22,8 +22,8 @@ export interface Occurrence {
   data: BusEvent['data'];
 }
 
-export async function publishEvent(bus: Bus, { id, service, topic, what, time, data }: Occurrence): Promise<void> {
-  const event: BusEvent = {
+export function cloudEventOf({ id, service, topic, what, time, data }: Occurrence): BusEvent {
+  return {
     specversion: '1.0',
     id,
     source: `/podtender/${service}`,
@@ -33,7 +33,12 @@ export async function publishEvent(bus: Bus, { id, service, topic, what, time, d
     datacontenttype: 'application/json',
     data,
   };
-  await bus.call(() => bus.jetstream.publish(eventSubject(topic, what, data), JSON.stringify(event), { msgID: id }));
+}
+
+export async function publishEvent(bus: Bus, occurrence: Occurrence): Promise<void> {
+  const { id, topic, what, data } = occurrence;
+  const text = JSON.stringify(cloudEventOf(occurrence));
+  await bus.call(() => bus.jetstream.publish(eventSubject(topic, what, data), text, { msgID: id }));
 }
 
 /** The stored events, oldest first. */

@@ -2,7 +2,7 @@ export { Bus } from './bus.ts';
 export { BusConnection, BusUnreachable, type BusOptions } from './connection.ts';
 export { PublishedIndex, type Published } from './published-index.ts';
 export { followEvents } from './follow-events.ts';
-export { publishEvent, readEvents } from './events.ts';
+export { cloudEventOf, type Occurrence, publishEvent, readEvents } from './events.ts';
 export { replay, scan, storedSequences, type StoredMessage } from './replay.ts';
 export { allPages, lastReports, waitUntilRecovered } from './look-ups.ts';
 export { ask, askEveryReplica, Responder, type Answer } from './requests.ts';

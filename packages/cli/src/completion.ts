@@ -1,11 +1,10 @@
 // The words that could come next on a command line, from the commands' own definitions and from the cluster.
+import { isNamespaced, kindOf, TYPES } from '@podtender/diagnosis';
 import { contextsIn, defaultKubeconfig, Kube, NAMESPACES, pathOf, type ResourceType } from '@podtender/kube';
 import { SERVICE_NAMES } from '@podtender/manifests';
 import type { Command, Option } from 'commander';
 import * as z from 'zod';
 import { commandFirst } from './arguments.ts';
-import { TYPES } from './explain/objects.ts';
-import { kindOf } from './explain/target.ts';
 
 const TIMEOUT_MS = 2000;
 const MAX_NAMES = 500;
@@ -47,7 +46,7 @@ async function namesOf(type: ResourceType, place: Place): Promise<string[]> {
   const choice = { kubeconfig: kubeconfigOf(place), context: place.values.get('context') };
   const kube = new Kube({ ...choice, name: 'podtender', timeoutMs: TIMEOUT_MS });
   const namespace = place.values.get('namespace') ?? kube.credentials.namespace ?? 'default';
-  const path = pathOf(type, type.plural === 'namespaces' ? undefined : namespace);
+  const path = pathOf(type, isNamespaced(kindOf(type.plural) ?? 'pod') ? namespace : undefined);
   const { items } = await kube.read({ path, query: { limit: MAX_NAMES } }, namesSchema);
   return items.map(({ metadata }) => metadata.name);
 }
@@ -74,7 +73,7 @@ async function wordsFor(place: Place, current: string): Promise<string[]> {
   const option = value === undefined ? undefined : optionOf(command, flag);
   if (option) return (await valuesOf(option, place)).map((each) => `${flag}=${each}`);
   if (current.startsWith('-')) return help.visibleOptions(command).flatMap(({ long }) => long ?? []);
-  if (command.name() === 'explain') return objectsFor(place, current);
+  if (['explain', 'wait'].includes(command.name())) return objectsFor(place, current);
   if (command.name() === 'run') return ['all', ...SERVICE_NAMES];
   const below = operands.length === 0 ? help.visibleCommands(command).map((each) => each.name()) : [];
   return [...below, ...(command.registeredArguments[operands.length]?.argChoices ?? [])];

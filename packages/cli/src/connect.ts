@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { messageOf, untilAborted } from '@podtender/async';
+import { messageOf, parseDuration, untilAborted } from '@podtender/async';
 import { Bus, tellingOnce, type BusOptions } from '@podtender/bus';
 import { Credentials, defaultKubeconfig, Kube, type ClusterChoice } from '@podtender/kube';
 import {
@@ -14,7 +14,7 @@ import {
   type SettingsOf,
   type SettingsShape,
 } from '@podtender/runtime/settings';
-import { Option, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 import { interruption } from './exit.ts';
 import { warn } from './output.ts';
 import { findRelease, withReleaseBus, type Release } from './release.ts';
@@ -38,6 +38,7 @@ const SHORT_HELP: Record<string, string> = {
 
 function withOptions(command: Command, shape: SettingsShape): Command {
   for (const { key, flag } of describeSettings(shape)) {
+    if (command.options.some(({ long }) => long === `--${flag}`)) continue;
     command.addOption(new Option(`--${flag} <value>`, SHORT_HELP[key]).hideHelp(!(key in SHORT_HELP)));
   }
   return command;
@@ -51,6 +52,18 @@ export function withConnectionOptions(command: Command): Command {
 /** Adds the options of a command that needs only the API server. */
 export function withClusterOptions(command: Command): Command {
   return withOptions(command, clusterSettings);
+}
+
+/** For a command that waits: its `--timeout` is for the whole wait, in milliseconds, and not for one answer. */
+export function withPatience(command: Command, fallback: string): Command {
+  const parse = (text: string): number => {
+    const ms = parseDuration(text);
+    if (ms === undefined) throw new InvalidArgumentError('Expected a duration such as 90s or 10m.');
+    return ms;
+  };
+  return command.addOption(
+    new Option('--timeout <duration>', 'how long to wait').argParser(parse).default(parse(fallback), fallback),
+  );
 }
 
 /** The command's options that are among these settings, as flags. */
@@ -71,8 +84,11 @@ function choiceOf({ kubeconfig, context }: ClusterSettings): ClusterChoice {
   return { kubeconfig: kubeconfig ?? defaultKubeconfig(), context };
 }
 
+/** As many as kubectl makes. */
+const RETRIES = 10;
+
 function kubeFor(settings: ClusterSettings): Kube {
-  return new Kube({ ...choiceOf(settings), name: 'podtender', timeoutMs: settings.timeout });
+  return new Kube({ ...choiceOf(settings), name: 'podtender', timeoutMs: settings.timeout, retries: RETRIES });
 }
 
 interface Invocation {
@@ -100,16 +116,27 @@ export interface ClusterSession extends Invocation {
   kube: Kube;
   /** What `--own-namespace` names. */
   ownNamespace: string | undefined;
+  /** The kubeconfig and the context, for a program that is to reach the same cluster. */
+  cluster: ClusterChoice;
 }
 
 /** For a command that needs only the API server, and so works where podtender or NATS is down. */
-export async function withCluster(command: Command, work: (session: ClusterSession) => Promise<void>): Promise<void> {
+export async function withCluster(
+  command: Command,
+  work: (session: ClusterSession) => Promise<void>,
+  { cleansUp = false } = {},
+): Promise<void> {
   const settings = settingsOf(command, clusterSettings);
   const kube = kubeFor(settings);
   try {
-    const session = { kube, ownNamespace: settings.ownNamespace, ...invocationOf(settings) };
-    // Ctrl-C must not wait for a call that hangs.
-    await Promise.race([work(session), untilAborted(session.signal)]);
+    const session = {
+      kube,
+      ownNamespace: settings.ownNamespace,
+      cluster: choiceOf(settings),
+      ...invocationOf(settings),
+    };
+    // Ctrl-C must not wait for a call that hangs, unless the work has something to clean up.
+    await (cleansUp ? work(session) : Promise.race([work(session), untilAborted(session.signal)]));
     session.signal.throwIfAborted();
   } finally {
     kube.close();
@@ -120,7 +147,7 @@ export interface Session extends Invocation {
   bus: Bus;
 }
 
-function connecting(timeoutMs: number, work: (bus: Bus) => Promise<void>) {
+export function connecting(timeoutMs: number, work: (bus: Bus) => Promise<void>) {
   return async (address: Omit<BusOptions, 'name'>): Promise<void> => {
     const bus = await Bus.connect({ ...address, name: 'reader', timeoutMs }, tellingOnce(warn));
     try {

@@ -1,5 +1,7 @@
-import type { Backlog } from '@podtender/bus';
-import { isUnused, whyStale, type Checkpoint, type ReplicaStatus } from '@podtender/contracts';
+import { messageOf } from '@podtender/async';
+import { askEveryReplica, backlogOf, readCheckpoints, type Backlog, type Bus } from '@podtender/bus';
+import { feedName, isUnused, whyStale, type Checkpoint, type ReplicaStatus } from '@podtender/contracts';
+import { SERVICE_NAMES } from '@podtender/manifests';
 
 export interface ServiceSighting {
   name: string;
@@ -21,9 +23,10 @@ export interface Health {
 
 function problemsOf({ name, replicas }: ServiceSighting): string[] {
   if (replicas.length === 0) return [`${name} is not running`];
-  return replicas.flatMap(({ replica, waitingFor }) =>
-    waitingFor.map((wait) => `${name} (${replica}) is waiting for ${wait}`),
-  );
+  return replicas.flatMap(({ replica, waitingFor, troubles = [] }) => [
+    ...waitingFor.map((wait) => `${name} (${replica}) is waiting for ${wait}`),
+    ...troubles.map((trouble) => `${name} (${replica}): ${trouble}`),
+  ]);
 }
 
 function oversizeOf({ resource, oversize = [] }: Checkpoint): string[] {
@@ -60,4 +63,26 @@ export function judgeHealth(sightings: ServiceSighting[], checkpoints: Checkpoin
   ];
   const feeds = checkpoints.map((checkpoint) => ({ ...checkpoint, fresh: whyStale(checkpoint, now) === undefined }));
   return { healthy: problems.length === 0, problems, services, feeds };
+}
+
+const ANSWER_WINDOW_MS = 750;
+
+export async function readHealth(bus: Bus, signal: AbortSignal): Promise<Health> {
+  const troubles = new Set<string>();
+  const note = (error: unknown): undefined => void troubles.add(`cannot read the stream: ${messageOf(error)}`);
+  const [sightings, stored] = await Promise.all([
+    Promise.all(
+      SERVICE_NAMES.map(async (name) => ({
+        name,
+        replicas: await askEveryReplica(bus, name, ANSWER_WINDOW_MS),
+        backlog: await backlogOf(bus, name).catch(note),
+      })),
+    ),
+    readCheckpoints(bus, signal).catch(note),
+  ]);
+  const checkpoints = (stored ?? [])
+    .map(({ checkpoint }) => checkpoint)
+    .sort((a, b) => feedName(a).localeCompare(feedName(b)));
+  const health = judgeHealth(sightings, checkpoints, Date.now());
+  return { ...health, healthy: health.healthy && troubles.size === 0, problems: [...troubles, ...health.problems] };
 }

@@ -14,13 +14,14 @@ Exit codes:
   1  failed, not found, or unwell
   2  a bad argument or setting
   3  not synced, or the service asked is not running
-  4  something is stuck, for explain --exit-code`;
+  4  something is stuck, for wait and explain --exit-code`;
 
 export function withOverview(program: Command): Command {
   return withExamples(
     program,
     'explain # what is stuck, and why; needs only a kubeconfig',
     'explain -n batch job/etl',
+    'install --registry registry.example.com/team',
     '--context prod status',
   ).addHelpText('after', EXIT_CODES);
 }

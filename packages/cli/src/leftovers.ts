@@ -12,11 +12,11 @@ import {
   type Pod,
   type Volume,
 } from '@podtender/contracts';
+import type { ApiReader } from '@podtender/diagnosis/api-reader';
 import { RECLAIM_FINALIZER } from '@podtender/disks';
 import { JOBS, pathOf, PODS, PVCS, PVS, WEBHOOKS, type Call, type ResourceType } from '@podtender/kube';
 import { awaitedReleases, gateIndex, hasExited, jobSchema, isUnstarted, waiterName } from '@podtender/migrations';
 import * as z from 'zod';
-import type { ClusterReader } from './explain/cluster-reader.ts';
 
 export interface Leftover {
   kind: string;
@@ -119,7 +119,7 @@ function ofVolume(volume: Volume): Leftover[] {
   ];
 }
 
-async function webhooks(reader: ClusterReader, ownNamespace: string | undefined): Promise<Leftover[]> {
+async function webhooks(reader: ApiReader, ownNamespace: string | undefined): Promise<Leftover[]> {
   const keep = ({ metadata, webhooks = [] }: z.infer<typeof webhooksSchema>): boolean =>
     webhooks.some(({ name, clientConfig: { service } }) => {
       const ours = service
@@ -138,7 +138,7 @@ async function webhooks(reader: ClusterReader, ownNamespace: string | undefined)
 }
 
 /** In the order in which they must be released: a webhook would refuse a pod's replacement. */
-export async function findLeftovers(reader: ClusterReader, ownNamespace: string | undefined): Promise<Leftover[]> {
+export async function findLeftovers(reader: ApiReader, ownNamespace: string | undefined): Promise<Leftover[]> {
   const { namespace } = reader;
   const [hooks, pods, jobs, claims, volumes] = await Promise.all([
     webhooks(reader, ownNamespace),

@@ -4,6 +4,7 @@ import { BadSetting } from '@podtender/runtime/settings';
 import { Command, CommanderError } from 'commander';
 import { commandFirst } from './arguments.ts';
 import { appsCommand } from './commands/apps.ts';
+import { checkCommand } from './commands/check.ts';
 import { cleanupCommand } from './commands/cleanup.ts';
 import { completionCommand } from './commands/completion.ts';
 import { disksCommand } from './commands/disks.ts';
@@ -11,6 +12,8 @@ import { eventsCommand } from './commands/events.ts';
 import { exampleCommand } from './commands/example.ts';
 import { explainCommand } from './commands/explain.ts';
 import { getCommand } from './commands/get.ts';
+import { imageCommand } from './commands/image.ts';
+import { installCommand } from './commands/install.ts';
 import { migrationsCommand } from './commands/migrations.ts';
 import { natsCommand } from './commands/nats.ts';
 import { runCommand } from './commands/run.ts';
@@ -18,6 +21,7 @@ import { runtimeClassCommand } from './commands/runtime-class.ts';
 import { sandboxCommand } from './commands/sandbox.ts';
 import { sidecarRulesCommand } from './commands/sidecar-rules.ts';
 import { statusCommand } from './commands/status.ts';
+import { waitCommand } from './commands/wait.ts';
 import { EXIT, Failure } from './exit.ts';
 import { withOverview } from './help.ts';
 import { harmless } from './output.ts';
@@ -45,6 +49,7 @@ const program = new Command('podtender')
   .enablePositionalOptions();
 for (const command of [
   explainCommand,
+  waitCommand,
   statusCommand,
   getCommand,
   eventsCommand,
@@ -52,6 +57,9 @@ for (const command of [
   runtimeClassCommand,
   migrationsCommand,
   disksCommand,
+  installCommand,
+  checkCommand,
+  imageCommand,
   cleanupCommand,
   runCommand,
   sandboxCommand,

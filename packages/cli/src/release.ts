@@ -23,16 +23,19 @@ const busSchema = z.object({
 });
 export type Release = z.infer<typeof busSchema> & {
   namespace: string;
+  /** Helm's name for it. */
+  name: string;
   /** JSON about its services and rules. The first charts had none. */
   description?: string | undefined;
 };
 
 export class NotInstalled extends Error {}
+export class MayNotLook extends Error {}
 
 const pointersSchema = z.object({
   items: z.array(
     z.object({
-      metadata: z.object({ namespace: z.string() }),
+      metadata: z.object({ namespace: z.string(), labels: z.record(z.string(), z.string()) }),
       data: z.object({ 'bus.json': z.string(), 'release.json': z.string().optional() }),
     }),
   ),
@@ -44,7 +47,8 @@ async function releasesIn(kube: Kube, namespace: string | undefined): Promise<Re
   const found = await unless(kube.read({ path: pathOf(CONFIG_MAPS, namespace), query }, pointersSchema), 403);
   return found?.items.map(({ metadata, data }) => ({
     ...busSchema.parse(JSON.parse(data['bus.json'])),
-    ...metadata,
+    namespace: metadata.namespace,
+    name: metadata.labels['app.kubernetes.io/instance'] ?? '',
     description: data['release.json'],
   }));
 }
@@ -57,14 +61,14 @@ export async function findRelease(kube: Kube, namespace: string | undefined): Pr
     if (found?.length) releases = found;
   }
   if (!releases)
-    throw new Error(
+    throw new MayNotLook(
       "you may not look for podtender's release; pass --own-namespace, and ask to be in the chart's cli.subjects",
     );
   const inContext = releases.filter((each) => each.namespace === kube.credentials.namespace);
   const [release, another] = inContext.length > 0 ? inContext : releases;
   if (!release)
     throw new NotInstalled(
-      `podtender is not installed in ${namespace ?? 'this cluster'}; install the chart, or pass --nats-url`,
+      `podtender is not installed in ${namespace ?? 'this cluster'}; run \`podtender install\`, or pass --nats-url`,
     );
   if (another)
     throw new Error(

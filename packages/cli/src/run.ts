@@ -3,7 +3,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { messageOf, sleep, supervise } from '@podtender/async';
-import { SERVICE_NAMES } from '@podtender/manifests/catalog';
+import { CLUSTER_SERVICES, SERVICE_NAMES, SERVICES } from '@podtender/manifests/catalog';
 import type { Service } from '@podtender/runtime/host';
 import { runUntilSignalled } from '@podtender/runtime/process';
 import {
@@ -68,13 +68,26 @@ async function runServices(services: Service[], argv: string[]): Promise<void> {
   await Promise.all([runUntilSignalled(together, { argv: flags, env, ownPorts }), ...apart]);
 }
 
+/** What `all` stands for. */
+function allWith(argv: string[]): string[] {
+  const isGiven = (key: string): boolean => {
+    const flag = key.replace(/[A-Z]/g, '-$&').toLowerCase();
+    const variable = new RegExp(`^PODTENDER_(\\w+__)?${flag.replaceAll('-', '_').toUpperCase()}$`);
+    return (
+      argv.some((word) => word.split('=')[0] === `--${flag}`) ||
+      Object.entries(process.env).some(([name, value]) => value && variable.test(name))
+    );
+  };
+  return [...CLUSTER_SERVICES, ...SERVICES.flatMap(({ name, onlyWith }) => (onlyWith?.some(isGiven) ? name : []))];
+}
+
 /** Takes the words after `run`, and ends the process when the services have stopped. */
 export async function run(words: string[]): Promise<void> {
   const firstFlag = words.findIndex((word) => word.startsWith('-'));
   const argv = firstFlag === -1 ? [] : words.slice(firstFlag);
   let names: string[] = [];
   try {
-    names = parseServices(words.slice(0, words.length - argv.length));
+    names = parseServices(words.slice(0, words.length - argv.length), allWith(argv));
     if (argv.includes('--help') || argv.includes('-h'))
       process.stdout.write(helpFor(await Promise.all((names.length > 0 ? names : SERVICE_NAMES).map(loadService))));
     else if (names.length > 0) await runServices(await Promise.all(names.map(loadService)), argv);

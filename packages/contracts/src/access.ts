@@ -13,6 +13,8 @@ export interface PolicyRule {
 export interface ServiceAccess {
   /** It runs on every node, as root. */
   onEveryNode?: boolean;
+  /** `run all` leaves it out, unless one of these settings is given. So does the chart, unless it is enabled. */
+  onlyWith?: string[];
   /** The cluster's resources that it reads from the bus. The watcher watches them on its behalf. */
   reads?: string[];
   /** Resources of its own that it keeps on the bus. `all` is for the watcher, which also creates the streams. */

@@ -12,6 +12,7 @@ import {
 import { attachmentEventDataSchema } from './attachments.ts';
 import { DISK_LOOK_UPS, diskEventDataSchema } from './disks.ts';
 import { eventSchema } from './events.ts';
+import { incidentEventDataSchema } from './incidents.ts';
 import type { LookUp } from './look-up.ts';
 import { migrationEventDataSchema } from './migrations.ts';
 import { podSchema } from './objects.ts';
@@ -96,6 +97,11 @@ export function channels(): Record<string, Channel> {
       'attachment',
       "A change to a volume's state on a node.",
       attachmentEventDataSchema,
+    ),
+    'incident-event': eventChannel(
+      'incident',
+      'A workload has become stuck for one cause, or is free of it.',
+      incidentEventDataSchema,
     ),
     ...Object.fromEntries(
       [RECOVERY_LOOK_UPS, RUNTIME_CLASS_LOOK_UPS, DISK_LOOK_UPS].flatMap((lookUps) =>

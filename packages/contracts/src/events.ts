@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { ATTACHMENT_EVENT_KINDS } from './attachments.ts';
 import { DISK_EVENT_KINDS } from './disks.ts';
+import { INCIDENT_EVENT_KINDS } from './incidents.ts';
 import { MIGRATION_EVENT_KINDS } from './migrations.ts';
 import { SIDECAR_EVENT_KINDS } from './sidecars.ts';
 
@@ -34,5 +35,6 @@ export const EVENT_KINDS = {
   migration: MIGRATION_EVENT_KINDS,
   disk: DISK_EVENT_KINDS,
   attachment: ATTACHMENT_EVENT_KINDS,
+  incident: INCIDENT_EVENT_KINDS,
 } as const;
 export type Topic = keyof typeof EVENT_KINDS;

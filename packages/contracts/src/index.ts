@@ -5,6 +5,7 @@ export * from './channels.ts';
 export * from './disks.ts';
 export * from './events.ts';
 export * from './explain-issues.ts';
+export * from './incidents.ts';
 export * from './look-up.ts';
 export * from './migrations.ts';
 export * from './objects.ts';

@@ -8,6 +8,7 @@ export const ownStatusSchema = z.looseObject({
   address: z.string().describe('Where it serves /healthz, /readyz and /metrics.'),
   ready: z.boolean(),
   waitingFor: z.array(z.string()),
+  troubles: z.array(z.string()).optional().describe('What fails although it is ready.'),
 });
 export type OwnStatus = z.infer<typeof ownStatusSchema>;
 

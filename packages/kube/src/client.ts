@@ -1,10 +1,11 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { formatDuration, messageOf, TimedOut } from '@podtender/async';
+import { formatDuration, messageOf, sleep, TimedOut } from '@podtender/async';
 import { firstIssue, VERSION } from '@podtender/contracts';
 import type * as z from 'zod';
-import { Credentials, type ClusterChoice } from './credentials.ts';
+import { Credentials, type RequestOptions } from './credentials.ts';
 import { ApiError, isApiError, parseStatus, unless } from './errors.ts';
+import type { ClusterChoice } from './kubeconfig.ts';
 
 export type Query = Record<string, string | number | undefined>;
 
@@ -23,6 +24,8 @@ export interface KubeOptions extends ClusterChoice {
   /** Names the caller in the API server's audit log and in managedFields. */
   name: string;
   timeoutMs?: number;
+  /** How often a call is made again when the server answers with Retry-After. A service's queue does that itself. */
+  retries?: number;
 }
 
 export async function readBody(response: IncomingMessage): Promise<string> {
@@ -44,16 +47,22 @@ function contentTypeOf({ method, body, contentType }: Call): string {
   return contentType ?? (method === 'PATCH' ? patch : 'application/json');
 }
 
+function asksForRetry(error: unknown): error is ApiError {
+  return error instanceof ApiError && (error.code === 429 || error.code >= 500) && error.retryAfterMs > 0;
+}
+
 /** The API server, in raw JSON: objects keep every field, and have one shape wherever they come from. */
 export class Kube {
   readonly credentials: Credentials;
   readonly userAgent: string;
   readonly timeoutMs: number;
+  readonly #retries: number;
 
   constructor(options: KubeOptions) {
     this.credentials = new Credentials(options);
     this.userAgent = `${options.name}/${VERSION}`;
     this.timeoutMs = options.timeoutMs ?? 30_000;
+    this.#retries = options.retries ?? 0;
   }
 
   /** Undefined when there is no such object. */
@@ -70,8 +79,7 @@ export class Kube {
 
   /** Makes a call and gives its answer as text. */
   async send(call: Call): Promise<string> {
-    const deadline = performance.now() + (call.timeoutMs ?? this.timeoutMs);
-    const response = await this.open(call);
+    const { response, deadline } = await this.#openPatiently(call);
     const timer = setTimeout(() => response.destroy(this.#timedOut(call)), deadline - performance.now());
     try {
       return await readBody(response);
@@ -101,21 +109,33 @@ export class Kube {
 
   /** Resolves when the headers of a good answer have come. The body is the caller's to read, and to time. */
   async open(call: Call): Promise<IncomingMessage> {
-    try {
-      return await this.#openOnce(call);
-    } catch (error) {
-      if (!isApiError(error, 401)) throw error;
-      this.credentials.reload();
-      return this.#openOnce(call);
-    }
+    return (await this.#openPatiently(call)).response;
   }
 
   close(): void {
     this.credentials.close();
   }
 
-  async #openOnce(call: Call): Promise<IncomingMessage> {
-    const base = await this.credentials.requestOptions();
+  /** The deadline is that of the last try, so signing in and waiting to retry take none of its time. */
+  async #openPatiently(call: Call): Promise<{ response: IncomingMessage; deadline: number }> {
+    for (let retried = 0, reloaded = false; ;) {
+      const signingIn = this.credentials.requestOptions();
+      const options = await signingIn;
+      const deadline = performance.now() + (call.timeoutMs ?? this.timeoutMs);
+      try {
+        return { response: await this.#openOnce(call, options), deadline };
+      } catch (error) {
+        if (isApiError(error, 401) && !reloaded) {
+          reloaded = true;
+          this.credentials.reload(signingIn);
+        } else if (asksForRetry(error) && retried++ < this.#retries)
+          await sleep(Math.min(error.retryAfterMs, this.timeoutMs), call.signal);
+        else throw error;
+      }
+    }
+  }
+
+  async #openOnce(call: Call, base: RequestOptions): Promise<IncomingMessage> {
     const url = new URL(this.credentials.server + call.path + queryString(call.query));
     const request = (url.protocol === 'https:' ? https : http).request(url, { ...base, method: call.method });
     const body = call.body === undefined ? undefined : Buffer.from(JSON.stringify(call.body));

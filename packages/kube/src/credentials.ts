@@ -1,101 +1,53 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import http from 'node:http';
-import https, { type RequestOptions } from 'node:https';
-import { homedir } from 'node:os';
-import { delimiter, dirname, join, resolve } from 'node:path';
+import https from 'node:https';
+import { checkServerIdentity } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { messageOf } from '@podtender/async';
-import { parse } from 'yaml';
-import * as z from 'zod';
+import type { Cluster } from '@kubernetes/client-node/dist/config_types.js';
+import { ExecPlugin } from './exec-plugin.ts';
+import { loadContext, type ClusterChoice, type Context } from './kubeconfig.ts';
+import { hostOf, proxyFromEnvironment } from './proxy.ts';
 
-export interface ClusterChoice {
-  /** One file, or several as in KUBECONFIG. Without it, the pod's ServiceAccount is used. */
-  kubeconfig?: string | undefined;
-  context?: string | undefined;
-}
-
-/** The kubeconfig that kubectl would use. */
-export function defaultKubeconfig(): string {
-  return process.env.KUBECONFIG || join(homedir(), '.kube', 'config');
-}
-
-const tokenFilesSchema = z.object({
-  users: z
-    .array(z.object({ name: z.string(), user: z.object({ tokenFile: z.string().optional() }).nullish() }))
-    .nullish(),
-});
-
-function readKubeconfig(file: string): KubeConfig {
-  const config = new KubeConfig();
-  config.loadFromFile(file);
-  // The library overlooks kubectl's `tokenFile`, but reads such a file for a pod.
-  const users = tokenFilesSchema.parse(parse(readFileSync(file, 'utf8'))).users ?? [];
-  config.users = config.users.map((user) => {
-    const tokenFile = users.find(({ name }) => name === user.name)?.user?.tokenFile;
-    return tokenFile ? { ...user, authProvider: { config: { tokenFile: resolve(dirname(file), tokenFile) } } } : user;
-  });
-  return config;
-}
-
-/** As kubectl merges: missing files are passed over, and the first file to name a thing wins. */
-function mergeKubeconfigs(paths: string): KubeConfig {
-  const files = paths.split(delimiter).filter((file) => existsSync(file));
-  if (files.length === 0) throw new Error('there is no such file');
-  const configs = files.map(readKubeconfig);
-  const merged = new KubeConfig();
-  merged.loadFromOptions({
-    clusters: configs.flatMap((config) => config.clusters),
-    users: configs.flatMap((config) => config.users),
-    contexts: configs.flatMap((config) => config.contexts),
-    currentContext: configs.find((config) => config.currentContext)?.currentContext ?? '',
-  });
-  return merged;
-}
-
-export function contextsIn(kubeconfig: string): string[] {
-  return mergeKubeconfigs(kubeconfig).contexts.map(({ name }) => name);
-}
-
-function load({ kubeconfig, context }: ClusterChoice): KubeConfig {
-  if (kubeconfig === undefined) {
-    const config = new KubeConfig();
-    config.loadFromCluster();
-    return config;
-  }
-  try {
-    const config = mergeKubeconfigs(kubeconfig);
-    if (context) config.setCurrentContext(context);
-    if (config.getCurrentCluster()) return config;
-    throw new Error(
-      config.currentContext ? `it has no usable context "${config.currentContext}"` : 'it sets no context',
-    );
-  } catch (error) {
-    // A YAML error goes on to quote the file, which holds credentials.
-    const [cause] = (error instanceof Error ? error.message : messageOf(error)).split('\n');
-    throw new Error(`cannot use the kubeconfig ${kubeconfig}: ${cause ?? ''}`, { cause: error });
-  }
-}
+export type RequestOptions = https.RequestOptions & { allowPartialTrustChain: boolean };
 
 const REAPPLY_AFTER_MS = 10_000;
 
+function pluginFor({ config, exec, execExtension }: Context): ExecPlugin | undefined {
+  const [user, cluster] = [config.getCurrentUser(), config.getCurrentCluster()];
+  // As in kubectl, a credential that is written out wins.
+  if (!exec || !cluster || user?.token || user?.certData || user?.certFile) return undefined;
+  return new ExecPlugin(exec, {
+    server: cluster.server,
+    'tls-server-name': cluster.tlsServerName,
+    'insecure-skip-tls-verify': cluster.skipTLSVerify || undefined,
+    'certificate-authority-data': cluster.caFile ? readFileSync(cluster.caFile, 'base64') : cluster.caData,
+    'proxy-url': cluster.proxyUrl,
+    config: execExtension,
+  });
+}
+
 /** Where the API server is, and how to prove who we are. */
 export class Credentials {
-  #config: KubeConfig;
+  #context: Context;
+  #plugin: ExecPlugin | undefined;
+  /** The chosen cluster and user, as the library is to see them. */
+  #effective = new KubeConfig();
   #applied: { options: Promise<RequestOptions>; at: number } | undefined;
   readonly #agent: http.Agent;
 
   constructor(private readonly choice: ClusterChoice) {
-    this.#config = load(choice);
+    this.#context = loadContext(choice);
     this.#agent = new (this.server.startsWith('https:') ? https : http).Agent({ keepAlive: true, maxFreeSockets: 32 });
   }
 
   get server(): string {
-    return (this.#config.getCurrentCluster()?.server ?? '').replace(/\/$/, '');
+    return this.#context.config.getCurrentCluster()?.server ?? '';
   }
 
   /** The namespace of the context, or of the pod. */
   get namespace(): string | undefined {
-    return this.#config.getContextObject(this.#config.currentContext)?.namespace;
+    const { config } = this.#context;
+    return config.getContextObject(config.currentContext)?.namespace;
   }
 
   requestOptions(): Promise<RequestOptions> {
@@ -105,25 +57,55 @@ export class Credentials {
     return this.#applied.options;
   }
 
-  /** After a 401: the token or the kubeconfig may have been replaced. */
-  reload(): void {
-    const reloaded = load({ ...this.choice, context: this.#config.currentContext });
+  /** After a 401: the token or the kubeconfig may have been replaced. Calls that were refused together reload once. */
+  reload(refused: Promise<RequestOptions>): void {
+    if (this.#applied?.options !== refused) return;
+    const reloaded = loadContext({ ...this.choice, context: this.#context.config.currentContext });
     // Never follow an edit to another cluster.
-    if (reloaded.getCurrentCluster()?.server === this.#config.getCurrentCluster()?.server) this.#config = reloaded;
-    this.#applied = undefined;
+    if (reloaded.config.getCurrentCluster()?.server === this.server) this.#context = reloaded;
+    this.#effective = new KubeConfig();
+    this.#applied = this.#plugin = undefined;
   }
 
   close(): void {
     this.#agent.destroy();
   }
 
+  /** In a pod, HTTPS_PROXY is meant for Azure or a sink, and the API server is next door. */
+  #proxyFor({ proxyUrl, server }: Cluster): string | undefined {
+    const proxy = proxyUrl || (this.choice.kubeconfig && proxyFromEnvironment(server, process.env));
+    // With the h, the proxy resolves the name, as it does for kubectl.
+    return proxy ? proxy.replace(/^socks5:/, 'socks5h:') : undefined;
+  }
+
   async #apply(): Promise<RequestOptions> {
-    const headers: Record<string, string> = {};
-    const options: RequestOptions = { headers };
-    await this.#config.applyToHTTPSOptions(options);
+    const { config, impersonation } = this.#context;
+    const [cluster, user] = [config.getCurrentCluster(), config.getCurrentUser()];
+    if (!cluster) throw new Error('the kubeconfig has no cluster');
+    const plain = cluster.server.startsWith('http:');
+    // kubectl sends no credentials in the clear. Here `insecure-skip-tls-verify` asks for that.
+    const anonymous = plain && !cluster.skipTLSVerify;
+    const proxyUrl = this.#proxyFor(cluster);
+    const { token, clientCertificateData: cert, clientKeyData: key } = anonymous ? {} : await this.#fromPlugin();
+    this.#effective.loadFromClusterAndUser(
+      { ...cluster, proxyUrl, skipTLSVerify: plain || cluster.skipTLSVerify },
+      anonymous ? { name: '', impersonateUser: user?.impersonateUser } : { name: '', ...user, ...(token && { token }) },
+    );
+    const headers: Record<string, string | string[]> = { ...impersonation };
+    // Go trusts any certificate that is named as the authority, and not only a root.
+    const options: RequestOptions = { headers, allowPartialTrustChain: true, ...(cert && { cert, key }) };
+    await this.#effective.applyToHTTPSOptions(options);
     // A token file may end in a newline.
-    if (headers.Authorization) headers.Authorization = headers.Authorization.trim();
+    if (typeof headers.Authorization === 'string') headers.Authorization = headers.Authorization.trim();
     // The library makes a new agent each time, which would cost a TLS handshake for each call.
-    return this.#config.getCurrentCluster()?.proxyUrl ? options : { ...options, agent: this.#agent };
+    if (!proxyUrl) return { ...options, agent: this.#agent };
+    // Through a tunnel, Node.js would check a server that has only an address against `localhost`.
+    const name = cluster.tlsServerName ?? hostOf(cluster.server);
+    return { ...options, checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate) };
+  }
+
+  async #fromPlugin(): Promise<Partial<Awaited<ReturnType<ExecPlugin['credential']>>>> {
+    this.#plugin ??= pluginFor(this.#context);
+    return (await this.#plugin?.credential()) ?? {};
   }
 }

@@ -4,6 +4,7 @@ export * from './discovery.ts';
 export * from './errors.ts';
 export * from './events.ts';
 export * from './exec.ts';
+export * from './kubeconfig.ts';
 export * from './leader.ts';
 export * from './lease.ts';
 export * from './list.ts';

@@ -3,6 +3,7 @@ import { parseQuantity } from './quantity.ts';
 type Quantities = Record<string, string>;
 
 interface Requesting {
+  name?: string | undefined;
   restartPolicy?: string | undefined;
   resources?: { requests?: Quantities | undefined } | undefined;
 }
@@ -11,6 +12,19 @@ export interface RequestingPod extends Requesting {
   containers: Requesting[];
   initContainers?: Requesting[] | undefined;
   overhead?: Quantities | undefined;
+}
+
+interface Allocation {
+  name?: string | undefined;
+  resources?: { requests?: Quantities | undefined } | undefined;
+  allocatedResources?: Quantities | undefined;
+}
+
+/** What the kubelet has given a pod, which differs from its spec while it is resized in place. */
+export interface Allocations {
+  containerStatuses?: Allocation[] | undefined;
+  initContainerStatuses?: Allocation[] | undefined;
+  conditions?: { type?: string | undefined; reason?: string | undefined }[] | undefined;
 }
 
 /** Thousandths of each resource. */
@@ -30,19 +44,30 @@ function combine(a: Amounts, b: Amounts, operation: (x: bigint, y: bigint) => bi
 const sum = (a: Amounts, b: Amounts): Amounts => combine(a, b, (x, y) => x + y);
 const larger = (a: Amounts, b: Amounts): Amounts => combine(a, b, (x, y) => (x > y ? x : y));
 
+function requestsOf({ name, resources }: Requesting, status: Allocations): Amounts {
+  const { containerStatuses = [], initContainerStatuses = [], conditions = [] } = status;
+  const wanted = amountsOf(resources?.requests);
+  const own = [...containerStatuses, ...initContainerStatuses].find((each) => each.name === name);
+  if (!own?.resources) return wanted;
+  const given = larger(amountsOf(own.resources.requests), amountsOf(own.allocatedResources));
+  const neverFits = conditions.some(({ type, reason }) => type === 'PodResizePending' && reason === 'Infeasible');
+  return neverFits ? given : larger(wanted, given);
+}
+
 /** What the scheduler sets aside for a pod: its containers or its hungriest init step, and the pod's own overhead. */
-export function podRequests({ containers, initContainers = [], resources, overhead }: RequestingPod): Amounts {
+export function podRequests(
+  { containers, initContainers = [], resources, overhead }: RequestingPod,
+  status: Allocations = {},
+): Amounts {
   let sidecars: Amounts = new Map();
   let starting: Amounts = new Map();
   for (const container of initContainers) {
-    const step = sum(sidecars, amountsOf(container.resources?.requests));
-    if (container.restartPolicy === 'Always') sidecars = step;
+    const isSidecar = container.restartPolicy === 'Always';
+    const step = sum(sidecars, requestsOf(container, isSidecar ? status : {}));
+    if (isSidecar) sidecars = step;
     starting = larger(starting, step);
   }
-  const running = containers.reduce(
-    (total, container) => sum(total, amountsOf(container.resources?.requests)),
-    sidecars,
-  );
+  const running = containers.reduce((total, container) => sum(total, requestsOf(container, status)), sidecars);
   const requested = new Map([...larger(running, starting), ...amountsOf(resources?.requests)]);
   return sum(requested, amountsOf(overhead));
 }

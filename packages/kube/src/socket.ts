@@ -13,9 +13,9 @@ export interface ChannelListener {
 
 /** Opens one of the API server's streaming endpoints, such as `exec`. */
 export async function openChannels(kube: Kube, target: string, listener: ChannelListener): Promise<WebSocket> {
-  const { ca, cert, key, auth, servername, rejectUnauthorized, headers, agent } =
-    await kube.credentials.requestOptions();
-  const tls = { ca, cert, key, servername, rejectUnauthorized, agent };
+  const { auth, headers, ...rest } = await kube.credentials.requestOptions();
+  // ws passes these on to Node.js, though its types name only some.
+  const tls: object = rest;
   const socket = new WebSocket(kube.credentials.server + target, 'v4.channel.k8s.io', {
     ...tls,
     ...(auth && { auth }),

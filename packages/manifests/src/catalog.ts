@@ -6,6 +6,7 @@ import type { BusPermissions } from './nats-users.ts';
 export interface CatalogEntry {
   name: string;
   onEveryNode?: boolean;
+  onlyWith?: string[];
   reads: string[];
   workloadRules: PolicyRule[];
   ownRules: PolicyRule[];
@@ -20,8 +21,10 @@ export function isNodeService(name: string): boolean {
   return SERVICES.some((service) => service.name === name && service.onEveryNode);
 }
 
-/** These run anywhere, with no privileges. */
-export const CLUSTER_SERVICES: string[] = SERVICE_NAMES.filter((name) => !isNodeService(name));
+/** These run anywhere, with no privileges, and are of use with no setting. */
+export const CLUSTER_SERVICES: string[] = SERVICES.flatMap(({ name, onEveryNode, onlyWith }) =>
+  onEveryNode || onlyWith ? [] : name,
+);
 
 /** The resources that the watcher must watch for these services. */
 export function resourcesReadBy(names: readonly string[]): string[] {

@@ -34,12 +34,17 @@ function consuming(stream: string, filters: string[]): string[] {
   ];
 }
 
+/** Since 2.14 a server may put its domain and the account's hash into these subjects. */
+function ackSubjects(stream: string, consumer: string): string[] {
+  return [`$JS.ACK.${stream}.${consumer}.>`, `$JS.ACK.*.*.${stream}.${consumer}.>`];
+}
+
 /** Creating, pulling from and removing one durable consumer. */
 export function durableSubjects(stream: string, consumer: string): string[] {
   const calls = ['CREATE', 'DURABLE.CREATE', 'DELETE', 'MSG.NEXT'].map(
     (call) => `$JS.API.CONSUMER.${call}.${stream}.${consumer}`,
   );
-  return [...calls, `$JS.API.CONSUMER.CREATE.${stream}.${consumer}.>`, `$JS.ACK.${stream}.${consumer}.>`];
+  return [...calls, `$JS.API.CONSUMER.CREATE.${stream}.${consumer}.>`, ...ackSubjects(stream, consumer)];
 }
 
 /** Replays have random names, so the right to read covers every name. This takes other users' durables out again. */
@@ -70,7 +75,7 @@ export function servicePermissions({ name, access, connects }: Declared, service
   if (!connects) return { publish: { allow: [inbox], deny: [] }, subscribe: { allow: [inbox] } };
   const allow = [
     ...stateSubjects(access),
-    ...(access.sharesWork ? [`$JS.ACK.${STATE_STREAM}.${name}.>`] : []),
+    ...(access.sharesWork ? ackSubjects(STATE_STREAM, name) : []),
     ...(access.events ?? []).map((topic) => `podtender.event.${topic}.>`),
     // Not `allow_responses`: the server would note the reply subject of every replayed message, and go through all
     // those notes for each further one, which turns a replay of 150,000 pods from seconds into many minutes.

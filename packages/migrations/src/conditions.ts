@@ -33,7 +33,7 @@ export interface PostProgress {
   message: string;
 }
 
-const APPLY_CRD = 'podtender migrations crd | kubectl apply --server-side --force-conflicts -f -';
+export const APPLY_CRD = 'podtender migrations crd | kubectl apply --server-side --force-conflicts -f -';
 export const HISTORY_PRUNED = `The installed CRD drops status.history, so a rollback runs its migration again. Apply podtender's: ${APPLY_CRD}`;
 export const CRD_OUTDATED = `the CRD of Migrators needs updating, since it drops spec.post, job, forRelease and releaseLabel. Run this, then apply your Migrators again: ${APPLY_CRD}`;
 

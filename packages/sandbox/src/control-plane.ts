@@ -1,13 +1,13 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { join } from 'node:path';
 import { Kube } from '@podtender/kube';
+import { run, type ProgramName } from '@podtender/programs';
 import { writeKubeconfig, type Endpoint } from './identities.ts';
 import { NODE_ADDRESS, SERVICE_RANGE, SERVICE_ADDRESS } from './node/addresses.ts';
 import type { Namespaces } from './node/namespaces.ts';
 import { Authority } from './pki.ts';
 import { freePort } from './ports.ts';
-import { run, type Process } from './processes.ts';
-import type { ProgramName } from './programs/catalog.ts';
+import { type Process } from './processes.ts';
 import type { WorkDir } from './work-dir.ts';
 
 export const CONTROL_PLANE_PROGRAMS: ProgramName[] = [

@@ -25,14 +25,17 @@ export class Authority {
     private readonly own: x509.X509Certificate,
   ) {}
 
-  static async create(): Promise<Authority> {
+  /** With a parent, an intermediate one. */
+  static async create(parent?: Authority): Promise<Authority> {
     const keys = await newKeys();
     const extensions = [
       new x509.BasicConstraintsExtension(true, undefined, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),
     ];
-    const options = { name: 'CN=podtender sandbox', keys, signingAlgorithm: ALGORITHM, extensions, ...validity() };
-    return new Authority(keys, await x509.X509CertificateGenerator.createSelfSigned(options));
+    const subject = `CN=podtender sandbox${parent ? ' intermediate' : ''}`;
+    const signer = { issuer: parent?.own.subject ?? subject, signingKey: (parent?.keys ?? keys).privateKey };
+    const options = { subject, publicKey: keys.publicKey, signingAlgorithm: ALGORITHM, extensions, ...validity() };
+    return new Authority(keys, await x509.X509CertificateGenerator.create({ ...options, ...signer }));
   }
 
   get certificate(): string {

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { Programs } from '@podtender/programs';
 import { Processes } from './processes.ts';
-import { Programs } from './programs/programs.ts';
 
 export type Progress = (message: string) => void;
 

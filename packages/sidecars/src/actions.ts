@@ -3,7 +3,8 @@
 import { parseDuration } from '@podtender/async';
 import { restartsAfter, type Sidecar } from './assess.ts';
 import { fluidMountPoint } from './fluid.ts';
-import type { LiveContainer, LivePod } from './live-pod.ts';
+import { wordsOf, type HttpHook, type LiveContainer, type LivePod } from './live-pod.ts';
+import { mayRunRclone, RCLONE_DRAIN, RCLONE_UNMOUNT } from './rclone.ts';
 import type { Rule } from './rules/resolve.ts';
 import type { Action, HttpAction } from './rules/schema.ts';
 
@@ -25,7 +26,14 @@ export interface Stage {
   afterMs: number;
 }
 
+/** A container's own preStop hook, with the time that the kubelet would give it. */
+export type Hook = { ms: number; stop?: Stop };
+
 export interface Course {
+  /** Must succeed before each attempt, or the sidecar would lose data. */
+  drain?: Stop | undefined;
+  /** Runs once before the first action, as it would if the pod were deleted. Its failure stops nothing. */
+  hook?: Hook | undefined;
   /** Empty when nothing can be done. */
   stages: Stage[];
   /** Why actions of the rule are left out, and the rule's own hint. */
@@ -37,15 +45,15 @@ function literalEnv({ env }: LiveContainer, name: string | undefined): string | 
 }
 
 function unmount(container: LiveContainer, where: string): Stop | Impossible {
+  if (where === 'rclone') return RCLONE_UNMOUNT;
   const variable = where.startsWith('$') ? where.slice(1) : undefined;
   const path = where === 'fluid' ? fluidMountPoint(container) : variable ? literalEnv(container, variable) : where;
   if (!path) return { impossible: `its ${variable ?? ''} has no literal value to unmount` };
   return typeof path === 'string' ? { method: 'umount', command: ['umount', path] } : path;
 }
 
-function flagValue({ command = [], args = [] }: LiveContainer, flag: string): string | undefined {
-  // A shell's script is one argument with the flags inside.
-  const words = [...command, ...args].flatMap((word) => word.split(/[\s=]+/));
+function flagValue(container: LiveContainer, flag: string): string | undefined {
+  const words = wordsOf(container);
   return words.includes(flag) ? words[words.lastIndexOf(flag) + 1] : undefined;
 }
 
@@ -83,13 +91,40 @@ function stopFor(pod: LivePod, container: LiveContainer, action: Action, rule: R
   return command?.length ? { method: 'its preStop command', command } : undefined;
 }
 
+/** podtender calls only the pod's own loopback, in plain HTTP. */
+function hookCall(pod: LivePod, container: LiveContainer, get: HttpHook): Stop | undefined {
+  const port = container.ports?.find(({ name }) => name === get.port)?.containerPort ?? Number(get.port);
+  const headers = Object.fromEntries(get.httpHeaders.map(({ name, value }) => [name, value]));
+  const stop = call(pod, container, { method: 'GET', port, path: get.path.replace(/^\/?/, '/'), headers });
+  return 'impossible' in stop || !port || get.host || get.scheme === 'HTTPS' ? undefined : stop;
+}
+
+function hookOf(pod: LivePod, container: LiveContainer): Hook | undefined {
+  const { exec, httpGet, sleep } = container.lifecycle?.preStop ?? {};
+  // The kubelet's default, and its least.
+  const ms = Math.max(2, pod.spec.terminationGracePeriodSeconds ?? 30) * 1000;
+  if (exec?.command?.length) return { ms, stop: { method: 'its preStop hook', command: exec.command } };
+  if (sleep) return { ms: Math.min(ms, sleep.seconds * 1000) };
+  const stop = httpGet && hookCall(pod, container, httpGet);
+  return stop && { ms, stop };
+}
+
+/** The port that a rule would look for may be where podtender cannot read it. */
+function hiddenPort(container: LiveContainer, { http }: Action): string[] {
+  const { env, envFrom } = container;
+  const { env: variable, flag } = http?.portFrom ?? {};
+  if (!http || (flag && flagValue(container, flag))) return [];
+  const own = env?.findLast(({ name }) => name === variable);
+  if (!variable || !(own ? own.value === undefined : envFrom?.length)) return [];
+  return [
+    `podtender cannot read a ${variable} that comes from a Secret or a ConfigMap, so it calls port ${http.port}; give that variable a literal value in env`,
+  ];
+}
+
 const afterMs = ({ after = '' }: Action): number => parseDuration(after) ?? 0;
 
 /** The first action that applies to the container, and then those that say `after` how long they take over. */
-export function courseOf(pod: LivePod, { container: name, rule }: Pick<Sidecar, 'container' | 'rule'>): Course {
-  const container = pod.spec.containers.find((each) => each.name === name) ?? { name };
-  if (restartsAfter(pod, container, 0))
-    return { stages: [], advice: ['its own restartPolicy would start it again; remove that policy'] };
+function stagesOf(pod: LivePod, container: LiveContainer, rule: Rule): { stages: Stage[]; obstacles: string[] } {
   const stages: Stage[] = [];
   const obstacles: string[] = [];
   for (const action of rule.stop ?? []) {
@@ -99,5 +134,20 @@ export function courseOf(pod: LivePod, { container: name, rule }: Pick<Sidecar, 
     else if (stop) stages.push({ stop, afterMs: afterMs(action) });
   }
   if (stages.length + obstacles.length === 0 && rule.stop?.length) obstacles.push('it has no preStop exec command');
-  return { stages, advice: [...obstacles, ...(rule.hint ? [rule.hint] : [])] };
+  return { stages, obstacles };
+}
+
+export function courseOf(pod: LivePod, { container: name, rule }: Pick<Sidecar, 'container' | 'rule'>): Course {
+  const container = pod.spec.containers.find((each) => each.name === name) ?? { name };
+  if (restartsAfter(pod, container, 0))
+    return { stages: [], advice: ['its own restartPolicy would start it again; remove that policy'] };
+  const { stages, obstacles } = stagesOf(pod, container, rule);
+  const { stop: actions = [], hint } = rule;
+  const hookIsAnAction = actions.some(({ preStop }) => preStop) && container.lifecycle?.preStop?.exec;
+  return {
+    drain: mayRunRclone(container) ? RCLONE_DRAIN : undefined,
+    hook: hookIsAnAction ? undefined : hookOf(pod, container),
+    stages,
+    advice: [...obstacles, ...actions.flatMap((each) => hiddenPort(container, each)), ...(hint ? [hint] : [])],
+  };
 }

@@ -29,7 +29,13 @@ function missingRule(rules: Rule[]): Rule {
 export function ruleFor(pod: Pod, container: Container, rules: Rule[]): Rule | undefined {
   const { metadata } = pod;
   const matched = rules.find(({ matchers }) =>
-    matchers.some((each) => each.container(container) && each.pod(metadata) && each.annotations(metadata.annotations)),
+    matchers.some(
+      (each) =>
+        each.container(container) &&
+        each.pod(metadata) &&
+        each.annotations(metadata.annotations) &&
+        each.command(container),
+    ),
   );
   const named = namedBy(pod);
   if (!named.has(container.name) || matched?.stoppedBy) return matched;
@@ -38,7 +44,7 @@ export function ruleFor(pod: Pod, container: Container, rules: Rule[]): Rule | u
   return matched ?? rules.find(({ name }) => name === NAMED);
 }
 
-/** For the bus's copy of a pod, which lacks most annotations. True of every container that `ruleFor` has a rule for. */
+/** For the bus's copy of a pod, which lacks commands and most annotations. True of every container that `ruleFor` has a rule for. */
 export function maybeSidecar(pod: Pod, container: Container, rules: Rule[]): boolean {
   return (
     rules.some(({ matchers }) => matchers.some((each) => each.container(container) && each.pod(pod.metadata))) ||

@@ -20,6 +20,8 @@ export const stopRecordSchema = z.object({
   heldUntil: z.number(),
   /** How it was last asked to stop. Absent when nothing could be run. */
   method: z.string().optional(),
+  /** The container's preStop hook has had its turn. */
+  hookDone: z.boolean().optional(),
   /** Why the last attempt failed. */
   failure: z.string().optional(),
 });

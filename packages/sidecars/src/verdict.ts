@@ -22,7 +22,7 @@ const CONTAINER_GONE =
 
 /** A command's output may hold secrets, so of that only these phrases are ever repeated. */
 const KNOWN_CAUSE =
-  /target is busy|device or resource busy|permission denied|operation not permitted|must be superuser|no such file or directory|executable file not found|transport endpoint is not connected|not found/i;
+  /rclone has uploads pending|rclone's cache cannot be read|rclone's command names no mount by its absolute path|target is busy|device or resource busy|permission denied|operation not permitted|must be superuser|no such file or directory|executable file not found|transport endpoint is not connected|not found/i;
 
 function knownCause(text: string): string {
   const phrase = KNOWN_CAUSE.exec(text)?.[0];
@@ -82,6 +82,13 @@ function failureOf(result: ExecResult | CallResult, stop: Stop, timeoutMs: numbe
         return { why: `nothing listens for ${method}`, advisable: true };
       return { why: `${method} gave no result: ${withoutCommand(result.message)}` };
   }
+}
+
+/** Only a clean exit says that nothing would be lost. */
+export function judgeDrain(result: ExecResult | CallResult, drain: Stop, timeoutMs: number): Verdict {
+  if (result.kind === 'exited' && result.code === 0) return { accepted: true };
+  const { why = `${drain.method} was cut short`, lasting = false } = failureOf(result, drain, timeoutMs) ?? {};
+  return { accepted: false, lasting, why: `${why}, and a stop could lose what the pod has written` };
 }
 
 export function judge(result: ExecResult | CallResult, stop: Stop, timeoutMs: number): Verdict {

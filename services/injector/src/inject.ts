@@ -12,6 +12,11 @@ type InitContainer = NonNullable<NewPod['spec']['initContainers']>[number];
 
 const WAITER_USER = 65_532;
 
+/** Restricted Pod Security wants a profile on the pod or on each container, and OpenShift's `anyuid` allows none. */
+function needsOwnSeccomp({ securityContext, containers }: NewPod['spec']): boolean {
+  return !securityContext?.seccompProfile && containers.some((each) => each.securityContext?.seccompProfile);
+}
+
 function waiterFor({ metadata }: Migrator, release: string, { spec }: NewPod, policy: Policy): InitContainer {
   // Equal, so that a Guaranteed pod stays one.
   const resources = { cpu: policy.waiterCpu, memory: policy.waiterMemory };
@@ -34,7 +39,7 @@ function waiterFor({ metadata }: Migrator, release: string, { spec }: NewPod, po
       allowPrivilegeEscalation: false,
       readOnlyRootFilesystem: true,
       capabilities: { drop: ['ALL'] },
-      seccompProfile: { type: 'RuntimeDefault' },
+      seccompProfile: needsOwnSeccomp(spec) ? { type: 'RuntimeDefault' } : undefined,
     },
   };
 }

@@ -1,11 +1,15 @@
 import { stringMap } from '@podtender/contracts';
 import * as z from 'zod';
 
+const securitySchema = z
+  .object({ runAsUser: z.number().optional(), seccompProfile: z.object({}).optional() })
+  .optional();
+
 /** Only what is read of a pod. A patch never rewrites the rest. */
 const podSchema = z.object({
   metadata: z.object({ labels: stringMap.optional(), annotations: stringMap.optional() }).default({}),
   spec: z.object({
-    containers: z.array(z.object({ name: z.string(), image: z.string().optional() })),
+    containers: z.array(z.object({ name: z.string(), image: z.string().optional(), securityContext: securitySchema })),
     initContainers: z.array(z.looseObject({ name: z.string(), args: z.array(z.string()).optional() })).optional(),
     schedulingGates: z.array(z.object({ name: z.string() })).optional(),
     nodeName: z.string().optional(),
@@ -14,7 +18,7 @@ const podSchema = z.object({
     hostNetwork: z.boolean().optional(),
     dnsPolicy: z.string().optional(),
     os: z.object({ name: z.string() }).optional(),
-    securityContext: z.object({ runAsUser: z.number().optional() }).optional(),
+    securityContext: securitySchema,
   }),
 });
 export type NewPod = z.infer<typeof podSchema>;

@@ -205,3 +205,43 @@ test('in an application of 10,000 pods one change touches one bounded page, and 
   expect(Math.max(...parts.map((part) => JSON.stringify(part).length))).toBeLessThan(500_000);
   expect(new Set(parts.flatMap(({ applications }) => applications.flatMap(({ found }) => found))).size).toBe(10_000);
 });
+
+describe('W1, W2: a failure is over only when the same work succeeds later', () => {
+  const indexed = (index) => ({ labels: { 'job-name': 'j', 'batch.kubernetes.io/job-completion-index': index } });
+  const step = (name) => ({
+    labels: { 'workflows.argoproj.io/workflow': 'w' },
+    annotations: { 'workflows.argoproj.io/node-name': name },
+  });
+  const task = (task_id, more) => ({ labels: { dag_id: 'd', run_id: 'r', task_id, ...more } });
+  const replica = (index, more) => ({
+    labels: { 'training.kubeflow.org/replica-type': 'worker', 'training.kubeflow.org/replica-index': index, ...more },
+  });
+  test.for([
+    ['another index of a Job', indexed('0'), indexed('1'), 'Failed'],
+    ['the same index', indexed('0'), indexed('0'), 'Succeeded'],
+    ["an Argo step's retry", step('w[0].load(0)'), step('w[0].load(1)'), 'Succeeded'],
+    ["a whole workflow's retry", step('w(0)[0].load'), step('w(1)[0].load'), 'Succeeded'],
+    ['another item of a step', step('w[0].load(0:a)'), step('w[0].load(1:b)'), 'Failed'],
+    ["an Airflow task's retry", task('a', { try_number: '1' }), task('a', { try_number: '2' }), 'Succeeded'],
+    ['another task', task('a'), task('b'), 'Failed'],
+    ['another instance of a mapped task', task('a', { map_index: '0' }), task('a', { map_index: '1' }), 'Failed'],
+    ['another Kubeflow worker', replica('0'), replica('1'), 'Failed'],
+    ["Kubeflow's master", replica('0'), replica('1', { 'training.kubeflow.org/job-role': 'master' }), 'Succeeded'],
+  ])('%s', ([, failed, succeeded, state]) => {
+    expect(
+      only(pod('a', 1, 'Failed', { ...failed, ended: 2 }), pod('b', 1, 'Succeeded', { ...succeeded, ended: 5 })).state,
+    ).toBe(state);
+  });
+
+  test.for([
+    [0, 'Succeeded'],
+    [1, 'Failed'],
+  ])("a step whose sidecar Argo has killed has its main container's outcome: %i is %s", ([main, state]) => {
+    const killed = pod('a', 1, 'Failed', step('w'));
+    killed.object.status.containerStatuses = Object.entries({ wait: 0, main, nginx: 143 }).map(([name, exitCode]) => ({
+      name,
+      state: { terminated: { exitCode } },
+    }));
+    expect(only(killed).state).toBe(state);
+  });
+});

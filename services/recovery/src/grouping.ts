@@ -30,7 +30,7 @@ export interface Grouping {
 }
 
 /** The value of a label, else of an annotation. An empty one counts as absent. */
-function read({ labels, annotations }: PodMetadata, label?: string, annotation?: string): string | undefined {
+export function read({ labels, annotations }: PodMetadata, label?: string, annotation?: string): string | undefined {
   const value = (label && labels?.[label]) || (annotation && annotations?.[annotation]);
   return typeof value === 'string' && value !== '' ? value : undefined;
 }
@@ -58,8 +58,21 @@ const FRAMEWORKS = Object.entries<(pod: PodMetadata) => string | undefined>({
   job: jobOf,
 });
 
+const APP_ID = 'yunikorn.apache.org/app-id';
+
+function fallbackId({ namespace }: PodMetadata): string {
+  return `yunikorn-${namespace}-autogen`.slice(0, 63);
+}
+
 function yunikornId(pod: PodMetadata): string | undefined {
-  const id = both(pod, 'yunikorn.apache.org/app-id') ?? read(pod, 'applicationId') ?? read(pod, 'spark-app-selector');
+  const given = [
+    read(pod, APP_ID),
+    read(pod, undefined, APP_ID),
+    read(pod, 'applicationId'),
+    read(pod, 'spark-app-selector'),
+  ];
+  // YuniKorn gives this one to every pod that has none, so it says nothing of where the pod belongs.
+  const id = given.find((each) => each !== undefined && each !== fallbackId(pod));
   return id?.endsWith('-uniqueautogen') ? id.slice(0, -'uniqueautogen'.length) + pod.uid : id;
 }
 
@@ -100,7 +113,7 @@ export function shortened(text: string): string {
 export function applicationIdOf(pod: PodMetadata, { rules, uniqueIds }: Grouping): string {
   const id = yunikornId(pod) ?? ruledId(pod, rules) ?? ownerId(pod);
   if (id !== undefined) return shortened(id);
-  return uniqueIds ? `${pod.namespace.slice(0, 26)}-${pod.uid}` : `yunikorn-${pod.namespace}-autogen`.slice(0, 63);
+  return uniqueIds ? `${pod.namespace.slice(0, 26)}-${pod.uid}` : fallbackId(pod);
 }
 
 const QUEUES: [label: string | undefined, annotation?: string][] = [
@@ -124,5 +137,7 @@ export function roleOf(pod: PodMetadata): 'placeholder' | 'driver' | undefined {
     pod.annotations?.['internal.yunikorn.apache.org/placeholder'] ??
     pod.annotations?.['yunikorn.apache.org/placeholder'];
   if (placeholder?.toLowerCase() === 'true') return 'placeholder';
-  return read(pod, 'spark-role') === 'driver' ? 'driver' : undefined;
+  // Kubeflow's master, chief or launcher has the outcome too, while parameter servers run on.
+  const leads = /^(master|launcher)$/.test(read(pod, 'training.kubeflow.org/job-role') ?? '');
+  return leads || read(pod, 'spark-role') === 'driver' ? 'driver' : undefined;
 }

@@ -4,6 +4,7 @@ import { podRequests, type Amounts } from '@podtender/kube';
 import * as z from 'zod';
 import { jobOf, queueOf, roleOf, type Grouping } from './grouping.ts';
 import type { Pod } from './pod.ts';
+import { taskOf, workSucceeded } from './tries.ts';
 
 const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed'] as const;
 export type Phase = (typeof PHASES)[number];
@@ -21,6 +22,7 @@ export const memberSchema = z.object({
   queue: z.string().optional(),
   role: z.string().optional(),
   job: z.string().optional(),
+  task: z.string().optional(),
   /** It runs on a node and always restarts, so it ends only by being deleted or evicted. */
   serves: z.boolean().optional(),
   terminating: z.boolean().optional(),
@@ -49,7 +51,9 @@ export function describe(member: Member): ApplicationPod {
   return { name, uid, createdAt: new Date(createdAt).toISOString(), state: stateOf(member), exists: !left };
 }
 
-function phaseOf({ status }: Pod): Phase {
+function phaseOf(pod: Pod): Phase {
+  const { status } = pod;
+  if (status?.phase === 'Failed' && workSucceeded(pod)) return 'Succeeded';
   return status?.phase === 'Unknown' ? 'Running' : (PHASES.find((phase) => phase === status?.phase) ?? 'Pending');
 }
 
@@ -74,6 +78,7 @@ export function memberOf(pod: Pod, earlier: Member | undefined, grouping: Groupi
     queue: queueOf(metadata, grouping),
     role: roleOf(metadata),
     job: jobOf(metadata),
+    task: taskOf(metadata),
     serves,
     terminating,
     left: undefined,
@@ -81,7 +86,18 @@ export function memberOf(pod: Pod, earlier: Member | undefined, grouping: Groupi
   };
 }
 
-const COMPARED = ['phase', 'endedAt', 'queue', 'role', 'job', 'serves', 'terminating', 'left', 'noted'] as const;
+const COMPARED = [
+  'phase',
+  'endedAt',
+  'queue',
+  'role',
+  'job',
+  'task',
+  'serves',
+  'terminating',
+  'left',
+  'noted',
+] as const;
 
 export function isSame(a: Member, b: Member): boolean {
   return COMPARED.every((field) => a[field] === b[field]);
@@ -119,8 +135,11 @@ function spelt(quantities: Record<string, string> | undefined): string {
 }
 
 /** Most pods ask for the same as many others, and share one object. */
-export function requestsOf({ spec }: Pod): Amounts | undefined {
+export function requestsOf({ spec, status }: Pod): Amounts | undefined {
   if (!spec) return undefined;
+  // The bus has these only while a pod is resized in place.
+  if ([status?.containerStatuses, status?.initContainerStatuses].some((all) => all?.some(({ resources }) => resources)))
+    return podRequests(spec, status);
   let shape = spelt(spec.overhead) + spelt(spec.resources?.requests);
   for (const { resources } of spec.containers) shape += spelt(resources?.requests);
   for (const { resources, restartPolicy = 'init' } of spec.initContainers ?? [])

@@ -10,7 +10,21 @@ const requesting = {
   restartPolicy: z.string().optional(),
   resources: z.object({ requests: stringMap.optional() }).optional(),
 };
-const containers = z.array(z.object(requesting));
+const containers = z.array(z.object({ ...requesting, name: z.string().optional() }));
+const statuses = z
+  .array(
+    z.object({
+      name: z.string().optional(),
+      state: z
+        .object({
+          terminated: z.object({ exitCode: z.number().optional(), finishedAt: z.string().nullish() }).optional(),
+        })
+        .optional(),
+      resources: requesting.resources,
+      allocatedResources: stringMap.optional(),
+    }),
+  )
+  .optional();
 
 /** Only what recovery reads of a pod. An oversize pod has nothing but its identity. */
 export const podSchema = z.object({
@@ -38,13 +52,9 @@ export const podSchema = z.object({
   status: z
     .object({
       phase: z.string().optional(),
-      containerStatuses: z
-        .array(
-          z.object({
-            state: z.object({ terminated: z.object({ finishedAt: z.string().nullish() }).optional() }).optional(),
-          }),
-        )
-        .optional(),
+      containerStatuses: statuses,
+      initContainerStatuses: statuses,
+      conditions: z.array(z.object({ type: z.string().optional(), reason: z.string().optional() })).optional(),
     })
     .optional(),
 });

@@ -27,13 +27,14 @@ function outcomeOf(members: Member[]): ApplicationState {
   const newestAt = latest(members, ({ createdAt }) => createdAt);
   const current = members.filter(({ left, createdAt }) => !left || left.at >= newestAt || createdAt === newestAt);
   const lastSuccess = new Map<string | undefined, number>();
-  for (const member of current) {
-    if (member.phase === 'Succeeded')
-      lastSuccess.set(member.job, Math.max(lastSuccess.get(member.job) ?? 0, endOf(member)));
-  }
-  // A Job that gives up starts no more pods, so a success at or after a failure shows that it went on.
-  const retried = (member: Member): boolean =>
-    member.job !== undefined && (lastSuccess.get(member.job) ?? -1) >= endOf(member);
+  for (const member of current.filter(({ phase }) => phase === 'Succeeded'))
+    for (const work of [member.job, member.task])
+      lastSuccess.set(work, Math.max(lastSuccess.get(work) ?? 0, endOf(member)));
+  // What gives up starts no more tries, so a success of the same work at or after a failure shows that it went on.
+  const retried = (member: Member): boolean => {
+    const work = member.task ?? member.job;
+    return work !== undefined && (lastSuccess.get(work) ?? -1) >= endOf(member);
+  };
   const open = current.filter((member) => member.phase !== 'Succeeded' && !retried(member));
   if (open.some(({ phase }) => phase === 'Failed')) return 'Failed';
   return open.length === 0 && lastSuccess.size > 0 ? 'Succeeded' : 'Gone';

@@ -1,11 +1,31 @@
-import { callPod, exec, type Kube } from '@podtender/kube';
-import { judge, podKey, type PodIdentity, type Stop, type StopLease, type Verdict } from '@podtender/sidecars';
+import { messageOf, sleep } from '@podtender/async';
+import { callPod, exec, type CallResult, type ExecResult, type Kube } from '@podtender/kube';
+import {
+  judge,
+  judgeDrain,
+  podKey,
+  type Course,
+  type PodIdentity,
+  type Stop,
+  type StopLease,
+  type Verdict,
+} from '@podtender/sidecars';
 
 interface Attempt {
   pod: PodIdentity;
   number: number;
+  hookDone?: boolean | undefined;
   verdict?: Verdict;
   endedAt?: number;
+}
+
+interface Order {
+  course: Course;
+  stop: Stop;
+  /** How long until the rule's next action is due. */
+  patienceMs: number;
+  /** Reads the pod again, since exec finds it by name alone and a drain or a hook may take long. */
+  stillDue: () => Promise<boolean>;
 }
 
 /** The stop commands that this replica has started. They run outside the work queue, so one that hangs holds no slot. */
@@ -14,6 +34,8 @@ export class Attempts {
 
   constructor(
     private readonly kube: Kube,
+    /** The longest that any one command is waited for. */
+    private readonly timeoutMs: number,
     private readonly onEnded: (pod: PodIdentity) => void,
   ) {}
 
@@ -25,19 +47,40 @@ export class Attempts {
     return this.#byContainer.get(containerID);
   }
 
-  start({ pod, container, containerID, attempts }: StopLease, stop: Stop, timeoutMs: number): void {
+  start(lease: StopLease, order: Order): void {
+    const attempt: Attempt = { pod: lease.pod, number: lease.attempts, hookDone: lease.hookDone };
+    void this.#carryOut(lease, order, attempt)
+      .catch((error: unknown): Verdict => ({ accepted: false, why: messageOf(error) }))
+      .then((verdict) => {
+        attempt.verdict = verdict;
+        attempt.endedAt = Date.now();
+        this.onEnded(lease.pod);
+      });
+    this.#byContainer.set(lease.containerID, attempt);
+  }
+
+  async #carryOut(lease: StopLease, { course, stop, patienceMs, stillDue }: Order, attempt: Attempt): Promise<Verdict> {
+    const { drain } = course;
+    const hook = attempt.hookDone ? undefined : course.hook;
+    if (drain) {
+      const verdict = judgeDrain(await this.#run(lease, drain, this.timeoutMs), drain, this.timeoutMs);
+      if (!verdict.accepted || !(await stillDue())) return verdict;
+    }
+    if (hook) {
+      const ms = Math.min(hook.ms, this.timeoutMs);
+      await (hook.stop ? this.#run(lease, hook.stop, ms) : sleep(ms));
+      attempt.hookDone = true;
+      if (!(await stillDue())) return { accepted: true };
+    }
+    const ms = Math.min(patienceMs, this.timeoutMs);
+    return judge(await this.#run(lease, stop, ms), stop, ms);
+  }
+
+  #run({ pod, container }: StopLease, stop: Stop, timeoutMs: number): Promise<ExecResult | CallResult> {
     const target = { namespace: pod.namespace, pod: pod.name, timeoutMs };
-    const attempt: Attempt = { pod, number: attempts };
-    const running =
-      'command' in stop
-        ? exec(this.kube, { ...target, container, command: stop.command })
-        : callPod(this.kube, { ...target, ...stop.request });
-    void running.then((result) => {
-      attempt.verdict = judge(result, stop, timeoutMs);
-      attempt.endedAt = Date.now();
-      this.onEnded(pod);
-    });
-    this.#byContainer.set(containerID, attempt);
+    return 'command' in stop
+      ? exec(this.kube, { ...target, container, command: stop.command })
+      : callPod(this.kube, { ...target, ...stop.request });
   }
 
   forget(containerID: string): void {

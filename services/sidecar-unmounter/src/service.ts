@@ -34,7 +34,7 @@ export default defineService({
   setUp(manager) {
     const { kube, settings: config } = manager;
     const leases = new StopLeases(kube, config.ownNamespace, manager.replica);
-    const attempts = new Attempts(kube, (pod) => void controller.add(pod));
+    const attempts = new Attempts(kube, config.stopTimeout, (pod) => void controller.add(pod));
     const reconciler = new SidecarReconciler(manager, leases, attempts);
     const pods = sharedChanges(manager, {
       resource: 'pods',

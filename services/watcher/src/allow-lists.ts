@@ -1,5 +1,6 @@
 import { MIGRATORS } from '@podtender/contracts';
 import { under, type AllowList } from './allow-lists/paths.ts';
+import { RESIZE } from './allow-lists/resize.ts';
 import { STORAGE } from './allow-lists/storage.ts';
 
 export type { AllowList };
@@ -27,6 +28,8 @@ const CONTAINER_STATUS = [
 
 const CONDITIONS = under('status.conditions', 'type', 'status', 'reason');
 
+const REPLICAS = ['spec.replicas', ...under('status', 'replicas', 'readyReplicas', 'updatedReplicas')];
+
 export const BUILT_IN: Record<string, AllowList> = {
   pods: {
     fields: [
@@ -50,7 +53,9 @@ export const BUILT_IN: Record<string, AllowList> = {
       'scheduling.k8s.io/group-name',
       'scheduling.volcano.sh/queue-name',
       'kueue.x-k8s.io/pod-group-name',
+      'workflows.argoproj.io/node-name',
     ],
+    occasional: RESIZE,
   },
   'runtimeclasses.node.k8s.io': { fields: ['handler', 'overhead', 'scheduling'], annotations: [] },
   nodes: {
@@ -71,6 +76,22 @@ export const BUILT_IN: Record<string, AllowList> = {
       'status.history.post.state',
       ...CONDITIONS,
     ],
+    annotations: [],
+  },
+  'deployments.apps': { fields: ['spec.paused', ...REPLICAS], annotations: [] },
+  'statefulsets.apps': { fields: REPLICAS, annotations: [] },
+  'daemonsets.apps': {
+    fields: under(
+      'status',
+      'desiredNumberScheduled',
+      'currentNumberScheduled',
+      'updatedNumberScheduled',
+      'numberReady',
+    ),
+    annotations: [],
+  },
+  'cronjobs.batch': {
+    fields: [...under('spec', 'schedule', 'timeZone', 'suspend'), 'status.lastScheduleTime'],
     annotations: [],
   },
   ...STORAGE,

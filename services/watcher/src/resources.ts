@@ -46,13 +46,14 @@ export interface WatchedResource {
 }
 
 function merge(resource: string, entries: ResourceEntry[]): WatchedResource {
-  const lists = [METADATA, ...(Object.hasOwn(BUILT_IN, resource) ? [BUILT_IN[resource]] : []), ...entries];
-  const union = (key: keyof AllowList): string[] => [...new Set(lists.flatMap((list) => list?.[key] ?? []))];
+  const builtIn = Object.hasOwn(BUILT_IN, resource) ? BUILT_IN[resource] : undefined;
+  const lists = [METADATA, builtIn, ...entries];
+  const union = (key: 'fields' | 'annotations'): string[] => [...new Set(lists.flatMap((list) => list?.[key] ?? []))];
   const both = (key: 'labelSelector' | 'fieldSelector'): string | undefined =>
     entries.flatMap((entry) => entry[key] || []).join(',') || undefined;
   const watched = {
     resource,
-    allowList: { fields: union('fields'), annotations: union('annotations') },
+    allowList: { fields: union('fields'), annotations: union('annotations'), occasional: builtIn?.occasional },
     labelSelector: both('labelSelector'),
     fieldSelector: both('fieldSelector'),
   };

@@ -50,6 +50,12 @@ function addPath(selection: Map<string, Selection>, [head = '', ...rest]: string
   if (below !== true) addPath(below, rest);
 }
 
+function selectionOf(fields: string[]): Map<string, Selection> {
+  const selection = new Map<string, Selection>();
+  for (const field of fields) addPath(selection, field.split('.'));
+  return selection;
+}
+
 function annotationFilter(patterns: string[]): (annotations: unknown) => Json | undefined {
   const listed = keyMatcher(patterns);
   // This one repeats the whole object, env and all, so no prefix lets it in.
@@ -63,12 +69,18 @@ function annotationFilter(patterns: string[]): (annotations: unknown) => Json | 
 export type Trim = (raw: Json) => Json & { metadata: Json };
 
 /** Items of a list lack `apiVersion` and `kind`, which watch events have; they are set here so both have one shape. */
-export function trimmerFor({ fields, annotations }: AllowList, type: { apiVersion: string; kind: string }): Trim {
-  const selection = new Map<string, Selection>();
-  for (const field of fields) addPath(selection, field.split('.'));
+export function trimmerFor(
+  { fields, annotations, occasional }: AllowList,
+  type: { apiVersion: string; kind: string },
+): Trim {
+  const [usual, wider] = [selectionOf(fields), selectionOf([...fields, ...(occasional?.fields ?? [])])];
   const keptAnnotations = annotationFilter(annotations);
   return (raw) => {
-    const kept = selectInto({ apiVersion: type.apiVersion, kind: type.kind }, raw, selection);
+    const kept = selectInto(
+      { apiVersion: type.apiVersion, kind: type.kind },
+      raw,
+      occasional?.when(raw) ? wider : usual,
+    );
     const metadata = isJson(kept.metadata) ? kept.metadata : {};
     metadata.annotations = keptAnnotations(isJson(raw.metadata) ? raw.metadata.annotations : undefined);
     return Object.assign(kept, { metadata });

@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises';
 import { sleep } from '@podtender/async';
 import { GIB } from '@podtender/disks';
-import { run } from '@podtender/sandbox';
+import { run } from '@podtender/programs';
 import { expect } from 'vitest';
 import { answer } from '../../support/api-proxy.ts';
 import { refuse } from '../../support/blob-proxy.ts';

@@ -15,7 +15,7 @@ import {
 } from '../../support/sidecar-pods.ts';
 import { httpSidecar } from '../../support/stand-ins.ts';
 import { eventually, podtender } from '../../support/test-env.ts';
-import { addNode, answer, causes, ended, explain, explainWithBus, podIn, running } from './scene.ts';
+import { addNode, answer, causes, ended, explain, explainWithBus, podIn, running, workload } from './scene.ts';
 
 nodeTest(
   'an unknown sidecar gets the command that names it, which ends the pod and shows in its history',
@@ -178,24 +178,13 @@ test('a node that lacks the handler is named, and so is a class that is gone', a
   expect(causes(await answer(testEnv, 'p'))).toEqual(['runtime-class-deleted']);
 });
 
-nodeTest("where podtender has no part it says so, and gives Kubernetes' own reason", async ({ testEnv }) => {
-  const workload = (kind, name, containers, { spec, ...pod } = {}) =>
-    apply(testEnv.kube, {
-      apiVersion: kind === 'Job' ? 'batch/v1' : 'apps/v1',
-      kind,
-      metadata: { name, namespace: testEnv.namespace },
-      spec: {
-        ...(kind !== 'Job' && { selector: { matchLabels: { app: name } } }),
-        template: { metadata: { labels: { app: name } }, spec: { containers, ...pod } },
-        ...spec,
-      },
-    });
+nodeTest("where podtender has no part it gives Kubernetes' own reason", async ({ testEnv }) => {
   await Promise.all([
-    workload('Deployment', 'huge', [app('true', { resources: { requests: { cpu: '999' } } })], {
+    workload(testEnv, 'Deployment', 'huge', [app('true', { resources: { requests: { cpu: '999' } } })], {
       spec: { replicas: 5 },
     }),
-    workload('Deployment', 'crashing', [container('app', String.raw`printf 'no \033[2Jconfig\n'; exit 3`)]),
-    workload('Job', 'refused', [app()], { restartPolicy: 'Never', serviceAccountName: 'nobody' }),
+    workload(testEnv, 'Deployment', 'crashing', [container('app', String.raw`printf 'no \033[2Jconfig\n'; exit 3`)]),
+    workload(testEnv, 'Job', 'refused', [app()], { restartPolicy: 'Never', serviceAccountName: 'nobody' }),
     runPod(testEnv, 'no-image', [{ name: 'app', image: `${DEMO_IMAGE}-absent`, imagePullPolicy: 'Never' }]),
     runPod(testEnv, 'no-secret', [app('true', { volumeMounts: [{ name: 's', mountPath: '/s' }] })], {
       volumes: [{ name: 's', secret: { secretName: 'absent' } }],
@@ -209,15 +198,12 @@ nodeTest("where podtender has no part it says so, and gives Kubernetes' own reas
       return stdout;
     });
 
-  const huge = await shows(
-    'deploy/huge',
-    /Pods: .* and 2 more\nWhy: +podtender has no part in this.*\n.*Insufficient cpu/,
-  );
+  const huge = await shows('deploy/huge', /Pods: .* and 2 more\nWhy: .*Insufficient cpu.*\nNext: +It asks for 999 cpu/);
   expect(huge.match(/Why:/g)).toHaveLength(1);
   await shows('job/refused', /FailedCreate: .*serviceaccount "nobody" not found/);
   await shows(
     'deployment.apps/crashing',
-    /app keeps ending, last with exit code 3.\nLog: .*\n +no \\u001b\[2Jconfig\n/,
+    /app keeps ending, last with exit code 3.*\nLog: .*\n +no \\u001b\[2Jconfig\n/,
   );
   await shows('no-secret', /FailedMount: .*secret "absent" not found/);
   await shows('no-image', /Container app: ErrImageNeverPull/);
@@ -234,7 +220,6 @@ nodeTest("where podtender has no part it says so, and gives Kubernetes' own reas
   expect(new Set(items.flatMap(({ findings }) => findings.map(({ concerns }) => concerns)))).toEqual(
     new Set(['kubernetes']),
   );
-  await testEnv.api('DELETE', `/apis/apps/v1/namespaces/${testEnv.namespace}/deployments`);
 });
 
 test('what cannot be explained gets one line and an exit code', async ({ testEnv }) => {
@@ -244,11 +229,21 @@ test('what cannot be explained gets one line and an exit code', async ({ testEnv
     explain(testEnv, 'service/web'),
     explain(testEnv, 'pod/..'),
     podtender(['--context', 'absent', 'explain'], env),
+    explain(testEnv, 'node/absent'),
+    explain(testEnv, '-l', 'a=(b'),
   ]);
   expect(told.map(({ code, stdout, stderr }) => [code, stdout, stderr])).toEqual([
     [1, '', `podtender: job "absent" not found in the namespace ${testEnv.namespace}\n`],
-    [2, '', expect.stringMatching(/^podtender: cannot explain "service\/web".*pvc\/NAME\n$/)],
+    [
+      2,
+      '',
+      expect.stringMatching(
+        /^podtender: cannot explain "service\/web".*KIND\/NAME with one of pod, deployment.*node\n$/,
+      ),
+    ],
     [2, '', expect.stringContaining('cannot explain')],
     [1, '', expect.stringContaining('no usable context "absent"')],
+    [1, '', 'podtender: node "absent" not found\n'],
+    [2, '', expect.stringContaining('is no label requirement')],
   ]);
 });

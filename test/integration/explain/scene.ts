@@ -1,5 +1,13 @@
+import { sleep } from '@podtender/async';
+import { explainTarget, isNamespaced, kindOf } from '@podtender/diagnosis';
+import { ApiReader } from '@podtender/diagnosis/api-reader';
+import { pathOf, unless } from '@podtender/kube';
+import { Programs } from '@podtender/programs';
+import { apply } from '@podtender/sandbox';
+import { resolveRules } from '@podtender/sidecars';
 import { cluster } from '../../support/fixtures.ts';
-import { podtender } from '../../support/test-env.ts';
+import { succeeds } from '../../support/helm.ts';
+import { eventually, execute, podtender } from '../../support/test-env.ts';
 
 export const ago = (minutes) => new Date(Date.now() - minutes * 60_000).toISOString();
 export const running = { running: {} };
@@ -41,3 +49,65 @@ export async function podIn(testEnv, name, states, { phase = 'Running', each, la
 }
 
 export const causes = ({ findings }) => findings.map(({ cause }) => cause);
+
+/** Polls in this process, which is cheap, until the object has this cause. Then it gives what the command prints. */
+export async function explainedAs(testEnv, target, cause, { holds = () => true, timeoutMs } = {}) {
+  const [kind, name] = target.split('/');
+  const namespace = isNamespaced(kindOf(kind)) ? testEnv.namespace : undefined;
+  const installed = {
+    policy: { rules: resolveRules() },
+    whyIdle: async () => undefined,
+    leaseOf: async () => undefined,
+  };
+  const look = async () => {
+    await sleep(300);
+    const sources = {
+      reader: new ApiReader(testEnv.kube, namespace, testEnv.signal),
+      podtender: installed,
+      now: Date.now(),
+      quotesOutput: true,
+    };
+    const { findings } = (await explainTarget({ kind: kindOf(kind), name, namespace }, sources)).explanation;
+    if (cause === undefined ? findings.length === 0 : findings.some((each) => each.cause === cause && holds(each)))
+      return true;
+    throw new Error(JSON.stringify(findings));
+  };
+  await eventually(`${target} to be ${cause ?? 'well'}`, look, timeoutMs);
+  return cause && (await explain(testEnv, target)).stdout;
+}
+
+export const untilWell = (testEnv, target, timeoutMs) => explainedAs(testEnv, target, undefined, { timeoutMs });
+
+/** Runs the first command of an answer, as a user would paste it. */
+export function paste(answer, kubeconfig = cluster.kubeconfig) {
+  const [, command] = /^(?:Next:)? +(kubectl .*)/m.exec(answer);
+  const env = { ...new Programs().environment(), KUBECONFIG: kubeconfig, HOME: cluster.dir };
+  return succeeds(execute('sh', ['-c', command], { env }));
+}
+
+export const untilGone = (testEnv, path) =>
+  eventually(`${path} to go`, async () => !(await unless(testEnv.api('GET', path), 404)));
+
+/** Creates or changes a workload, which is deleted when the test ends. */
+export async function workload(testEnv, kind, name, containers, { spec, ...pod } = {}) {
+  const isBatch = kind.endsWith('Job');
+  const template = {
+    metadata: { labels: { app: name } },
+    spec: { containers, terminationGracePeriodSeconds: 1, ...(isBatch && { restartPolicy: 'Never' }), ...pod },
+  };
+  const selector = kind === 'ReplicationController' ? { app: name } : { matchLabels: { app: name } };
+  const own = { CronJob: { schedule: '* * * * *', jobTemplate: { spec: { template } } }, Job: { template } }[kind] ?? {
+    selector,
+    template,
+  };
+  const apiVersion = isBatch ? 'batch/v1' : kind === 'ReplicationController' ? 'v1' : 'apps/v1';
+  await apply(testEnv.kube, {
+    apiVersion,
+    kind,
+    metadata: { name, namespace: testEnv.namespace, labels: { app: name } },
+    spec: { ...own, ...spec },
+  });
+  const path = pathOf({ apiVersion, plural: `${kind.toLowerCase()}s` }, testEnv.namespace, name);
+  testEnv.afterwards(() => unless(testEnv.api('DELETE', `${path}?propagationPolicy=Background`), 404));
+  return path;
+}

@@ -9,7 +9,7 @@ import { eventually, podtender } from '../../support/test-env.ts';
 const says = (service, text) =>
   eventually(`/readyz to say ${text}`, async () => (await service.http('/readyz')).text.includes(text));
 
-describe.concurrent.for(CLUSTER_SERVICES)('%s', (name) => {
+describe.concurrent.for([...CLUSTER_SERVICES, 'diagnoser'])('%s', (name) => {
   test('waits for NATS and the API server, at start and later, and says so', async ({ testEnv }) => {
     if (name !== 'watcher') await testEnv.start('watcher', { services: name }, { direct: true });
     const cutOff = async () => {
@@ -52,6 +52,11 @@ describe.concurrent.for(CLUSTER_SERVICES)('%s', (name) => {
 test.for([
   [['watcher', '--page-size', 'many'], {}, '--page-size (PODTENDER_PAGE_SIZE): "many": expected a whole number'],
   [['watcher', '--resources', 'pods,Secrets'], {}, 'Secrets are refused'],
+  [
+    ['diagnoser', '--alertmanager-url', 'ada:hunter2@host:9093'],
+    {},
+    '--alertmanager-url (PODTENDER_ALERTMANAGER_URL): expected a URL',
+  ],
   [['watcher', '--pagesize', '5'], {}, '--pagesize: there is no such setting'],
   [
     ['sidecar-unmounter'],

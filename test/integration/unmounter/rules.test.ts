@@ -237,3 +237,23 @@ test('a wrong rule stops the service with its name and the cause', async () => {
     stderr: expect.stringMatching(/^[^\n]*rule nginx: stop.0.exec: expected a list of words[^\n]*\n$/),
   });
 });
+
+test('W4: a preStop hook runs once before the stop, and one that hangs has only the grace period', async ({
+  testEnv,
+}) => {
+  const hooked = (script, more) =>
+    httpSidecar('vault-agent', 8200, 'POST /agent/v1/quit', {
+      lifecycle: { preStop: { exec: { command: ['sh', '-c', script] } } },
+      ...more,
+    });
+  const late = hooked('echo revoked >>/tmp/revoked', { atExit: 'cat /tmp/revoked' });
+  // It listens only after the first call has failed.
+  late.command[2] = `until [ -e /tmp/revoked ]; do sleep 0.2; done; sleep 2; ${late.command[2]}`;
+  await Promise.all([
+    startBoth(testEnv),
+    runPod(testEnv, 'revokes', [late, app()], { terminationGracePeriodSeconds: 30 }),
+    runPod(testEnv, 'hangs', [hooked('sleep 600'), app()]),
+  ]);
+  await Promise.all(['revokes', 'hangs'].map((name) => untilPhase(testEnv, name, 'Succeeded')));
+  expect(await logOf(testEnv, 'revokes', 'vault-agent')).toBe('POST /agent/v1/quit\nrevoked\n');
+});

@@ -1,10 +1,10 @@
 import { messageOf } from '@podtender/async';
 import { hasEnded, keyOf, podSchema } from '@podtender/contracts';
 import { PODS, unless } from '@podtender/kube';
+import { ApiReader } from '@podtender/diagnosis/api-reader';
 import { Command } from 'commander';
 import { withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';
 import { EXIT, Failure } from '../exit.ts';
-import { ClusterReader } from '../explain/cluster-reader.ts';
 import { withExamples } from '../help.ts';
 import { findLeftovers, type Leftover } from '../leftovers.ts';
 import { isDataFormat, outputOption, printData, Table, warn } from '../output.ts';
@@ -18,7 +18,7 @@ interface Options {
 const ACTORS =
   'app.kubernetes.io/name=podtender,app.kubernetes.io/component in (injector,migration-runner,disk-provisioner)';
 
-async function assertRemoved(reader: ClusterReader, ownNamespace: string | undefined): Promise<void> {
+async function assertRemoved(reader: ApiReader, ownNamespace: string | undefined): Promise<void> {
   const [pod] = await reader.list(PODS, podSchema, {
     namespace: ownNamespace,
     labelSelector: ACTORS,
@@ -44,7 +44,7 @@ async function release({ kube, signal }: ClusterSession, { release: call }: Left
 }
 
 async function cleanUp(session: ClusterSession, options: Options): Promise<void> {
-  const reader = new ClusterReader(session.kube, options.namespace, session.signal);
+  const reader = new ApiReader(session.kube, options.namespace, session.signal);
   if (options.release) await assertRemoved(reader, session.ownNamespace);
   const items = [];
   for (const leftover of await findLeftovers(reader, session.ownNamespace)) {

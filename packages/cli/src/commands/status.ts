@@ -1,36 +1,11 @@
-import { messageOf } from '@podtender/async';
-import { askEveryReplica, backlogOf, readCheckpoints } from '@podtender/bus';
-import { feedName, isSilent, type Checkpoint } from '@podtender/contracts';
-import { SERVICE_NAMES } from '@podtender/manifests';
+import { isSilent, type Checkpoint } from '@podtender/contracts';
 import { Command } from 'commander';
 import { paint } from '../colour.ts';
-import { withConnectionOptions, withSession, type Session } from '../connect.ts';
+import { withConnectionOptions, withSession } from '../connect.ts';
 import { EXIT } from '../exit.ts';
-import { judgeHealth, type Health, type ServiceHealth } from '../health.ts';
+import { readHealth, type Health, type ServiceHealth } from '../health.ts';
 import { withExamples } from '../help.ts';
 import { age, harmless, isDataFormat, outputOption, print, printData, Table } from '../output.ts';
-
-const ANSWER_WINDOW_MS = 750;
-
-async function readHealth({ bus, signal }: Session): Promise<Health> {
-  const troubles = new Set<string>();
-  const note = (error: unknown): undefined => void troubles.add(`cannot read the stream: ${messageOf(error)}`);
-  const [sightings, stored] = await Promise.all([
-    Promise.all(
-      SERVICE_NAMES.map(async (name) => ({
-        name,
-        replicas: await askEveryReplica(bus, name, ANSWER_WINDOW_MS),
-        backlog: await backlogOf(bus, name).catch(note),
-      })),
-    ),
-    readCheckpoints(bus, signal).catch(note),
-  ]);
-  const checkpoints = (stored ?? [])
-    .map(({ checkpoint }) => checkpoint)
-    .sort((a, b) => feedName(a).localeCompare(feedName(b)));
-  const health = judgeHealth(sightings, checkpoints, Date.now());
-  return { ...health, healthy: health.healthy && troubles.size === 0, problems: [...troubles, ...health.problems] };
-}
 
 function serviceRow({ name, replicas, backlog, workWaiting }: ServiceHealth): string[] {
   const sum = (part: 'active' | 'deferred'): number =>
@@ -65,7 +40,7 @@ export function statusCommand(): Command {
   withExamples(command, 'status', 'status --context prod -o json');
   return withConnectionOptions(command).action(({ output }: { output?: string }) =>
     withSession(command, async (session) => {
-      const health = await readHealth(session);
+      const health = await readHealth(session.bus, session.signal);
       if (isDataFormat(output)) printData(output, health);
       else printHealth(health);
       if (!health.healthy) process.exitCode = EXIT.failed;

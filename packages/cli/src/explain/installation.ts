@@ -1,13 +1,14 @@
 // Whether podtender is there to act, and by which rules.
 import { messageOf, TimedOut } from '@podtender/async';
-import { askEveryReplica, type Bus } from '@podtender/bus';
-import { firstIssue } from '@podtender/contracts';
+import { ask, askEveryReplica, type Bus } from '@podtender/bus';
+import { DISK_LOOK_UPS, firstIssue } from '@podtender/contracts';
+import { once, type Podtender, type Sources } from '@podtender/diagnosis';
+import { ApiReader } from '@podtender/diagnosis/api-reader';
 import type { Kube } from '@podtender/kube';
 import { parseSettings } from '@podtender/runtime/settings';
 import { dryRunSetting, policyOf, policySettings, ruleEntrySchema, type Policy } from '@podtender/sidecars';
 import * as z from 'zod';
 import { findRelease, NotInstalled, type Release } from '../release.ts';
-import { once } from './cluster-reader.ts';
 
 /** What the chart says of itself, in the ConfigMap by which the command line finds it. */
 const describedSchema = z.object({
@@ -61,7 +62,7 @@ export async function discover(kube: Kube, ownNamespace: string | undefined): Pr
 
 const ANSWER_WINDOW_MS = 750;
 
-export class Installation {
+export class Installation implements Podtender {
   readonly policy: Policy;
   readonly dryRun: boolean;
   readonly #replicas = once(async (service) =>
@@ -77,18 +78,25 @@ export class Installation {
     [this.policy, this.dryRun] = [policy, dryRun];
   }
 
-  /** Undefined when that cannot be told. */
   get installed(): boolean | undefined {
     if (this.found.release ?? this.bus) return true;
     return this.found.absent ? false : undefined;
   }
 
-  /** Why a service will do nothing in a namespace, and the remedy. Undefined when nothing says so. */
+  /** For one look at a namespace, or at all. */
+  sourcesIn(kube: Kube, namespace: string | undefined, signal: AbortSignal): Sources & { reader: ApiReader } {
+    return { reader: new ApiReader(kube, namespace, signal), podtender: this, now: Date.now(), quotesOutput: true };
+  }
+
+  async leaseOf(volume: string): ReturnType<Podtender['leaseOf']> {
+    return this.bus && ask(this.bus, DISK_LOOK_UPS.disk, { volume }).catch(() => undefined);
+  }
+
   async whyIdle(service: string, namespace: string): Promise<string | undefined> {
     if (this.installed === false) return 'podtender is not installed here; install its chart.';
     const { services = [service], namespaces = [] } = this.found.described ?? {};
     if (!services.includes(service)) return `podtender's ${service} is switched off; enable it in the chart's values.`;
-    if (namespaces.length > 0 && !namespaces.includes(namespace))
+    if (namespace && namespaces.length > 0 && !namespaces.includes(namespace))
       return `podtender does not look after the namespace ${namespace}; add it to the chart's namespaces.`;
     const replicas = await this.#replicas(service);
     if (replicas?.length === 0) return `podtender's ${service} does not answer; see: podtender status`;

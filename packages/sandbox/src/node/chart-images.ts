@@ -1,26 +1,18 @@
 import { cp, mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VERSION } from '@podtender/contracts';
+import { IMAGE } from '@podtender/manifests';
+import { Programs } from '@podtender/programs';
 import { stringify } from 'yaml';
-import * as z from 'zod';
-import dockerfile from '../../../../deploy/Dockerfile?raw';
-import { Programs } from '../programs/programs.ts';
 import { buildImage, copyProgram, REGISTRY } from './images.ts';
 import { loadNodeImage } from './node-image.ts';
 
-function instruction(name: string): string {
-  const argument = new RegExp(`^${name} (.+)$`, 'm').exec(dockerfile)?.[1];
-  if (argument === undefined) throw new Error(`the Dockerfile has no ${name}`);
-  return argument.trim();
-}
-
 /** Loads the Dockerfile's image, with this machine's Node.js in place of its base, and gives its name. */
 export async function loadPodtenderImage(dir: string, distDir: string, tag: string = VERSION): Promise<string> {
-  const entrypoint = z.array(z.string()).parse(JSON.parse(instruction('ENTRYPOINT')));
-  const image = { name: `${REGISTRY}/podtender:${tag}`, entrypoint, user: instruction('USER') };
+  const image = { name: `${REGISTRY}/podtender:${tag}`, entrypoint: IMAGE.entrypoint, user: IMAGE.user };
   await buildImage(dir, image, async (rootfs) => {
     await copyProgram(process.execPath, rootfs, 'bin/node');
-    await cp(distDir, join(rootfs, instruction('COPY').replace(/^\. /, '')), { recursive: true });
+    await cp(distDir, join(rootfs, IMAGE.folder), { recursive: true });
   });
   return image.name;
 }

@@ -2,8 +2,7 @@ import { existsSync } from 'node:fs';
 import { cp, mkdir, realpath, symlink, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { DATABASE_IMAGES } from '@podtender/manifests';
-import { run } from '../processes.ts';
-import type { Programs } from '../programs/programs.ts';
+import { run, type Programs } from '@podtender/programs';
 import { buildImage, copyBusyBox, copyProgram } from './images.ts';
 
 /** PostgreSQL finds its files from where its programs are, so all keep their paths. */

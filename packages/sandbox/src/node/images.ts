@@ -3,8 +3,7 @@ import { createReadStream, statSync } from 'node:fs';
 import { copyFile, mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { run } from '../processes.ts';
-import { Programs } from '../programs/programs.ts';
+import { run, Programs } from '@podtender/programs';
 import { inNode } from './namespaces.ts';
 
 /** In the names of the images that a sandbox builds. Nothing is ever pulled from it. */

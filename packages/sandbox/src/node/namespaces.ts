@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import type { Command } from '../processes.ts';
+import type { Command } from '@podtender/programs';
 import type { WorkDir } from '../work-dir.ts';
 import { NODE_ADDRESS, NODE_NAME } from './addresses.ts';
 import { hostHierarchies } from './cgroups.ts';

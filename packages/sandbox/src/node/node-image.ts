@@ -1,8 +1,7 @@
 import { cp, mkdir, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VERSION } from '@podtender/contracts';
-import type { ProgramName } from '../programs/catalog.ts';
-import { Programs } from '../programs/programs.ts';
+import { type ProgramName, Programs } from '@podtender/programs';
 import { buildImage, copyProgram, REGISTRY } from './images.ts';
 
 /** One of each package that a machine may lack. */

@@ -1,10 +1,10 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { DEMO_IMAGE, SANDBOX_NODE_LABEL } from '@podtender/manifests';
+import { run, type ProgramName } from '@podtender/programs';
 import * as z from 'zod';
 import { featureGates, flags, type ControlPlane } from '../control-plane.ts';
-import { run, type Process } from '../processes.ts';
-import type { ProgramName } from '../programs/catalog.ts';
+import { type Process } from '../processes.ts';
 import type { WorkDir } from '../work-dir.ts';
 import { NODE_ADDRESS, NODE_NAME, POD_RANGE } from './addresses.ts';
 import { copyBusyBox, copyProgram, importImage } from './images.ts';

@@ -1,7 +1,7 @@
 import type { Kube } from '@podtender/kube';
+import type { Command } from '@podtender/programs';
 import type { Cluster } from '../cluster.ts';
 import type { NatsServer } from '../nats.ts';
-import type { Command } from '../processes.ts';
 import type { WorkDir } from '../work-dir.ts';
 
 /** The servers that a sandbox's services run against. */

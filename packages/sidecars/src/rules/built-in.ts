@@ -35,6 +35,22 @@ export const BUILT_IN_RULES: RuleEntry[] = [
     stop: [{ preStop: true }],
   },
   {
+    name: 'fluid-prefetcher',
+    match: [{ containers: ['fluid-file-prefetcher'] }],
+    stop: [{ preStop: true }],
+    hint: "Fluid's prefetcher ends in a sleep that no signal reaches. With the annotation file-prefetcher.fluid.io/image, name an image that exits once it has prefetched",
+  },
+  {
+    name: 'rclone',
+    // Without `mount`, rclone is likely to be the pod's work.
+    match: [
+      { images: ['*/rclone'], words: ['mount'] },
+      { containers: ['rclone', 'rclone-*'], words: ['mount'] },
+    ],
+    order: ORDER.mount,
+    stop: [{ unmount: 'rclone' }],
+  },
+  {
     name: 'gcsfuse',
     match: [{ containers: ['gke-gcsfuse-sidecar'] }],
     stoppedBy: 'its CSI driver, once all other containers have ended',

@@ -1,14 +1,16 @@
 // From the operator's entries and the built-in ones to the rules in force.
 import type { Container, KubeObject } from '@podtender/contracts';
 import { parseSelector, type Selector } from '@podtender/kube';
+import { wordsOf } from '../live-pod.ts';
 import { BUILT_IN_NAMES, BUILT_IN_RULES, ORDER } from './built-in.ts';
 import type { Match, RuleEntry } from './schema.ts';
 
-/** One entry of a rule's `match`, in its three parts. */
+/** One entry of a rule's `match`, in its parts. The bus's copy of a pod has enough for the first two. */
 export interface Matcher {
   container(container: Container): boolean;
   pod(metadata: KubeObject['metadata']): boolean;
   annotations: Selector;
+  command(container: Container): boolean;
 }
 
 export interface Rule extends RuleEntry {
@@ -24,6 +26,7 @@ function anyOf(patterns: string[] = ['*']): (text: string) => boolean {
 
 function matcherOf(match: Match): Matcher {
   const [named, made, placed] = [anyOf(match.containers), anyOf(match.images), anyOf(match.namespaces)];
+  const worded = anyOf(match.words);
   const labelled = parseSelector(match.labels ?? '');
   const spellings = (image: string): string[] => {
     const tagged = image.replace(/@.*/, '');
@@ -33,6 +36,7 @@ function matcherOf(match: Match): Matcher {
     container: ({ name, image = '' }) => named(name) && spellings(image).some(made),
     pod: ({ namespace = '', labels }) => placed(namespace) && labelled(labels),
     annotations: parseSelector(match.annotations ?? ''),
+    command: (container) => !match.words || wordsOf(container).some(worded),
   };
 }
 

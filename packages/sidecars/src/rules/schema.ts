@@ -32,6 +32,7 @@ const selector = z
 const matchSchema = lenientObject({
   containers: oneOrMore(namePattern).optional(),
   images: oneOrMore(imagePattern).optional(),
+  words: oneOrMore(imagePattern).optional(),
   namespaces: oneOrMore(namePattern).optional(),
   labels: selector.optional(),
   annotations: selector.optional(),
@@ -55,7 +56,9 @@ const actionSchema = z.preprocess(
   (value) => (typeof value === 'string' ? { [value.trim()]: true } : value),
   lenientObject({
     preStop: unquoted(z.literal(true)).optional(),
-    unmount: text.regex(/^(\/.*|\$\w+|fluid)$/, 'expected an absolute path, $VARIABLE or fluid').optional(),
+    unmount: text
+      .regex(/^(\/.*|\$\w+|fluid|rclone)$/, 'expected an absolute path, $VARIABLE, fluid or rclone')
+      .optional(),
     exec: z
       .array(
         z.union([z.string(), z.number().transform(String)], 'expected a word; put it in quotes'),

@@ -112,10 +112,13 @@ export class SidecarReconciler {
     });
     if (!lease) return SOON_MS;
     // Exec finds a pod by name alone, so make sure at the last moment that it is still this one and this container.
-    const running = sidecarsToStop(await readPod(kube, pod, signal), settings.policy);
-    if (!running.some(({ containerID }) => containerID === sidecar.containerID) || Date.now() > heldUntil) return 0;
-    const patience = Math.max(LEAST_PATIENCE_MS, escalatesAt(course.stages, progress) - Date.now());
-    this.attempts.start(lease, stop, Math.min(settings.stopTimeout, patience));
+    const stillDue = async (cancel?: AbortSignal): Promise<boolean> =>
+      sidecarsToStop(await readPod(kube, pod, cancel), settings.policy).some(
+        ({ containerID }) => containerID === sidecar.containerID,
+      );
+    if (!(await stillDue(signal)) || Date.now() > heldUntil) return 0;
+    const patienceMs = Math.max(LEAST_PATIENCE_MS, escalatesAt(course.stages, progress) - Date.now());
+    this.attempts.start(lease, { course, stop, patienceMs, stillDue });
     // A slow Event must not delay the lease's renewal.
     void this.manager.events.record(events.stopping(lease, stop.method));
     const tried = triesOf(lease) - 1;
@@ -151,13 +154,14 @@ export class SidecarReconciler {
 
   async #record({ lease, course, verdict }: StepTo<'record'>): Promise<number> {
     const { settings } = this.manager;
-    const lag = (this.attempts.on(lease.containerID)?.endedAt ?? 0) + STATUS_LAG_MS - Date.now();
+    const { endedAt = 0, hookDone } = this.attempts.on(lease.containerID) ?? {};
+    const lag = endedAt + STATUS_LAG_MS - Date.now();
     if (!verdict.accepted && lag > 0) return Math.min(lag, await this.#renew(lease));
     const untilNext = Math.max(0, escalatesAt(course.stages, lease.progress) - Date.now());
     const repeat = pauseAfter(triesOf(lease), verdict, settings);
     const pause = Math.min(repeat, untilNext);
     const failure = verdict.accepted ? undefined : verdict.why;
-    if (!(await this.leases.write({ ...lease, failure, heldUntil: Date.now() + pause }))) return 0;
+    if (!(await this.leases.write({ ...lease, failure, hookDone, heldUntil: Date.now() + pause }))) return 0;
     this.attempts.forget(lease.containerID);
     if (verdict.accepted) return pause;
     const hopeless = (verdict.lasting === true || triesOf(lease) >= settings.stuckAfter) && repeat < untilNext;

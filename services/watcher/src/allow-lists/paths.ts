@@ -3,6 +3,8 @@ export interface AllowList {
   fields: string[];
   /** Keys, or prefixes that end in `*`. */
   annotations: string[];
+  /** Further paths, for the few objects of which they say something. */
+  occasional?: { fields: string[]; when(raw: object): boolean } | undefined;
 }
 
 export function under(parent: string, ...children: string[]): string[] {

@@ -2,7 +2,8 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { credentials, makeGenericClientConstructor } from '@grpc/grpc-js';
 import { isServed, placesIn } from '@podtender/node-disks';
-import { run, writeKubeconfig } from '@podtender/sandbox';
+import { run } from '@podtender/programs';
+import { writeKubeconfig } from '@podtender/sandbox';
 import { IDENTITY, NODE, REGISTRATION } from '../../../../services/disk-attacher/src/csi/definitions.ts';
 import { cleanEnvironment, eventually, PODTENDER } from '../../../support/test-env.ts';
 

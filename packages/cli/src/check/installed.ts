@@ -1,0 +1,146 @@
+// Whether an installed release works.
+import { messageOf } from '@podtender/async';
+import { VERSION } from '@podtender/contracts';
+import { judgeRollout, TYPES } from '@podtender/diagnosis';
+import { listAll, pathOf } from '@podtender/kube';
+import * as z from 'zod';
+import { connecting, type ClusterSession } from '../connect.ts';
+import { Installation } from '../explain/installation.ts';
+import { readHealth, type Health } from '../health.ts';
+import { findRelease, MayNotLook, NotInstalled, withReleaseBus, type Release } from '../release.ts';
+import { clusterChecks } from './cluster.ts';
+import { manifestSchema, servicesIn, targetsIn, type Manifest } from './manifests.ts';
+import { attempt, failed, passed, warning, type Outcome, type Result } from './result.ts';
+import { lacking, mayNot } from './rights.ts';
+import { checkWebhook } from './webhook.ts';
+
+const NATS_TIMEOUT_MS = 5000;
+const WORKLOADS = { Deployment: TYPES.deployment, StatefulSet: TYPES.statefulset, DaemonSet: TYPES.daemonset };
+const ASK = "Ask to be in the chart's cli.subjects, and for the role view in podtender's namespace.";
+
+async function workloadsOf({ name, namespace }: Release, { kube }: ClusterSession): Promise<Manifest[]> {
+  const labelSelector = `app.kubernetes.io/name=podtender,app.kubernetes.io/instance=${name}`;
+  const lists = Object.entries(WORKLOADS).map(([kind, type]) =>
+    listAll(kube, { path: pathOf(type, namespace), labelSelector }, (item) => ({
+      ...manifestSchema.omit({ apiVersion: true, kind: true }).parse(item),
+      ...{ apiVersion: type.apiVersion, kind },
+    })),
+  );
+  return (await Promise.all(lists)).flat();
+}
+
+/** Undefined when all of its pods are up. */
+async function troubleOfPods(
+  workload: Manifest | undefined,
+  namespace: string,
+  { kube, signal }: ClusterSession,
+): Promise<Outcome | undefined> {
+  const [target] = targetsIn(workload ? [workload] : [], namespace);
+  if (!target) return undefined;
+  const { outcome, explanation } = await judgeRollout(
+    target,
+    false,
+    new Installation({}, []).sourcesIn(kube, namespace, signal),
+  );
+  if (outcome === 'done') return undefined;
+  const { why = explanation.state ?? '', next = [] } = explanation.findings[0] ?? {};
+  return failed(
+    why,
+    [
+      ...next.map((step) => step.trim()),
+      `For more: podtender explain -n ${namespace} ${target.kind}/${target.name}`,
+    ].join(' '),
+  );
+}
+
+function onBus(service: string, { services, problems }: Health): Outcome {
+  const replicas = services.find(({ name }) => name === service)?.replicas ?? [];
+  if (replicas.length === 0)
+    return failed('no replica answers', 'Scale it up, or apply the release again: podtender install');
+  // What is wrong with a feed is the watcher's to mend.
+  const names = services.map(({ name }) => name);
+  const own = problems.find(
+    (problem) => (names.find((name) => problem.startsWith(`${name} `)) ?? 'watcher') === service,
+  );
+  if (own) return failed(own, 'Mend that. For more: podtender status');
+  const other = replicas.find(({ version }) => version !== VERSION)?.version;
+  const ready = `${replicas.length} ${replicas.length === 1 ? 'replica is' : 'replicas are'} ready`;
+  return other
+    ? warning(`${ready}, of version ${other}; this command is ${VERSION}`, 'To upgrade: podtender install')
+    : passed(ready);
+}
+
+async function serviceChecks(release: Release, objects: Manifest[], session: ClusterSession): Promise<Result[]> {
+  const { namespace, description = '{}' } = release;
+  let health: Health | undefined;
+  const nats = await attempt('nats', async () => {
+    const trouble = await troubleOfPods(
+      objects.find(({ kind }) => kind === 'StatefulSet'),
+      namespace,
+      session,
+    );
+    if (trouble) return trouble;
+    const read = connecting(NATS_TIMEOUT_MS, async (bus) => void (health = await readHealth(bus, session.signal)));
+    const remedy = release.pods
+      ? `See its log: kubectl logs -n ${namespace} ${release.pods[0] ?? ''}`
+      : "Check nats.external in the chart's values, and that this machine can reach it.";
+    return withReleaseBus(session.kube, release, read).then(
+      () => passed('it answers'),
+      (error: unknown) => failed(messageOf(error), remedy),
+    );
+  });
+  const described = z.object({ services: z.array(z.string()).default([]) }).parse(JSON.parse(description)).services;
+  const services = [...new Set([...described, ...servicesIn(objects)])].map((service) =>
+    attempt(service, async () => {
+      const workload = objects.find((object) => servicesIn([object]).includes(service));
+      if (!workload) return failed('its workload is gone', 'Apply the release again: podtender install');
+      const [pods, told] = [await troubleOfPods(workload, namespace, session), health && onBus(service, health)];
+      // A service that runs can say what it waits for, and one that does not is explained by its pod.
+      if (told?.status === 'failed' && (!pods || told.message.includes('waiting'))) return told;
+      return pods ?? told ?? passed('its pods are ready');
+    }),
+  );
+  return [nats, ...(await Promise.all(services))];
+}
+
+export async function installedChecks(namespace: string | undefined, session: ClusterSession): Promise<Result[]> {
+  const { kube } = session;
+  const release = await findRelease(kube, namespace).catch((error: unknown): Result => {
+    if (error instanceof MayNotLook)
+      return {
+        name: 'rights',
+        ...failed(
+          "you lack the right to list ConfigMaps, so podtender's release cannot be found",
+          `${ASK} Then pass -n.`,
+        ),
+      };
+    if (!(error instanceof NotInstalled)) throw error;
+    return {
+      name: 'installed',
+      ...failed(
+        `podtender is not installed in ${namespace ?? 'this cluster'}`,
+        'Run `podtender check --pre`, then `podtender install --registry REGISTRY`.',
+      ),
+    };
+  });
+  if ('status' in release) return [release];
+  const inside = { namespace: release.namespace };
+  const missing = await lacking(kube, [
+    ...Object.values(WORKLOADS).map(({ plural }) => ({ ...inside, verb: 'list', group: 'apps', resource: plural })),
+    { ...inside, verb: 'list', resource: 'pods' },
+    { ...inside, verb: 'get', resource: 'secrets', name: release.secret },
+    ...(release.pods ?? []).map((name) => ({ ...inside, verb: 'create', resource: 'pods/portforward', name })),
+  ]);
+  if (missing.length > 0) return [{ name: 'rights', ...failed(mayNot(missing), ASK) }];
+  const objects = await workloadsOf(release, session);
+  const [cluster, webhook, services] = await Promise.all([
+    clusterChecks(kube, objects, release),
+    checkWebhook(kube, release),
+    serviceChecks(release, objects, session),
+  ]);
+  return [
+    ...cluster.toSpliced(1, 0, { name: 'rights', ...passed(`you may look at the release in ${release.namespace}`) }),
+    webhook,
+    ...services,
+  ];
+}

@@ -1,0 +1,22 @@
+import { messageOf } from '@podtender/async';
+import type { ClusterSession } from '../connect.ts';
+import type { Plan } from '../install/plan.ts';
+import { clusterChecks } from './cluster.ts';
+import { attempt, failed, type Result } from './result.ts';
+import { checkRights } from './rights.ts';
+
+/** Whether installing or upgrading with these values would work. */
+export async function preChecks(
+  { helm: { release }, objects: render, doubt }: Plan,
+  { kube }: ClusterSession,
+): Promise<Result[]> {
+  const objects = await render();
+  const rights = await attempt('rights', async () => {
+    const outcome = await checkRights(kube, objects, release.namespace);
+    // An upgrade that went on without the release's values would drop them.
+    return outcome.status === 'passed' && doubt
+      ? failed(`the installed release cannot be read: ${messageOf(doubt)}`, 'Mend that, and try again.')
+      : outcome;
+  });
+  return (await clusterChecks(kube, objects, release)).toSpliced(1, 0, rights);
+}

@@ -1,0 +1,89 @@
+// Whether the user may do what installing takes, as the API server itself says.
+import { inBatches, listed } from '@podtender/diagnosis';
+import type { Kube } from '@podtender/kube';
+import * as z from 'zod';
+import { exists, typeOf, type Manifest } from './manifests.ts';
+import { failed, passed, type Outcome } from './result.ts';
+
+export interface Right {
+  verb: string;
+  group?: string | undefined;
+  /** May end in a subresource, as `pods/exec`. */
+  resource: string;
+  namespace?: string | undefined;
+  name?: string | undefined;
+}
+
+const RBAC = 'rbac.authorization.k8s.io';
+const MAX_NAMED = 4;
+const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
+
+export async function lacking(kube: Kube, rights: Right[]): Promise<Right[]> {
+  const distinct = [...new Map(rights.map((right) => [JSON.stringify(right), right])).values()];
+  const answers = await inBatches(distinct, async (right) => {
+    const [resource, subresource] = right.resource.split('/');
+    const body = { spec: { resourceAttributes: { ...right, resource, subresource } } };
+    const call = { method: 'POST', path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', body };
+    return (await kube.read(call, reviewSchema)).status.allowed ? [] : [right];
+  });
+  return answers.flat();
+}
+
+export function mayNot(rights: Right[]): string {
+  const all = [
+    ...new Set(
+      rights.map(({ verb, resource, namespace }) => `${verb} ${resource}${namespace ? ` in ${namespace}` : ''}`),
+    ),
+  ];
+  const more = all.length > MAX_NAMED ? [`${all.length - MAX_NAMED} more`] : [];
+  return `you lack the rights to ${listed([...all.slice(0, MAX_NAMED), ...more])}`;
+}
+
+function toWrite(object: Manifest): Right[] {
+  const { plural: resource, apiVersion } = typeOf(object);
+  const group = apiVersion.includes('/') ? apiVersion.split('/')[0] : '';
+  // Deleting is for taking a failed install back.
+  return ['create', 'get', 'patch', 'delete'].map((verb) => ({
+    verb,
+    group,
+    resource,
+    namespace: object.metadata.namespace,
+  }));
+}
+
+/** Kubernetes lets a user grant only rights that they have, unless they may escalate and bind. */
+async function toGrant(kube: Kube, role: Manifest): Promise<Right[]> {
+  const { namespace } = role.metadata;
+  const exempting = ['escalate', 'bind'].map((verb) => ({
+    verb,
+    group: RBAC,
+    resource: typeOf(role).plural,
+    namespace,
+  }));
+  if ((await lacking(kube, exempting)).length === 0) return [];
+  return (role.rules ?? []).flatMap(({ apiGroups: [group], resources, verbs, resourceNames: [name] = [] }) =>
+    resources.flatMap((resource) => verbs.map((verb) => ({ verb, group, resource, namespace, name }))),
+  );
+}
+
+export async function checkRights(kube: Kube, objects: Manifest[], namespace: string): Promise<Outcome> {
+  const isThere = await exists(kube, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
+  const missing = await lacking(kube, [
+    ...objects.flatMap(toWrite).sort((a, b) => Number(b.verb === 'create') - Number(a.verb === 'create')),
+    ...(isThere ? [] : [{ verb: 'create', resource: 'namespaces' }]),
+    // Helm keeps a release in Secrets, and the wait reads the pods.
+    ...['list', 'create', 'update'].map((verb) => ({ verb, resource: 'secrets', namespace })),
+    { verb: 'list', resource: 'pods', namespace },
+    ...(
+      await inBatches(
+        objects.filter(({ rules }) => rules),
+        (role) => toGrant(kube, role),
+      )
+    ).flat(),
+  ]);
+  if (missing.length === 0) return passed(`you may create all ${objects.length} objects`);
+  return failed(
+    mayNot(missing),
+    'Ask for cluster-admin, or give someone who has it the output of `podtender install --export`.',
+  );
+}

@@ -1,0 +1,39 @@
+import { IMAGE } from '@podtender/manifests';
+import { Command, Option } from 'commander';
+import { interruption } from '../exit.ts';
+import { withExamples } from '../help.ts';
+import { print, warn } from '../output.ts';
+
+export interface ImageOptions {
+  base: string;
+  platform: string[];
+  insecure?: boolean;
+}
+
+const PLATFORMS = ['linux/amd64', 'linux/arm64'];
+
+export function withImageOptions(command: Command): Command {
+  const collect = (value: string, earlier: string[]): string[] =>
+    earlier === PLATFORMS ? [value] : [...earlier, value];
+  return command
+    .option('--base <image>', 'an image that has Node.js 20.19 or later on its PATH', IMAGE.base)
+    .addOption(new Option('--platform <names>', 'with commas').argParser(collect).default(PLATFORMS, PLATFORMS.join()))
+    .option('--insecure', 'reach registries without TLS, or without checking their certificates');
+}
+
+export function imageCommand(): Command {
+  const image = new Command('image').description("make podtender's image, with no Docker");
+  withImageOptions(image.command('push'))
+    .description('put this podtender on a base image, push it, and print its name with the digest')
+    .argument('<image>', "such as registry.example.com/podtender; the tag is podtender's version unless given")
+    .action(async (name: string, options: ImageOptions) => {
+      const { pushImage } = await import('../install/image.ts');
+      const { repository, digest } = await pushImage(name, { ...options, signal: interruption(), progress: warn });
+      print(`${repository}@${digest}`);
+    });
+  return withExamples(
+    image,
+    'image push registry.example.com/podtender',
+    'image push ghcr.io/acme/podtender:dev --platform linux/arm64',
+  );
+}

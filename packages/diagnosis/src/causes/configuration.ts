@@ -1,0 +1,48 @@
+// A Secret, a ConfigMap or a key that a pod needs and that is not there.
+import { kubectl, patch } from '../finding.ts';
+import type { Pod } from '../objects.ts';
+
+type Type = 'secret' | 'configmap';
+
+const PLACEHOLDER = 'CHANGE_ME';
+
+function keysOf({ spec }: Pod, type: Type, name: string): string[] {
+  const variables = [...spec.initContainers, ...spec.containers].flatMap(({ env = [] }) =>
+    env.flatMap(({ valueFrom }) => (type === 'secret' ? valueFrom?.secretKeyRef : valueFrom?.configMapKeyRef) ?? []),
+  );
+  const files = spec.volumes.flatMap(({ secret, configMap }) => {
+    const source = type === 'secret' ? secret && { ...secret, name: secret.secretName } : configMap;
+    return source?.name === name ? (source.items ?? []) : [];
+  });
+  return [...new Set([...variables.filter((each) => each.name === name), ...files].map(({ key }) => key))];
+}
+
+function addKey(type: Type, namespace: string, name: string, key: string): string[] {
+  const change = { [type === 'secret' ? 'stringData' : 'data']: { [key]: PLACEHOLDER } };
+  return [`Add the key, with its value in place of ${PLACEHOLDER}:`, patch(type, { namespace, name }, change)];
+}
+
+function forKey(message: string, { metadata: { namespace }, spec }: Pod): string[] | undefined {
+  const [, key, holder, name = ''] = /couldn't find key (\S+) in (Secret|ConfigMap) [^/]+\/(\S+)/.exec(message) ?? [];
+  if (key) return addKey(holder === 'Secret' ? 'secret' : 'configmap', namespace, name, key);
+  const [, volume, item] =
+    /volume "([^"]+)".* references non-existent (?:secret|config) key: (\S+)/.exec(message) ?? [];
+  const { secret, configMap } = spec.volumes.find((each) => each.name === volume) ?? {};
+  const source = secret?.secretName ?? configMap?.name;
+  return item && source ? addKey(secret ? 'secret' : 'configmap', namespace, source, item) : undefined;
+}
+
+/** Undefined unless the kubelet's message is about one. */
+export function remedyForMissing(message: string, pod: Pod): string[] | undefined {
+  const [, word, name] = /(secret|configmap) "([^"]+)" not found/.exec(message) ?? [];
+  if (!name) return forKey(message, pod);
+  const keys = keysOf(pod, word === 'secret' ? 'secret' : 'configmap', name);
+  const literals = (keys.length > 0 ? keys : ['KEY']).map((each) => `--from-literal=${each}=${PLACEHOLDER}`);
+  const named = { namespace: pod.metadata.namespace, name };
+  return [
+    `Correct the name in the pod's template, or create it, with ${keys.length > 0 ? 'the values' : 'your keys and values'} in place of ${PLACEHOLDER}:`,
+    word === 'secret'
+      ? kubectl('create secret', 'generic', named, ...literals)
+      : kubectl('create', 'configmap', named, ...literals),
+  ];
+}

@@ -1,0 +1,144 @@
+// Why a container has ended, or keeps ending.
+import { formatDuration } from '@podtender/async';
+import { counted, sentence, type Finding, type Found, type Sources } from '../finding.ts';
+import {
+  containerOf,
+  isAbout,
+  type Container,
+  type ContainerStatus,
+  type End,
+  type KubeEvent,
+  type Pod,
+  type Probe,
+} from '../objects.ts';
+import { SETTLED_MS } from '../suspects.ts';
+
+/** The kubelet's longest pause between two starts. */
+const MAX_BACKOFF_MS = 300_000;
+/** An application may crash once or twice while what it needs is starting. */
+const RESTARTS_THAT_COUNT = 3;
+
+export function logOf({ metadata }: Pod, container: string, previous = false): Finding['logOf'] {
+  return { namespace: metadata.namespace, pod: metadata.name, container, previous };
+}
+
+/** Only for these is a termination message the runtime's. Otherwise it is the container's own output. */
+export function neverRan({ reason }: End): boolean {
+  return reason === 'StartError' || reason === 'ContainerCannotRun';
+}
+
+/** How a container ended, and what to do about it. */
+export function endOf(pod: Pod, name: string, end: End): { how: string; remedy: string } {
+  const { exitCode, reason = 'Error', message = '' } = end;
+  if (neverRan(end))
+    return {
+      how: `the runtime could not start it: ${message}`,
+      remedy: 'Correct its command, or use an image that has it.',
+    };
+  const how = `exit code ${exitCode}${reason === 'Error' ? '' : ` (${reason})`}`;
+  if (reason === 'OOMKilled') {
+    const limit = containerOf(pod, name)?.resources?.limits?.memory;
+    return limit
+      ? { how: `${how}, at its memory limit of ${limit}`, remedy: 'Raise that limit, or make it use less.' }
+      : {
+          how: `${how}: it has no limit, and its node ran out of memory`,
+          remedy: 'Give it a memory request that covers what it uses.',
+        };
+  }
+  if (exitCode === 0)
+    return { how, remedy: 'It is restarted whenever it ends. Keep its process in the foreground, or run it as a Job.' };
+  const hint = { 126: 'Its command is not executable. ', 127: 'A command was not found. ' }[exitCode] ?? '';
+  return { how, remedy: `${hint}Mend what its log shows, and roll that out.` };
+}
+
+function lengthOf({ startedAt, finishedAt }: End): number {
+  return Date.parse(finishedAt ?? '') - Date.parse(startedAt ?? '') || 0;
+}
+
+/** A probe's command may print anything, so what it said is a container's output. */
+export function answerOf({ message }: KubeEvent, probe: Probe | undefined, { quotesOutput }: Sources): string {
+  return quotesOutput || (probe && !probe.exec) ? message.trim() : message.replace(/:[^]*/, '');
+}
+
+const PROBE_REMEDIES = {
+  startup: "If it is only slow to start, raise that probe's failureThreshold. Otherwise correct the probe.",
+  liveness: 'If it is only slow to start, give it a startupProbe that allows enough time. Otherwise correct the probe.',
+};
+
+async function killedByProbe(pod: Pod, container: Container, end: End, sources: Sources): Promise<Found | undefined> {
+  const { name, startupProbe, livenessProbe } = container;
+  if (!(startupProbe ?? livenessProbe) || end.reason === 'OOMKilled' || neverRan(end)) return undefined;
+  const events = (await sources.reader.events(pod.metadata)).filter((event) => isAbout(event, name));
+  const kill = events.findLast(({ reason, message }) => reason === 'Killing' && /failed \w+ probe/.test(message));
+  const kind = kill?.message.includes('failed startup') ? 'startup' : 'liveness';
+  const probe = container[`${kind}Probe`];
+  if (!kill || !probe) return undefined;
+  const { initialDelaySeconds, periodSeconds, failureThreshold } = probe;
+  const allowedMs = (initialDelaySeconds + periodSeconds * failureThreshold) * 1000;
+  // The kubelet holds back repeated Events, so an older one counts, unless this run was too short for the probe.
+  if (lengthOf(end) < allowedMs - (periodSeconds + 1) * 1000 || sources.now - Date.parse(kill.time) > 2 * SETTLED_MS)
+    return undefined;
+  const last = events.findLast(
+    ({ reason, message }) => reason === 'Unhealthy' && message.toLowerCase().startsWith(kind),
+  );
+  const allows = `${formatDuration(allowedMs)} (a delay of ${initialDelaySeconds}s, then ${failureThreshold} tries ${periodSeconds}s apart)`;
+  const answer = last ? ` ${sentence(answerOf(last, probe, sources))}` : '';
+  const why = `Container ${name} is killed by its ${kind} probe, which allows it ${allows}.${answer}`;
+  return { cause: 'probe-kills', why, next: [PROBE_REMEDIES[kind]] };
+}
+
+async function whyItEnds(pod: Pod, { name, state }: ContainerStatus, end: End, sources: Sources): Promise<Found> {
+  const killed = await killedByProbe(pod, containerOf(pod, name) ?? { name }, end, sources);
+  if (killed) return killed;
+  const cause = 'crash-loop';
+  if (await sources.reader.warning(pod.metadata, /^FailedPostStartHook$/, name))
+    return { cause, why: `Container ${name} is killed, since its postStart hook fails.`, next: ['Mend the hook.'] };
+  const { how, remedy } = endOf(pod, name, end);
+  const subject = state?.running ? 'Container' : 'CrashLoopBackOff: container';
+  return {
+    cause,
+    why: `${subject} ${name} keeps ending${neverRan(end) ? ':' : ', last with'} ${how}.`,
+    next: [remedy],
+  };
+}
+
+/** A running container counts as crashing until it has clearly outlasted its last run. */
+function isLooping({ state = {}, lastState, restartCount = 0 }: ContainerStatus, now: number): boolean {
+  const { waiting, running, terminated } = state;
+  const before = lastState?.terminated;
+  if (waiting) return /^(CrashLoopBackOff|RunContainerError)$/.test(waiting.reason ?? '');
+  if (restartCount === 0 || terminated) return restartCount > 0;
+  const patienceMs = before && lengthOf(before) < SETTLED_MS ? Math.min(SETTLED_MS, 2 * lengthOf(before) + 30_000) : 0;
+  return now - Date.parse(running?.startedAt ?? '') < patienceMs;
+}
+
+/** Kubernetes keeps only the last run, and the pod's readiness changes with each. */
+async function loopingSince(
+  pod: Pod,
+  { name, restartCount = 0 }: ContainerStatus,
+  end: End,
+  sources: Sources,
+): Promise<string | undefined> {
+  const created = pod.metadata.creationTimestamp ?? undefined;
+  const averageRun = (sources.now - Date.parse(created ?? '')) / (restartCount + 1);
+  if (averageRun < 2 * lengthOf(end) + MAX_BACKOFF_MS) return created;
+  return (await sources.reader.warning(pod.metadata, /^BackOff$/, name))?.firstTime ?? end.finishedAt ?? undefined;
+}
+
+/** For a container that the kubelet will start again. */
+export async function crashLoop(pod: Pod, status: ContainerStatus, sources: Sources): Promise<Found | undefined> {
+  const { name, state = {}, lastState, restartCount = 0 } = status;
+  const end = state.terminated ?? lastState?.terminated;
+  if (!end || !isLooping(status, sources.now)) return undefined;
+  const mayBeOver = state.running !== undefined;
+  const found = await whyItEnds(pod, status, end, sources);
+  return {
+    ...found,
+    why: `${found.why} It has been restarted ${counted(restartCount, 'time')}.`,
+    // One restart is worth a word, and is no loop.
+    since: mayBeOver && restartCount < 2 ? undefined : await loopingSince(pod, status, end, sources),
+    passing: mayBeOver && restartCount < RESTARTS_THAT_COUNT,
+    final: neverRan(end) || (restartCount >= RESTARTS_THAT_COUNT && !mayBeOver),
+    logOf: logOf(pod, name, !state.terminated),
+  };
+}

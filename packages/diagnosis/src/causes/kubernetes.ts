@@ -1,0 +1,45 @@
+// What holds a pod where podtender has no part, in Kubernetes' own words.
+import type { Finding, Found, Sources } from '../finding.ts';
+import { conditionOf, quoted, statusesOf, type Pod } from '../objects.ts';
+import { containerCauses } from './containers.ts';
+import { endOf, logOf, neverRan } from './crashes.ts';
+import { nodeTrouble } from './nodes.ts';
+import { schedulingCause } from './scheduling.ts';
+
+/** These say only that a pod has not got further, and give way to a cause that says why. */
+export const SYMPTOMS = ['unscheduled', 'starting', 'set-up-failed', 'not-ready'];
+
+async function holds(pod: Pod, sources: Sources): Promise<Found[]> {
+  if (!pod.spec.nodeName) return [schedulingCause(pod)];
+  const down = await nodeTrouble(pod.spec.nodeName, sources);
+  return down ? [down] : containerCauses(pod, sources);
+}
+
+export async function kubernetesCauses(pod: Pod, sources: Sources): Promise<Finding[]> {
+  const unreadySince = conditionOf(pod.status.conditions, 'Ready', 'False')?.lastTransitionTime;
+  const since =
+    (pod.status.phase === 'Running' ? unreadySince : undefined) ?? pod.metadata.creationTimestamp ?? undefined;
+  return (await holds(pod, sources)).map((found) => ({ concerns: 'kubernetes', since, next: [], ...found }));
+}
+
+/** For a pod in the phase Failed. */
+export function failureOf(pod: Pod): Finding {
+  const { name = '', state } = statusesOf(pod).find((each) => each.state?.terminated?.exitCode) ?? {};
+  const end = state?.terminated;
+  const found = { cause: 'failed', concerns: 'kubernetes' as const, final: true, since: end?.finishedAt ?? undefined };
+  const log = end && !neverRan(end) ? logOf(pod, name) : undefined;
+  if (!end || pod.status.reason)
+    return {
+      ...found,
+      why: `It has failed: ${quoted(pod.status) || 'no cause is known.'}`,
+      next: ['Mend that, and run it again.'],
+      logOf: log,
+    };
+  const { how, remedy } = endOf(pod, name, end);
+  return {
+    ...found,
+    why: `Container ${name} has failed${neverRan(end) ? ':' : ' with'} ${how}.`,
+    next: [remedy],
+    logOf: log,
+  };
+}

@@ -1,0 +1,20 @@
+import { NODES } from '@podtender/kube';
+import type { Found, Sources } from '../finding.ts';
+import { nodeSchema, quoted, type Node } from '../objects.ts';
+import { seen } from '../reader.ts';
+
+export function whyDown({ metadata: { name }, status }: Node): Found | undefined {
+  const ready = status.conditions.find(({ type }) => type === 'Ready');
+  if (!ready || ready.status === 'True') return undefined;
+  const remedy =
+    ready.status === 'Unknown'
+      ? 'Its kubelet is silent. Start that machine, or its kubelet.'
+      : 'Mend that on the node.';
+  const since = ready.lastTransitionTime ?? undefined;
+  return { cause: 'node-not-ready', why: `Node ${name} is not ready: ${quoted(ready)}`, since, next: [remedy] };
+}
+
+export async function nodeTrouble(name: string, { reader }: Sources): Promise<Found | undefined> {
+  const node = seen(await reader.get(NODES, nodeSchema, { name }));
+  return node && whyDown(node);
+}

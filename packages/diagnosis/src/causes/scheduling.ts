@@ -1,0 +1,80 @@
+// Why a pod has no node.
+import { formatQuantity, podRequests } from '@podtender/kube';
+import { GATE } from '@podtender/migrations';
+import { listed, patch, type Found } from '../finding.ts';
+import { conditionOf, quoted, type Pod } from '../objects.ts';
+
+function gated({ metadata }: Pod, gates: string[]): Found {
+  const foreign = gates.filter((name) => name !== GATE);
+  if (foreign.length === 0)
+    return {
+      cause: 'unscheduled',
+      concerns: 'podtender',
+      why: `It is held by the scheduling gate ${GATE}.`,
+      next: ['If this lasts, see: podtender status'],
+      passing: true,
+    };
+  const schedulingGates = gates.filter((name) => name === GATE).map((name) => ({ name }));
+  const next = [
+    'The controller that set it removes it, as a queue does when it has room. To start the pod without its consent:',
+    patch('pod', metadata, { spec: { schedulingGates } }),
+  ];
+  return { cause: 'gated', why: `It is held by the scheduling gate ${listed(foreign)}.`, next };
+}
+
+function lackOf(message: string, { spec }: Pod): string[] {
+  const requests = podRequests(spec);
+  const amounts = [
+    ...new Set([...message.matchAll(/Insufficient ([-\w./]*\w)/g)].map(([, resource = '']) => resource)),
+  ].map((resource) => `${formatQuantity(resource, requests.get(resource) ?? 0n)} ${resource}`);
+  return amounts.length > 0
+    ? [`It asks for ${listed(amounts)}. Ask for less, or add a node that has that much free.`]
+    : [];
+}
+
+function remediesFor(message: string, pod: Pod): string[] {
+  const selector = Object.entries(pod.spec.nodeSelector ?? {}).map((pair) => pair.join('='));
+  const remedies: [RegExp, string][] = [
+    [
+      /node affinity\/selector/,
+      `No node has the labels that it selects${selector.length > 0 ? ` (${selector.join()})` : ''}. Correct its nodeSelector or affinity, or label a node.`,
+    ],
+    [/untolerated taint/, 'Give it a toleration for that taint, or add a node without it.'],
+    [/were unschedulable/, 'Uncordon a node.'],
+    [
+      /pod (anti-)?affinity|anti-affinity rules|topology spread/,
+      'Its rules on where other pods run leave no node. Add a node, or make them preferences.',
+    ],
+    [/free ports/, 'Another pod has its hostPort. Drop the hostPort, or add a node.'],
+    [
+      /volume node affinity|PersistentVolume's node affinity/,
+      'Its volume is tied to a zone or a node. Add or free a node there.',
+    ],
+    [/ReadWriteOncePod/, 'Its claim is ReadWriteOncePod, so the pod that has it must go first.'],
+    [/Too many pods|max volume count|no nodes available/, 'Add a node.'],
+  ];
+  const found = [...lackOf(message, pod), ...remedies.flatMap(([sign, remedy]) => (sign.test(message) ? remedy : []))];
+  return found.length > 0 ? found : ['Change what the pod asks for, or add a node that suits it.'];
+}
+
+export function schedulingCause(pod: Pod): Found {
+  const { spec, status } = pod;
+  if (spec.schedulingGates?.length)
+    return gated(
+      pod,
+      spec.schedulingGates.map(({ name }) => name),
+    );
+  const refusal = conditionOf(status.conditions, 'PodScheduled', 'False');
+  if (!refusal) {
+    const why = `The scheduler ${spec.schedulerName ?? ''} has not looked at it.`;
+    return {
+      cause: 'unscheduled',
+      why,
+      next: ['If this lasts, start that scheduler, or correct schedulerName.'],
+      passing: true,
+    };
+  }
+  const { message = '' } = refusal;
+  const forClaims = /unbound immediate PersistentVolumeClaims|persistentvolumeclaim "/.test(message);
+  return { cause: forClaims ? 'unscheduled' : 'unschedulable', why: quoted(refusal), next: remediesFor(message, pod) };
+}

@@ -1,0 +1,75 @@
+// What keeps an object that is being deleted.
+import { DISK_DRIVER } from '@podtender/contracts';
+import { kubectl, listed, patch, type Finding, type Found, type Sources } from '../finding.ts';
+import { quoted, type Metadata, type Pod } from '../objects.ts';
+import { nodeTrouble } from './nodes.ts';
+
+/** Kubernetes removes these itself once something else is gone, and that is then the cause. */
+const WAITS_FOR_OTHERS = /^(kubernetes\.io\/pvc?-protection|foregroundDeletion|orphan)$/;
+
+/** The finalizers of any object, which kubectl calls `type`. `ours` is true of those that podtender removes. */
+export async function finalizerCauses(
+  type: string,
+  metadata: Pick<Metadata, 'name' | 'deletionTimestamp' | 'finalizers'> & { namespace?: string | undefined },
+  { podtender }: Sources,
+  ours = (finalizer: string): boolean => finalizer.startsWith(`${DISK_DRIVER}/`),
+): Promise<Finding[]> {
+  const { name, namespace = '', deletionTimestamp: since, finalizers = [] } = metadata;
+  const held = finalizers.filter((each) => !WAITS_FOR_OTHERS.test(each));
+  if (!since || held.length === 0) return [];
+  const why = `${type}/${name} is being deleted, and waits for the finalizer ${listed(held)}.`;
+  const found = { cause: 'terminating', why, since, passing: true };
+  if (held.some(ours)) {
+    const idle = await podtender.whyIdle('disk-provisioner', namespace);
+    const next = idle
+      ? [
+          idle,
+          'If podtender is gone for good, `podtender cleanup --release` lets go of all that it holds, and leaves the disks in Azure.',
+        ]
+      : ["podtender's disk-provisioner removes it once the disk is dealt with. Its Events say what it waits for."];
+    return [{ ...found, concerns: 'podtender', next, passing: idle === undefined }];
+  }
+  // From the last, so that the places hold. The tests make the patch fail if the list has changed.
+  const removals = held.toReversed().flatMap((value) => {
+    const path = `/metadata/finalizers/${finalizers.indexOf(value)}`;
+    return [
+      { op: 'test', path, value },
+      { op: 'remove', path },
+    ];
+  });
+  const next = [
+    'The controller that added it is down, or failing. Mend that first. If it is gone for good, remove the finalizer; what it was to clean up, such as data or a cloud resource, is then left behind or lost:',
+    patch(type, metadata, removals),
+  ];
+  return [{ ...found, concerns: 'kubernetes', next }];
+}
+
+/** The kubelet has stopped the containers when the pod has ended, or when it has set the grace period to 0. */
+async function onNode(pod: Pod, sources: Sources): Promise<Found[]> {
+  const { metadata, spec } = pod;
+  if (!spec.nodeName || metadata.deletionGracePeriodSeconds === 0) return [];
+  const why = `It is being deleted, and waits for node ${spec.nodeName} to stop it.`;
+  const force = [
+    'Only once you know that the node is off, delete the pod by force. If it still runs there, it may write beside its replacement, and corrupt their data:',
+    kubectl('delete', 'pod', metadata, '--force', '--grace-period=0'),
+  ];
+  const down = await nodeTrouble(spec.nodeName, sources);
+  if (down)
+    return [
+      { cause: 'terminating', why, next: [], passing: true, link: true },
+      { ...down, next: [...(down.next ?? []), ...force] },
+    ];
+  const failure = await sources.reader.warning(metadata, /^Failed(KillPod|PreStopHook)$/);
+  const next = ["The kubelet's log on that node says what it cannot stop or unmount."];
+  return [{ cause: 'terminating', why: failure ? `${why} ${quoted(failure)}` : why, next, passing: true }];
+}
+
+export async function terminatingCauses(pod: Pod, sources: Sources): Promise<Finding[]> {
+  // The time is that at which the grace period ends.
+  const usual = { concerns: 'kubernetes' as const, since: pod.metadata.deletionTimestamp, next: [] };
+  const running = (await onNode(pod, sources)).map((found) => ({ ...usual, ...found }));
+  const findings = [...running, ...(await finalizerCauses('pod', pod.metadata, sources))];
+  return findings.length > 0
+    ? findings
+    : [{ ...usual, cause: 'terminating', why: 'It is being deleted.', passing: true }];
+}

@@ -1,0 +1,90 @@
+import { shellQuote } from '@podtender/async';
+import type { Policy } from '@podtender/sidecars';
+import type { Named, Reader } from './reader.ts';
+
+/** One thing that holds an object. */
+export interface Finding {
+  /** A fixed word for programs, such as `unknown-sidecar`. */
+  cause: string;
+  /** Whether this is something that podtender deals with, or Kubernetes' own reason. */
+  concerns: 'podtender' | 'kubernetes';
+  why: string;
+  /** What to do. Each entry is a sentence or a command. */
+  next: string[];
+  since?: string | undefined;
+  /** A step that objects go through when all is well. It counts as stuck only after a while. */
+  passing?: boolean;
+  /** Waiting will not cure it. */
+  final?: boolean;
+  /** It only leads to the findings after it, which have the cause. */
+  link?: boolean;
+  /** The container whose last lines tell more. */
+  logOf?: { namespace: string; pod: string; container: string; previous?: boolean } | undefined;
+  /** The uids of other objects whose history belongs to this. */
+  involves?: string[];
+  /** The pods that it is true of, when it is told of something else than one pod. */
+  pods?: string[];
+}
+
+/** A finding whose other fields the caller fills in. */
+export type Found = Pick<Finding, 'cause' | 'why'> & Partial<Finding>;
+
+/** What is known of the installed podtender. */
+export interface Podtender {
+  policy: Policy;
+  dryRun: boolean;
+  /** Undefined when that cannot be told. */
+  installed: boolean | undefined;
+  /** Why a service will do nothing in a namespace, and the remedy. Undefined when nothing says so. */
+  whyIdle(service: string, namespace: string): Promise<string | undefined>;
+  /** Undefined when the provisioner cannot be asked. */
+  leaseOf(volume: string): Promise<{ leased: boolean | null; node?: string | undefined } | undefined>;
+}
+
+/** What the causes are read from. */
+export interface Sources {
+  reader: Reader;
+  podtender: Podtender;
+  now: number;
+  /** Whether a finding may repeat what a container's command printed. */
+  quotesOutput: boolean;
+}
+
+/** A step that can be pasted into a shell. Whatever the cluster's text holds, each word stays one word. */
+export function command(...words: string[]): string {
+  return `  ${words.map(shellQuote).join(' ')}`;
+}
+
+/** Such as `kubectl delete pod -n shop web-0`. */
+export function kubectl(verb: string, type: string, { namespace, name }: Named, ...flags: string[]): string {
+  return command('kubectl', ...verb.split(' '), type, ...(namespace ? ['-n', namespace] : []), name, ...flags);
+}
+
+export function patch(type: string, named: Named, change: object): string {
+  return kubectl(
+    'patch',
+    type,
+    named,
+    `--type=${Array.isArray(change) ? 'json' : 'merge'}`,
+    '-p',
+    JSON.stringify(change),
+  );
+}
+
+/** For what the services word as the second half of a sentence. */
+export function sentence(text: string): string {
+  return `${text.charAt(0).toUpperCase()}${text.slice(1).trimEnd().replace(/\.$/, '')}.`;
+}
+
+export function listed(names: string[]): string {
+  return new Intl.ListFormat('en-GB').format(names);
+}
+
+/** Kubernetes writes times in one form, so they sort as text. */
+export function inOrder(times: (string | null | undefined)[]): string[] {
+  return times.flatMap((time) => time ?? []).sort();
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}

@@ -1,0 +1,51 @@
+// From what is stuck to incidents: one for each root cause in each workload, however many pods it holds.
+import { isStuck } from './explanation.ts';
+import type { Finding, Sources } from './finding.ts';
+import { ownerOf, type Owner } from './owners.ts';
+import type { StuckObjects } from './stuck.ts';
+
+export interface Incident extends Owner, Pick<Finding, 'cause' | 'concerns' | 'why' | 'next' | 'since'> {
+  /** Empty for a kind that has none. */
+  namespace: string;
+  /** How many pods it holds. */
+  pods: number;
+  /** One of the objects that it was found on, as `explain` takes it. */
+  example: string;
+}
+
+export async function incidentsIn({ items, suspects }: StuckObjects, sources: Sources): Promise<Incident[]> {
+  const incidents = new Map<string, Incident & { held: Set<string> }>();
+  // A claim that a pod waits for, or the pod of its migration, counts once: for the workload that it holds.
+  const toldElsewhere = new Set(
+    items.flatMap(({ uid, findings }) =>
+      findings
+        .flatMap((each) => (isStuck(each, sources.now) && !each.link ? (each.involves ?? []) : []))
+        .filter((each) => each !== uid),
+    ),
+  );
+  for (const item of items) {
+    const { kind, namespace, name, uid } = item;
+    if (toldElsewhere.has(uid)) continue;
+    const metadata = suspects.get(uid);
+    const owner = (metadata && (await ownerOf(metadata, sources))) ?? { kind, name, uid };
+    for (const finding of item.findings.filter((each) => !each.link && isStuck(each, sources.now))) {
+      const { cause, concerns, why, next, since, pods = kind === 'pod' ? [name] : [] } = finding;
+      const key = `${namespace} ${owner.kind} ${owner.name} ${cause}`;
+      const incident = incidents.get(key) ?? {
+        ...owner,
+        namespace,
+        cause,
+        concerns,
+        why,
+        next,
+        since,
+        pods: 0,
+        example: `${kind}/${name}`,
+        held: new Set(),
+      };
+      for (const pod of pods) incident.held.add(pod);
+      incidents.set(key, incident);
+    }
+  }
+  return [...incidents.values()].map(({ held, ...incident }) => ({ ...incident, pods: held.size }));
+}

@@ -1,0 +1,68 @@
+// What the decisions may ask of a cluster.
+import type { ResourceType } from '@podtender/kube';
+import type { Situation } from '@podtender/migrations';
+import type * as z from 'zod';
+import type { KubeEvent, Pod } from './objects.ts';
+
+/** A read that was refused or failed. It is no absence. */
+export const UNSEEN = Symbol('unseen');
+
+export interface Listing<T> {
+  namespace: string | undefined;
+  labelSelector?: string | undefined;
+  fieldSelector?: string | undefined;
+  /** Passes over an item before it is checked, which is most of what a long list costs. */
+  skip?: (item: unknown) => boolean;
+  /** What is not kept takes no memory. */
+  keep?: (item: T) => boolean;
+}
+
+export interface Named {
+  namespace?: string | undefined;
+  name: string;
+}
+
+export interface Reader {
+  /** That of the inquiry. Undefined for all. */
+  readonly namespace: string | undefined;
+  /** Undefined when there is no such object. Throws when it cannot be read. */
+  require<T>(type: ResourceType, schema: z.ZodType<T>, named: Named): Promise<T | undefined>;
+  get<T>(type: ResourceType, schema: z.ZodType<T>, named: Named): Promise<T | undefined | typeof UNSEEN>;
+  list<T>(type: ResourceType, schema: z.ZodType<T>, listing: Listing<T>): Promise<T[]>;
+  /** Empty when they cannot be read. */
+  listIfAllowed<T>(type: ResourceType, schema: z.ZodType<T>, listing: Listing<T>): Promise<T[]>;
+  /** For a resource such as `widgets.example.com`. */
+  typeOf(resource: string): Promise<ResourceType | undefined>;
+  /** Undefined when there is no such Migrator. */
+  migration(namespace: string, name: string): Promise<Situation | undefined | typeof UNSEEN>;
+  podsWithClaims(namespace: string): Promise<Pod[]>;
+  /** An object's latest Warning with one of these reasons, about this container if one is named. */
+  warning(object: { uid: string }, reasons: RegExp, container?: string): Promise<KubeEvent | undefined>;
+  /** All of an object's Events, oldest first. Each object costs a call. */
+  events(object: { namespace: string; uid: string }): Promise<KubeEvent[]>;
+}
+
+export function seen<T>(value: T | typeof UNSEEN): T | undefined {
+  return value === UNSEEN ? undefined : value;
+}
+
+/** Gives the same promise for the same key. */
+export function once<T>(compute: (key: string) => Promise<T>): (key: string) => Promise<T> {
+  const known = new Map<string, Promise<T>>();
+  return (key) => {
+    const found = known.get(key) ?? compute(key);
+    known.set(key, found);
+    return found;
+  };
+}
+
+const AT_ONCE = 16;
+
+/** Keeps the calls to the API server few at a time. */
+export async function inBatches<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  for (let start = 0; start < items.length; start += AT_ONCE) {
+    results.push(...(await Promise.all(items.slice(start, start + AT_ONCE).map(work))));
+  }
+  return results;
+}

@@ -1,0 +1,94 @@
+// Which objects are worth a closer look. These fit the bus's copies too.
+import { hasEnded, type Claim, type Pod } from '@podtender/contracts';
+import { wantsMore } from '@podtender/disks';
+import * as z from 'zod';
+import type { WorkloadKind } from './kinds.ts';
+import { conditionOf, type Workload } from './objects.ts';
+
+/** A container that has run for this long since its last restart is no longer crashing. */
+export const SETTLED_MS = 900_000;
+
+const glanceStatuses = z
+  .array(
+    z.object({
+      ready: z.boolean().optional(),
+      restartCount: z.number().optional(),
+      state: z.object({ running: z.object({ startedAt: z.string().nullish() }).optional() }).optional(),
+    }),
+  )
+  .optional();
+
+/** Far cheaper than the whole schema. */
+export const glanceSchema = z.object({
+  metadata: z.object({ deletionTimestamp: z.string().optional() }),
+  status: z
+    .object({
+      phase: z.string().optional(),
+      conditions: z.array(z.object({ type: z.string(), status: z.string() })).optional(),
+      containerStatuses: glanceStatuses,
+      initContainerStatuses: glanceStatuses,
+    })
+    .optional(),
+});
+
+/** Until when, in milliseconds since 1970, a pod may be stuck if it stays as it is. 0 for one that looks well. */
+export function suspectUntil(pod: z.infer<typeof glanceSchema> | Pod): number {
+  const { metadata, status: { phase, conditions, containerStatuses = [], initContainerStatuses = [] } = {} } = pod;
+  if (metadata.deletionTimestamp) return Infinity;
+  if (hasEnded(pod)) return 0;
+  const isUnready = (each: { type: string; status: string }): boolean =>
+    each.type === 'Ready' && each.status !== 'True';
+  const serves = phase === 'Running' && containerStatuses.every(({ ready, state }) => ready && state?.running);
+  if (!serves || (Array.isArray(conditions) && conditions.some(isUnready))) return Infinity;
+  const restarts = [...initContainerStatuses, ...containerStatuses].flatMap(({ restartCount, state }) =>
+    restartCount ? Date.parse(state?.running?.startedAt ?? '') + SETTLED_MS || [] : [],
+  );
+  return Math.max(0, ...restarts);
+}
+
+export function claimLooksWell(claim: Claim): boolean {
+  return claim.status?.phase === 'Bound' && !claim.metadata.deletionTimestamp && !wantsMore(claim);
+}
+
+export interface Counts {
+  wanted: number;
+  present: number;
+  updated: number;
+  ready: number;
+  available: number;
+}
+
+/** For every kind but a Job. */
+export function countsOf(kind: WorkloadKind, { spec, status }: Workload): Counts {
+  const { replicas: present = 0, readyReplicas: ready = 0, availableReplicas: available = 0 } = status;
+  if (kind === 'daemonset') {
+    const { desiredNumberScheduled: wanted = 0, currentNumberScheduled = 0, updatedNumberScheduled = 0 } = status;
+    const { numberReady = 0, numberAvailable = 0 } = status;
+    return {
+      wanted,
+      present: currentNumberScheduled,
+      updated: updatedNumberScheduled,
+      ready: numberReady,
+      available: numberAvailable,
+    };
+  }
+  const updated = kind.startsWith('replica') ? present : (status.updatedReplicas ?? 0);
+  return { wanted: spec.replicas ?? 1, present, updated, ready, available };
+}
+
+export function lacksPods(kind: WorkloadKind, workload: Workload): boolean {
+  const { conditions, active } = workload.status;
+  if (kind === 'job') return !active && !['Complete', 'Failed'].some((type) => conditionOf(conditions, type, 'True'));
+  const { wanted, present, updated } = countsOf(kind, workload);
+  return present < wanted || updated < wanted;
+}
+
+/** Queues keep thousands of Jobs suspended on purpose, so that is no trouble here. */
+export function workloadLooksWell(kind: WorkloadKind, workload: Workload): boolean {
+  const { metadata, spec, status } = workload;
+  if (metadata.deletionTimestamp) return false;
+  if (spec.suspend || spec.paused) return true;
+  if (kind === 'job') return conditionOf(status.conditions, 'Complete', 'True') !== undefined;
+  const { wanted, ready } = countsOf(kind, workload);
+  return !lacksPods(kind, workload) && ready >= wanted;
+}

@@ -1,0 +1,78 @@
+import { PODS, selectorText } from '@podtender/kube';
+import { failedRollouts, migratorsSelecting, postStepCauses } from './causes/releases.ts';
+import { outdatedPods, stoppedRollout, workloadCauses } from './causes/workloads.ts';
+import { explanation, merged, type Explanation } from './explanation.ts';
+import type { Finding, Sources } from './finding.ts';
+import type { WorkloadKind } from './kinds.ts';
+import { conditionOf, podSchema, type Pod, type Workload } from './objects.ts';
+import { explainPod } from './pods.ts';
+import { inBatches } from './reader.ts';
+import { countsOf } from './suspects.ts';
+
+export function isOwner(kind: WorkloadKind, { metadata }: Workload, pod: Pod): boolean {
+  const hash = pod.metadata.labels?.['pod-template-hash'] ?? '';
+  return (
+    pod.metadata.namespace === metadata.namespace &&
+    (pod.metadata.ownerReferences ?? []).some((owner) =>
+      kind === 'deployment'
+        ? // A long name is cut to make room for the hash.
+          owner.kind === 'ReplicaSet' && owner.name === `${metadata.name.slice(0, 252 - hash.length)}-${hash}`
+        : owner.uid === metadata.uid,
+    )
+  );
+}
+
+export function podsOf(kind: WorkloadKind, workload: Workload, { reader }: Sources): Promise<Pod[]> {
+  const labelSelector = selectorText(workload.spec.selector ?? {});
+  const keep = (pod: Pod): boolean => isOwner(kind, workload, pod);
+  return reader.list(PODS, podSchema, { namespace: workload.metadata.namespace, labelSelector, keep });
+}
+
+export function progressOf(kind: WorkloadKind, workload: Workload): string {
+  const { conditions, active = 0 } = workload.status;
+  if (kind === 'job')
+    return conditionOf(conditions, 'Complete', 'True')
+      ? 'it is complete'
+      : `${active} of its pods ${active === 1 ? 'is' : 'are'} at work`;
+  const { wanted, ready, updated } = countsOf(kind, workload);
+  const behind = updated < wanted ? `, and ${updated} up to date` : '';
+  return `${ready} of its ${wanted} pods ${ready === 1 ? 'is' : 'are'} ready${behind}`;
+}
+
+/** Those of the workload itself, and those of its pods. `told` has an explanation for each of `pods`. */
+export async function causesOf(
+  { kind, workload, pods, told }: { kind: WorkloadKind; workload: Workload; pods: Pod[]; told: Explanation[] },
+  sources: Sources,
+): Promise<{ own: Finding[]; ofPods: Finding[] }> {
+  const outdated =
+    kind === 'statefulset'
+      ? outdatedPods(
+          workload,
+          pods.filter((_, index) => told[index]?.stuck),
+        )
+      : [];
+  const own = [...(await workloadCauses(kind, workload, pods, sources)), ...outdated];
+  // What is wrong with such a pod has been mended, in the template.
+  const ofPods = merged(told.filter(({ name }) => !outdated.some((finding) => finding.pods?.includes(name))));
+  const isUnexplained = kind === 'deployment' && own.length + ofPods.length === 0;
+  return { own: isUnexplained ? stoppedRollout(workload) : own, ofPods };
+}
+
+export async function explainWorkload(
+  kind: WorkloadKind,
+  workload: Workload,
+  pods: Pod[],
+  sources: Sources,
+): Promise<Explanation> {
+  const told = await inBatches(pods, (pod) => explainPod(pod, sources));
+  const { own, ofPods } = await causesOf({ kind, workload, pods, told }, sources);
+  const direct = [...own, ...ofPods];
+  const migrators =
+    kind === 'job' || direct.some(({ concerns }) => concerns === 'podtender')
+      ? []
+      : await migratorsSelecting(pods, sources);
+  const findings = [...direct, ...(await Promise.all(migrators.map((each) => postStepCauses(each, sources)))).flat()];
+  const held = pods.filter((_, index) => told[index]?.findings.length);
+  const state = [progressOf(kind, workload), ...failedRollouts(migrators)].join('. ');
+  return explanation(kind, workload.metadata, { findings, state, pods: held }, sources.now);
+}

@@ -1,0 +1,3 @@
+export type { ProgramName } from './catalog.ts';
+export * from './programs.ts';
+export * from './run.ts';

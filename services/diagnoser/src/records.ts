@@ -1,0 +1,126 @@
+// Each incident is a Lease in podtender's own namespace, so it outlives the diagnoser and the bus. The Leases are also
+// the queue of what the sinks have yet to hear.
+import { hash } from 'node:crypto';
+import type { Guard } from '@podtender/async';
+import { LEASES, leaseSchema, listAll, pathOf, unless, writeLease, type Kube, type Lease } from '@podtender/kube';
+import * as z from 'zod';
+
+const LABEL = 'podtender.io/incident';
+
+const incidentSchema = z.object({
+  ...{ namespace: z.string(), kind: z.string(), name: z.string(), uid: z.string(), example: z.string() },
+  ...{ cause: z.string(), concerns: z.string(), why: z.string(), next: z.array(z.string()), pods: z.number() },
+  since: z.string().optional(),
+});
+const recordSchema = z.object({
+  incident: incidentSchema,
+  /** The namespace whose scan found it. Empty for the scan of what has none. */
+  scope: z.string(),
+  /** In milliseconds since 1970. */
+  openedAt: z.number(),
+  resolvedAt: z.number().optional(),
+  /** The last that each sink has heard. */
+  told: z.record(z.string(), z.enum(['opened', 'resolved'])),
+});
+export type IncidentRecord = z.infer<typeof recordSchema>;
+
+export function keyOf({ namespace, kind, name, cause }: IncidentRecord['incident']): string {
+  return `${namespace} ${kind}/${name} ${cause}`;
+}
+
+/** Another for each time that the same trouble comes back. */
+export function idOf({ incident, openedAt }: IncidentRecord): string {
+  return hash('sha256', `${keyOf(incident)} ${openedAt}`).slice(0, 24);
+}
+
+function recordIn({ metadata }: Lease): IncidentRecord | undefined {
+  try {
+    return recordSchema.parse(JSON.parse(metadata.annotations?.[LABEL] ?? ''));
+  } catch {
+    return undefined;
+  }
+}
+
+/** One leader's copy. Its writes go one at a time, and after any doubt it is read again. */
+export class Records {
+  #byId: Map<string, { record: IncidentRecord; lease: Lease }> | undefined;
+  #last: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly kube: Kube,
+    private readonly namespace: string,
+    private readonly guard: Guard,
+  ) {}
+
+  /** As last read, for the metrics. */
+  get known(): IncidentRecord[] {
+    return [...(this.#byId?.values() ?? [])].map(({ record }) => record);
+  }
+
+  /** Oldest first. */
+  all(): Promise<IncidentRecord[]> {
+    return this.#inTurn(() => Promise.resolve(this.known.sort((a, b) => a.openedAt - b.openedAt)));
+  }
+
+  /** Two leaders that open the same incident pick the same name, and so one of them fails. */
+  add(record: IncidentRecord): Promise<void> {
+    return this.#inTurn((byId) => {
+      const taken = new Set([...byId.values()].map(({ lease }) => lease.metadata.name));
+      const nameAt = (slot: number): string =>
+        `podtender-incident-${hash('sha256', keyOf(record.incident)).slice(0, 24)}-${slot}`;
+      let slot = 0;
+      while (taken.has(nameAt(slot))) slot++;
+      return this.#write(record, { name: nameAt(slot), namespace: this.namespace });
+    });
+  }
+
+  update(id: string, change: (record: IncidentRecord) => IncidentRecord): Promise<void> {
+    return this.#inTurn(async (byId) => {
+      const found = byId.get(id);
+      if (found) await this.#write(change(found.record), found.lease.metadata);
+    });
+  }
+
+  remove(id: string): Promise<void> {
+    return this.#inTurn(async (byId) => {
+      const { name, resourceVersion } = byId.get(id)?.lease.metadata ?? {};
+      const call = {
+        method: 'DELETE',
+        path: pathOf(LEASES, this.namespace, name),
+        body: { preconditions: { resourceVersion } },
+      };
+      if (name) await unless(this.kube.send(call), 404);
+      byId.delete(id);
+    });
+  }
+
+  async #write(record: IncidentRecord, { name, namespace, resourceVersion }: Lease['metadata']): Promise<void> {
+    const metadata = {
+      name,
+      namespace,
+      resourceVersion,
+      labels: { [LABEL]: 'true' },
+      annotations: { [LABEL]: JSON.stringify(record) },
+    };
+    const lease = await writeLease(this.kube, { metadata, spec: {} });
+    if (!lease) throw new Error(`the Lease ${name} was written by someone else`);
+    this.#byId?.set(idOf(record), { record, lease });
+  }
+
+  #inTurn<T>(work: (byId: Map<string, { record: IncidentRecord; lease: Lease }>) => Promise<T>): Promise<T> {
+    const turn = this.#last.then(async () => {
+      this.#byId ??= await this.#read();
+      this.guard.assertActive();
+      return work(this.#byId);
+    });
+    this.#last = turn.catch(() => (this.#byId = undefined));
+    return turn;
+  }
+
+  async #read(): Promise<Map<string, { record: IncidentRecord; lease: Lease }>> {
+    const collection = { path: pathOf(LEASES, this.namespace), labelSelector: LABEL };
+    const leases = await listAll(this.kube, collection, (item) => leaseSchema.parse(item), this.guard.signal);
+    const known = leases.flatMap((lease) => [recordIn(lease)].flatMap((record) => (record ? { record, lease } : [])));
+    return new Map(known.map((each) => [idOf(each.record), each]));
+  }
+}

@@ -1,0 +1,132 @@
+// Where incidents are told.
+import { messageOf } from '@podtender/async';
+import { cloudEventOf, publishEvent, type Occurrence } from '@podtender/bus';
+import type { IncidentEventData } from '@podtender/contracts';
+import type { Manager } from '@podtender/runtime';
+import type { Settings } from './config.ts';
+import { idOf, type IncidentRecord } from './records.ts';
+
+export type News = 'opened' | 'resolved';
+
+export interface Sink {
+  /** Its URL may hold a token, so only this is logged and stored. */
+  name: string;
+  /** It forgets what it is not told again, and takes a resolution in place of the opening. */
+  repeats: boolean;
+  batchSize: number;
+  send(batch: { record: IncidentRecord; news: News }[], signal: AbortSignal): Promise<void>;
+}
+
+const TIMEOUT_MS = 10_000;
+/** Long enough for a new diagnoser to take over before Alertmanager takes silence for a cure. */
+const ALERT_LIFE_MS = 900_000;
+
+async function post(address: string, contentType: string, body: unknown, signal: AbortSignal): Promise<void> {
+  const url = new URL(address);
+  const login = url.username && `${decodeURIComponent(url.username)}:${decodeURIComponent(url.password)}`;
+  url.username = url.password = '';
+  const headers = {
+    'content-type': contentType,
+    ...(login && { authorization: `Basic ${Buffer.from(login).toString('base64')}` }),
+  };
+  const options = {
+    method: 'POST',
+    headers,
+    body: JSON.stringify(body),
+    signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]),
+  };
+  const response = await fetch(url, { ...options, redirect: 'manual' }).catch((error: unknown) => {
+    throw new Error(
+      `cannot reach ${url.origin}: ${messageOf(error instanceof Error && error.cause ? error.cause : error)}; check that address`,
+    );
+  });
+  await response.body?.cancel();
+  if (!response.ok)
+    throw new Error(`${url.origin} answered ${response.status}; check that address, its path and its login`);
+}
+
+function summaryOf({ kind, name, namespace, pods }: IncidentRecord['incident']): string {
+  return `${kind}/${name}${namespace && ` in ${namespace}`} is stuck${pods > 1 ? `, with ${pods} pods` : ''}`;
+}
+
+function occurrenceOf(record: IncidentRecord, news: News): Occurrence {
+  const { namespace, name, uid, kind, cause, concerns, why, next, pods } = record.incident;
+  const since = record.incident.since ?? new Date(record.openedAt).toISOString();
+  const own: IncidentEventData = { incident: idOf(record), kind, cause, concerns, why, next, pods, since };
+  const told =
+    news === 'opened'
+      ? { severity: 'Warning', message: `${summaryOf(record.incident)}: ${why}` }
+      : { severity: 'Normal', message: `${kind}/${name} is no longer held by ${cause}` };
+  const time = new Date((news === 'resolved' && record.resolvedAt) || record.openedAt);
+  const data = { namespace: namespace || undefined, name, uid, ...told, ...own };
+  return { id: `${idOf(record)}-${news}`, service: 'diagnoser', topic: 'incident', what: news, time, data };
+}
+
+function alertOf({ incident, openedAt, resolvedAt }: IncidentRecord, { alertLabels, alertInterval }: Settings): object {
+  const { namespace, kind, name, cause, why, next, example } = incident;
+  const given = alertLabels.map(
+    (label) => [label.slice(0, label.indexOf('=')), label.slice(label.indexOf('=') + 1)] as const,
+  );
+  return {
+    labels: {
+      alertname: 'PodtenderStuck',
+      severity: 'warning',
+      ...Object.fromEntries(given),
+      ...(namespace && { namespace }),
+      kind,
+      name,
+      cause,
+    },
+    annotations: {
+      summary: summaryOf(incident),
+      description: why,
+      next: next.join('\n'),
+      explain: `podtender explain ${namespace && `-n ${namespace} `}${example}`,
+    },
+    startsAt: new Date(openedAt),
+    endsAt: new Date(resolvedAt ?? Date.now() + Math.max(ALERT_LIFE_MS, 4 * alertInterval)),
+  };
+}
+
+function alertmanager(address: string, index: number, settings: Settings): Sink {
+  const url = new URL(address);
+  url.pathname = url.pathname.replace(/(\/api\/v2\/alerts)?\/*$/, '/api/v2/alerts');
+  return {
+    name: index === 0 ? 'alertmanager' : `alertmanager-${index + 1}`,
+    repeats: true,
+    batchSize: 64,
+    send: (batch, signal) =>
+      post(
+        url.href,
+        'application/json',
+        batch.map(({ record }) => alertOf(record, settings)),
+        signal,
+      ),
+  };
+}
+
+function ofEvents(name: string, send: (occurrence: Occurrence, signal: AbortSignal) => Promise<void>): Sink {
+  return {
+    name,
+    repeats: false,
+    batchSize: 1,
+    async send(batch, signal) {
+      for (const { record, news } of batch) await send(occurrenceOf(record, news), signal);
+    },
+  };
+}
+
+export function sinksOf({ bus, settings }: Manager<Settings>): Sink[] {
+  const { alertmanagerUrl = [], webhookUrl } = settings;
+  return [
+    ofEvents('bus', (occurrence) => publishEvent(bus, occurrence)),
+    ...alertmanagerUrl.map((address, index) => alertmanager(address, index, settings)),
+    ...(webhookUrl
+      ? [
+          ofEvents('webhook', (occurrence, signal) =>
+            post(webhookUrl, 'application/cloudevents+json', cloudEventOf(occurrence), signal),
+          ),
+        ]
+      : []),
+  ];
+}

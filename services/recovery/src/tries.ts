@@ -1,0 +1,29 @@
+// What a retry is in each framework, and which containers have a pod's outcome.
+import { jobOf, read, shortened } from './grouping.ts';
+import type { Pod, PodMetadata } from './pod.ts';
+
+/** Pods with the same task are tries of the same work. Undefined where the pod's Job is that, or nothing says. */
+export function taskOf(pod: PodMetadata): string | undefined {
+  const index = read(pod, 'batch.kubernetes.io/job-completion-index');
+  if (index) return `${jobOf(pod) ?? ''}/${index}`;
+  // Argo numbers a step's tries as `load(1)`, and its items as `load(0:a)`.
+  const step = read(pod, undefined, 'workflows.argoproj.io/node-name')?.replace(/\(\d+\)/g, '');
+  if (step) return shortened(step);
+  const task = read(pod, 'dag_id') && read(pod, 'task_id');
+  if (task) return `${task}/${read(pod, 'map_index') ?? ''}`;
+  const place = read(pod, 'kueue.x-k8s.io/pod-group-pod-index') ?? read(pod, 'training.kubeflow.org/replica-index');
+  return place && !jobOf(pod) ? `${read(pod, 'training.kubeflow.org/replica-type') ?? ''}/${place}` : undefined;
+}
+
+const DECIDING: [label: string, containers: RegExp][] = [
+  ['workflows.argoproj.io/workflow', /^(main|wait)$/],
+  ['spark-role', /^spark-kubernetes-(driver|executor)$/],
+  ['dag_id', /^base$/],
+];
+
+/** These frameworks end a pod's other containers with a signal, which fails the pod and not its work. */
+export function workSucceeded({ metadata, status }: Pod): boolean {
+  const [, names] = DECIDING.find(([label]) => read(metadata, label)) ?? [];
+  const own = status?.containerStatuses?.filter(({ name = '' }) => names?.test(name)) ?? [];
+  return own.some(({ name }) => name !== 'wait') && own.every(({ state }) => state?.terminated?.exitCode === 0);
+}

@@ -1,0 +1,196 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { Programs } from '@podtender/programs';
+import { freePort } from '@podtender/sandbox';
+import { expect } from 'vitest';
+import { answer } from '../support/api-proxy.ts';
+import { nodeTest, test } from '../support/fixtures.ts';
+import { app, runPod } from '../support/sidecar-pods.ts';
+import { eventually } from '../support/test-env.ts';
+import { workload } from './explain/scene.ts';
+
+/** Keeps what is posted to it. While `isDown` it answers 503. */
+async function startReceiver(testEnv) {
+  const receiver = { heard: [], isDown: false };
+  const server = http.createServer(async (request, response) => {
+    const body = await json(request);
+    if (!receiver.isDown) receiver.heard.push({ ...body, headers: request.headers });
+    response.writeHead(receiver.isDown ? 503 : 200).end();
+  });
+  await once(server.listen(await freePort(), '127.0.0.1'), 'listening');
+  testEnv.afterwards(() => server.close());
+  return Object.assign(receiver, { host: `127.0.0.1:${server.address().port}` });
+}
+
+/** A real one, which passes each change on to a pager at once. */
+async function startAlertmanager(testEnv, pager) {
+  const programs = new Programs();
+  await programs.ensure(['prometheus-alertmanager']);
+  const { workDir } = testEnv;
+  const config = workDir.write('alertmanager.yml', {
+    route: { receiver: 'pager', group_by: ['...'], group_wait: '0s', group_interval: '1s', repeat_interval: '1h' },
+    receivers: [{ name: 'pager', webhook_configs: [{ url: `http://${pager.host}/`, send_resolved: true }] }],
+  });
+  const url = `http://127.0.0.1:${await freePort()}`;
+  const flags = [
+    `--config.file=${config}`,
+    `--storage.path=${workDir.data('alerts')}`,
+    `--web.listen-address=${new URL(url).host}`,
+    '--cluster.listen-address=',
+  ];
+  const program = programs.path('prometheus-alertmanager');
+  // Debian's build reads its templates from /usr/share, so it gets a private mount of its own there.
+  const inPlace = [
+    'unshare',
+    '-rm',
+    'sh',
+    '-c',
+    'mount --bind "$0" /usr/share && exec "$@"',
+    join(program, '../../share'),
+  ];
+  const server = workDir.processes.start('alertmanager', [...inPlace, program, ...flags], {
+    env: programs.environment(),
+  });
+  await server.until('it to listen', async () => (await fetch(`${url}/-/ready`)).ok);
+  return url;
+}
+
+const records = async (testEnv) =>
+  (
+    await testEnv.api(
+      'GET',
+      `/apis/coordination.k8s.io/v1/namespaces/${testEnv.ownNamespace}/leases?labelSelector=podtender.io/incident`,
+    )
+  ).items;
+const scans = async (diagnoser, count) => {
+  const done = () => diagnoser.metric('work_steps_total{controller="incidents"');
+  const before = await done();
+  await eventually('further scans', async () => (await done()) >= before + count);
+};
+
+test('50 stuck pods are one alert, which outlives a kill and a wiped bus, and is resolved once', async ({
+  testEnv,
+}) => {
+  const [pager, hook] = [await startReceiver(testEnv), await startReceiver(testEnv)];
+  const settings = {
+    alertmanagerUrl: await startAlertmanager(testEnv, pager),
+    webhookUrl: `http://ada:hunter2@${hook.host}/t0ken`,
+    alertLabels: 'cluster=prod',
+  };
+  testEnv.spawn('diagnoser');
+  const [, first] = await Promise.all([
+    testEnv.start('watcher', { services: 'diagnoser' }),
+    testEnv.start('diagnoser', settings),
+  ]);
+  const path = await workload(testEnv, 'Deployment', 'web', [app()], {
+    volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'absent' } }],
+    schedulerName: 'none',
+    spec: { replicas: 50 },
+  });
+  await eventually('all its pods to be counted', async () => (await first.metric('incident_pods')) === 50);
+  const alerts = () => fetch(`${settings.alertmanagerUrl}/api/v2/alerts`).then((response) => response.json());
+  await eventually('the pager and the webhook', () => pager.heard.length * hook.heard.length > 0);
+  await eventually('the count', async () => (await alerts())[0].annotations.summary.includes('50 pods'));
+  expect(await alerts()).toMatchObject([
+    {
+      labels: {
+        alertname: 'PodtenderStuck',
+        cluster: 'prod',
+        namespace: testEnv.namespace,
+        kind: 'deployment',
+        name: 'web',
+        cause: 'claim-missing',
+      },
+      annotations: { description: 'There is no claim absent.', next: 'Create it.' },
+    },
+  ]);
+  expect(await testEnv.busEvents()).toMatchObject([{ type: 'io.podtender.incident.opened', id: hook.heard[0].id }]);
+
+  await testEnv.crash(first);
+  await testEnv.nats.wipe();
+  const second = await testEnv.start('diagnoser', settings);
+  await second.ready();
+  await scans(second, 4);
+  // The cure comes while no diagnoser runs.
+  await testEnv.crash(second);
+  await testEnv.api('PATCH', path, { spec: { replicas: 0 } });
+  const third = await testEnv.start('diagnoser', settings);
+  await eventually('the resolution', async () => pager.heard.length > 1 && (await records(testEnv)).length === 0);
+
+  expect([pager.heard.map(({ status }) => status), await alerts()]).toEqual([['firing', 'resolved'], []]);
+  expect(hook.heard.map(({ type, data }) => [type, data.incident])).toEqual(
+    ['opened', 'resolved'].map((what) => [`io.podtender.incident.${what}`, hook.heard[0].data.incident]),
+  );
+  expect(hook.heard[0].headers).toMatchObject({
+    'content-type': 'application/cloudevents+json',
+    authorization: `Basic ${btoa('ada:hunter2')}`,
+  });
+  expect([first, second, third].map((each) => each.log()).join()).not.toMatch(/hunter2|t0ken/);
+});
+
+test('a sink that is down is named and told later, in order, and holds up no other; a failed read resolves nothing', async ({
+  testEnv,
+}) => {
+  const hook = Object.assign(await startReceiver(testEnv), { isDown: true });
+  const settings = {
+    webhookUrl: `http://${hook.host}/`,
+    alertmanagerUrl: `http://127.0.0.1:${await freePort()}`,
+    maxIncidents: 1,
+  };
+  const [, diagnoser] = await Promise.all([
+    testEnv.start('watcher', { services: 'diagnoser' }),
+    testEnv.start('diagnoser', settings),
+  ]);
+  const path = await workload(testEnv, 'Job', 'etl', [app()], { serviceAccountName: 'nobody' });
+  const told = (count) => eventually(`${count} events`, async () => (await testEnv.busEvents()).length === count);
+  await told(1);
+  await eventually('status to name both', async () =>
+    /sink alertmanager fails: cannot reach.*ECONNREFUSED[^]*sink webhook fails: .* answered 503/.test(
+      (await testEnv.cli('status')).stdout,
+    ),
+  );
+
+  const calls = testEnv.proxy.calls.length;
+  const mend = testEnv.proxy.fault(({ path }) => path.endsWith('/events'), answer(500), Infinity);
+  await eventually(
+    'failed scans',
+    () => testEnv.proxy.calls.slice(calls).filter(({ path }) => path.endsWith('/events')).length > 5,
+  );
+  mend();
+  await workload(testEnv, 'Job', 'second', [app()], { serviceAccountName: 'nobody' });
+  await eventually('the bound', () => diagnoser.log().includes('raise --max-incidents'));
+  expect(await testEnv.busEvents()).toHaveLength(1);
+
+  await testEnv.api('DELETE', `${path}?propagationPolicy=Background`);
+  await told(2);
+  hook.isDown = false;
+  await eventually('the webhook', () => hook.heard.length === 2);
+  expect(hook.heard.map(({ type, data }) => `${type} ${data.name} ${data.cause}`)).toEqual(
+    ['opened', 'resolved'].map((what) => `io.podtender.incident.${what} etl pods-refused`),
+  );
+});
+
+nodeTest('an incident holds nothing that a container or its probe has printed', async ({ testEnv }) => {
+  await Promise.all([testEnv.start('watcher', { services: 'diagnoser' }), testEnv.start('diagnoser')]);
+  const livenessProbe = {
+    exec: { command: ['sh', '-c', 'echo hunter$((1+1)); false'] },
+    periodSeconds: 1,
+    failureThreshold: 1,
+  };
+  await runPod(
+    testEnv,
+    'p',
+    [app('echo hunter$((1+1)); sleep 600', { livenessProbe, terminationMessagePolicy: 'FallbackToLogsOnError' })],
+    { restartPolicy: 'Always' },
+  );
+  const events = await eventually(
+    'an incident',
+    async () => (await testEnv.busEvents()).filter(({ data }) => data.cause === 'probe-kills')[0],
+  );
+  expect([
+    events.data.why,
+    JSON.stringify([await testEnv.busEvents(), await records(testEnv)]).includes('hunter2'),
+  ]).toEqual([expect.stringContaining('Liveness probe failed.'), false]);
+});

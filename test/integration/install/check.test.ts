@@ -1,0 +1,148 @@
+// A default StorageClass, a rival's webhook or another CRD would disturb every other test, so these have a control plane of their own.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Programs } from '@podtender/programs';
+import { apply, openWorkDir, startCluster } from '@podtender/sandbox';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { cluster as shared } from '../../support/fixtures.ts';
+import { scratchFile, succeeds } from '../../support/helm.ts';
+import { startRegistry, withNothing } from '../../support/registry.ts';
+import { eventually, execute, podtender } from '../../support/test-env.ts';
+
+const workDir = openWorkDir(join(shared.dir, 'tests', 'check'));
+let cluster, registry, base;
+
+beforeAll(async () => {
+  [cluster, registry] = await Promise.all([startCluster(workDir, 'none'), startRegistry(workDir)]);
+  base = await registry.push('node:24', withNothing);
+});
+afterAll(async () => {
+  cluster.kube.close();
+  await workDir.processes.close();
+});
+
+const env = () => ({ ...registry.env, KUBECONFIG: cluster.kubeconfig, KUBECACHEDIR: workDir.data('cache') });
+const tool =
+  (name) =>
+  (...args) =>
+    succeeds(execute(new Programs().path(name), args, { env: env() }));
+const [kubectl, helm] = [tool('kubectl'), tool('helm')];
+const install = (...args) => podtender(['install', `--registry=${registry.host}`, `--base=${base}`, ...args], env());
+const NO_VOLUME = '--set=nats.persistence.enabled=false';
+
+/** The checks that fail, each with its message and its remedy. */
+async function failures(...args) {
+  const { code, stdout, stderr } = await podtender(['check', '-o', 'json', ...args], env());
+  const { passed, items } = JSON.parse(stdout || stderr);
+  expect(code).toBe(passed ? 0 : 1);
+  return Object.fromEntries(
+    items
+      .filter(({ status }) => status === 'failed')
+      .map(({ name, message, remedy }) => [name, `${message}. ${remedy}`]),
+  );
+}
+
+test('C6: with no default StorageClass, check --pre offers a class or no volume, and install pushes nothing', async () => {
+  const storageClass = { apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass', provisioner: 'example.com/disks' };
+  await apply(cluster.kube, { ...storageClass, metadata: { name: 'gp2' } });
+  expect(await failures('--pre')).toEqual({
+    storage: expect.stringMatching(
+      /no default StorageClass.*--set nats.persistence.storageClassName=gp2.*nats.persistence.enabled=false/,
+    ),
+  });
+  expect(await failures('--pre', '--set=nats.persistence.storageClassName=gp2')).toEqual({});
+  expect(await install()).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('nothing was pushed or installed'),
+  });
+  expect([await registry.crane('catalog', registry.host), await failures()]).toEqual([
+    'node',
+    { installed: expect.stringContaining('podtender install') },
+  ]);
+});
+
+test('migrations-operator, its CRD and Pod Security are each named, with a remedy that works', async () => {
+  const webhooks = [
+    {
+      name: 'mpod.migrations.coderanger.net',
+      admissionReviewVersions: ['v1'],
+      sideEffects: 'None',
+      clientConfig: { url: 'https://127.0.0.1:1/' },
+    },
+  ];
+  await apply(cluster.kube, {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'MutatingWebhookConfiguration',
+    metadata: { name: 'operator' },
+    webhooks,
+  });
+  const crd = parse(readFileSync('deploy/chart/migrator-crd.yaml', 'utf8'));
+  delete crd.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.post;
+  await kubectl('create', '-f', scratchFile(crd));
+  await apply(cluster.kube, {
+    apiVersion: 'v1',
+    kind: 'Namespace',
+    metadata: { name: 'strict', labels: { 'pod-security.kubernetes.io/enforce': 'baseline' } },
+  });
+  const args = ['--pre', '-n', 'strict', NO_VOLUME, '--set=injector.hostNetwork=true'];
+  await eventually('its account', () => kubectl('get', 'serviceaccount/default', '-n', 'strict'));
+  const found = await failures(...args);
+  expect(found).toEqual({
+    rivals: expect.stringMatching(
+      /migrations-operator is installed \(the MutatingWebhookConfiguration operator\).*Moving from/,
+    ),
+    crd: expect.stringMatching(/is old, and drops spec.post.*podtender migrations crd \| kubectl apply/),
+    'pod-security': expect.stringMatching(/podtender-injector is refused: violates PodSecurity "baseline/),
+  });
+
+  await kubectl(.../kubectl (label .*)/.exec(found['pod-security'])[1].split(' '));
+  await kubectl(
+    'apply',
+    '--server-side',
+    '--force-conflicts',
+    '-f',
+    scratchFile(await succeeds(podtender(['migrations', 'crd']))),
+  );
+  await kubectl('delete', 'mutatingwebhookconfiguration/operator');
+  expect(await failures(...args)).toEqual({});
+});
+
+test('a user without rights is told which are missing, and nothing is installed', async () => {
+  const config = parse(readFileSync(cluster.kubeconfig, 'utf8'));
+  config.users[0].user.as = 'ada';
+  const asAda = `--kubeconfig=${scratchFile(config)}`;
+  expect(await failures(asAda)).toEqual({ rights: expect.stringContaining('cli.subjects') });
+  await kubectl('create', 'rolebinding', 'ada', '-n', 'strict', '--clusterrole=admin', '--user=ada');
+  expect(await failures('--pre', '-n', 'strict', NO_VOLUME, asAda)).toEqual({
+    rights: expect.stringMatching(/you lack the rights to create .*clusterroles.*--export/),
+  });
+  expect([(await install('-n', 'strict', NO_VOLUME, asAda)).code, await helm('list', '-A', '-q')]).toEqual([1, '']);
+});
+
+test('a release that does not come up is taken back with the cause, unless it is to be left for a look', async () => {
+  const failed = await install(NO_VOLUME, '--timeout=2s');
+  expect(failed).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/statefulset\/podtender-nats in podtender[^]*has not looked at it/),
+    stderr: expect.stringMatching(/did not come up within 2s. Nothing is left installed\n$/),
+  });
+  expect([
+    await helm('list', '-A', '-q'),
+    await kubectl('get', 'mutatingwebhookconfigurations,clusterroles', '-l', 'app.kubernetes.io/name=podtender'),
+  ]).toEqual(['', '']);
+
+  await install('-n', 'ops', NO_VOLUME, '--set=mode=compact', '--timeout=1s', '--no-rollback');
+  expect(await failures()).toMatchObject({
+    webhook: expect.stringMatching(/the API server cannot reach it/),
+    nats: expect.stringContaining('has not looked at it'),
+    watcher: expect.stringContaining('podtender explain -n ops deployment/podtender-compact'),
+  });
+
+  // With no flags for them, it finds the release, and keeps its values.
+  const upgrade = await podtender(['install', `--base=${base}`, '--set=compact.replicas=2', '--timeout=1s'], env());
+  expect(upgrade.stderr).toMatch(
+    /upgrading the release podtender in ops[^]*deployment\/podtender-compact[^]*The release is back as it was\n$/,
+  );
+  expect(await kubectl('get', 'deployments', '-n', 'ops', '-o', 'jsonpath={.items[*].spec.replicas}')).toBe('1');
+});

@@ -1,0 +1,18 @@
+import { mkdirSync, symlinkSync } from 'node:fs';
+import { Programs } from '@podtender/programs';
+import { buildImage, copyBusyBox, copyProgram } from '@podtender/sandbox';
+import { cluster } from './fixtures.ts';
+
+/** Loads an image of real programs and BusyBox, named for the first. */
+export async function imageOf(...names) {
+  const programs = new Programs();
+  for (const name of names) await programs.ensure([name]);
+  const name = `sandbox.local/${names[0]}:local`;
+  await buildImage(cluster.dir, { name }, async (rootfs) => {
+    await copyBusyBox(programs, rootfs);
+    for (const each of names) await copyProgram(programs.path(each), rootfs);
+    mkdirSync(`${rootfs}/etc`);
+    symlinkSync('/proc/mounts', `${rootfs}/etc/mtab`);
+  });
+  return name;
+}
