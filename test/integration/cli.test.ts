@@ -202,7 +202,7 @@ test("bash completes commands, flags, values and the cluster's names", async ({ 
     'podtender get pods --output=j': 'json',
     [`podtender explain -n ${testEnv.namespace.slice(0, -1)}`]: testEnv.namespace,
     [`podtender -n ${testEnv.namespace} explain pod/w`]: 'pod/web-0',
-    [`podtender explain --namespace=${testEnv.namespace} d`]: 'deployment/ db-0',
+    [`podtender explain --namespace=${testEnv.namespace} d`]: 'deployment/ daemonset/ db-0',
     'podtender explain --context absent job/': '',
   };
   const script = `source <(podtender completion bash)

@@ -186,7 +186,10 @@ test("the operator's rule wins over a built-in one, and a pod's annotations neve
   await testEnv.api('PATCH', `${testEnv.pods}/p`, { metadata: naming('logs=by-file') });
   await untilPhase(testEnv, 'p', 'Succeeded');
 
-  expect(execsIn(testEnv, 'p').map(({ command }) => command)).toEqual([['touch', '/tmp/stop']]);
+  expect(execsIn(testEnv, 'p').map(({ command }) => command)).toEqual([
+    ['sh', '-c', 'false'],
+    ['touch', '/tmp/stop'],
+  ]);
   expect(forwardsTo(testEnv, 'p').map(({ query }) => query.ports)).toEqual(['8000']);
   expect(await logOf(testEnv, 'p', 'istio-proxy')).toContain('X-Reason: done');
   expect(JSON.stringify([await testEnv.busEvents(), await testEnv.kubeEvents('p'), testEnv.logs()])).not.toMatch(
