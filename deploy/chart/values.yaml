@@ -14,6 +14,8 @@ image:
   # `sha256:…`. It wins over the tag.
   digest: ''
   pullPolicy: IfNotPresent
+# `podtender install` notes its --base and --platform here, to use them again. The chart does not read them.
+builtFrom: { base: '', platforms: '' }
 # The image of disk-attacher and disk-server, which adds file-system tools.
 nodeImage:
   # That of `image` when empty.

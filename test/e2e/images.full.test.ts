@@ -61,7 +61,12 @@ test(
       `--runroot=${workDir.data('run')}`,
     ];
     const buildah = async (...args) =>
-      (await run(['unshare', '--mount', programs.path('buildah'), ...storage, ...args], { timeout })).trim();
+      (
+        await run(['unshare', '--mount', programs.path('buildah'), ...storage, ...args], {
+          timeout,
+          env: { ...process.env, LD_LIBRARY_PATH: programs.environment().LD_LIBRARY_PATH },
+        })
+      ).trim();
     const container = await buildah('from', policy, 'scratch');
     await buildah('add', container, workDir.data('base'), '/');
     await buildah('config', '--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin', '--cmd=node', container);

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { hasEnded } from '@podtender/contracts';
 import { Programs } from '@podtender/programs';
 import { apply, freePort } from '@podtender/sandbox';
 import { expect } from 'vitest';
@@ -9,6 +10,7 @@ import { succeeds, template } from '../support/helm.ts';
 import { imageOf } from '../support/neighbours.ts';
 import { releaseFor } from '../support/release.ts';
 import { app, container, runPod, statusOf, untilPod } from '../support/sidecar-pods.ts';
+import { logOf } from '../support/stand-ins.ts';
 import { eventually } from '../support/test-env.ts';
 
 /** What the Prometheus Operator makes of a ServiceMonitor. */
@@ -80,7 +82,13 @@ test(
       automountServiceAccountToken: true,
       volumes: [{ name: 'config', configMap: { name: 'prometheus' } }],
     });
-    await untilPod(testEnv, 'prometheus', 'ready', (pod) => statusOf(pod, 'prometheus')?.ready);
+    const pod = await untilPod(
+      testEnv,
+      'prometheus',
+      'its start',
+      (each) => hasEnded(each) || statusOf(each, 'prometheus')?.ready,
+    );
+    expect(pod.status.phase, await logOf(testEnv, 'prometheus', 'prometheus')).toBe('Running');
 
     const port = await freePort();
     const forward = spawn(

@@ -49,7 +49,7 @@ describe('the package', { timeout: 600_000 }, () => {
     expect(await eventually('the check to pass', () => succeeds(podtender('check')))).toMatch(
       /ok +nats[^]*ok +migration-runner/,
     );
-    expect(await succeeds(podtender('install', `--base=${base}`))).toContain('nothing was changed');
+    expect(await succeeds(podtender('install'))).toContain('nothing was changed');
     expect(JSON.parse(await succeeds(helm('history', 'podtender', ...release.inside, '-o', 'json')))).toHaveLength(1);
 
     // As behind a firewall: the injector is ready, and the API server's calls do not arrive.

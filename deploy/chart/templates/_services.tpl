@@ -51,6 +51,10 @@ configFiles:
 {{- $port := regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (eq $url.scheme "https" | ternary 443 80) -}}
 {{- $ports = append $ports (dict "port" (int $port)) -}}
 {{- end -}}
+{{- /* The port of a URL in a Secret is not known, so the usual ones are opened. */ -}}
+{{- range .Values.diagnoser.extraEnv -}}
+{{- if hasSuffix "_URL" .name }}{{ $ports = concat $ports (list (dict "port" 80) (dict "port" 443) (dict "port" 9093)) }}{{ end -}}
+{{- end -}}
 settings: {{ toJson $settings }}
 {{- with $ports }}
 egress: [{ ports: {{ uniq . | toJson }} }]

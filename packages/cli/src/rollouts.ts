@@ -1,6 +1,6 @@
 // Following rollouts to their end, for `wait` and `install`.
 import { messageOf, sleep, withDeadline } from '@podtender/async';
-import { judgeRollout, NotFound, type Finding, type Target, type Verdict } from '@podtender/diagnosis';
+import { judgeRemovedJob, judgeRollout, NotFound, type Finding, type Target, type Verdict } from '@podtender/diagnosis';
 import { isApiError, type Kube } from '@podtender/kube';
 import type { Installation } from './explain/installation.ts';
 
@@ -12,6 +12,8 @@ export interface Following {
   withPost?: boolean;
   /** Makes a cause final that waiting might cure, once it has lasted this long. */
   patienceFor?: (finding: Finding) => number;
+  /** Counts a rollout as done that is still waiting. */
+  isGoodEnough?: (verdict: Verdict) => boolean;
   tell: (line: string) => void;
 }
 
@@ -40,13 +42,18 @@ class Follower {
     private readonly options: Following,
   ) {}
 
-  async look(): Promise<Verdict> {
+  /** `first` is given from the second look on. */
+  async look(first?: Verdict): Promise<Verdict> {
     const { kube, podtender, signal, withPost = false } = this.options;
     return withDeadline(signal, LOOK_TIMEOUT_MS, async (deadline) => {
       const sources = podtender.sourcesIn(kube, this.target.namespace, deadline);
-      const verdict = await judgeRollout(this.target, withPost, sources);
+      const verdict = await judgeRollout(this.target, withPost, sources).catch(async (error: unknown) => {
+        const ended = error instanceof NotFound && first && (await judgeRemovedJob(first, sources));
+        if (!ended) throw error;
+        return ended;
+      });
       if (sources.reader.failure) throw new Error(sources.reader.failure);
-      return verdict;
+      return this.options.isGoodEnough?.(verdict) ? { ...verdict, outcome: 'done' } : verdict;
     });
   }
 
@@ -61,7 +68,7 @@ class Follower {
       if (outcome ?? (isLast || others.aborted))
         return { target, verdict, outcome: outcome ?? (isLast ? 'timed-out' : 'abandoned') };
       await sleep(Math.min(POLL_MS, until - performance.now()), others);
-      const next = await this.look().catch((error: unknown) => this.#passOver(error));
+      const next = await this.look(first).catch((error: unknown) => this.#passOver(error));
       wasDone = next !== undefined && verdict.outcome === 'done';
       verdict = next ?? verdict;
     }

@@ -1,5 +1,5 @@
 // Why a CronJob starts nothing, or why what it starts gets nowhere.
-import { formatDuration } from '@podtender/async';
+import { formatDuration, parseDuration } from '@podtender/async';
 import { Cron } from 'croner';
 import * as z from 'zod';
 import { refusal } from './causes/refusals.ts';
@@ -32,10 +32,13 @@ const TOO_LONG = 3;
 
 /** When its next Job is due, in milliseconds since 1970. Infinity when that cannot be told. */
 export function dueAt({ metadata, spec, status: { lastScheduleTime } }: CronJob): number {
+  const last = Date.parse(lastScheduleTime ?? metadata.creationTimestamp ?? '');
+  const [, every] = /^@every (\S+)/.exec(spec.schedule) ?? [];
+  if (every) return last + (parseDuration(every) ?? Infinity);
   try {
-    const cron = new Cron(spec.schedule.replaceAll('?', '*'), { timezone: spec.timeZone ?? 'UTC' });
+    const schedule = spec.schedule.replaceAll('?', '*').replace('@midnight', '@daily');
+    const cron = new Cron(schedule, { timezone: spec.timeZone ?? 'UTC', sloppyRanges: true });
     const after = (time: number): number => cron.nextRun(new Date(time))?.getTime() ?? Infinity;
-    const last = Date.parse(lastScheduleTime ?? metadata.creationTimestamp ?? '');
     // Without a zone of its own it follows the controller's, which is not known. The last run shows whether that is UTC.
     return !spec.timeZone && lastScheduleTime && after(last - 1000) !== last ? Infinity : after(last);
   } catch {

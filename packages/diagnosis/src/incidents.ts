@@ -1,5 +1,5 @@
 // From what is stuck to incidents: one for each root cause in each workload, however many pods it holds.
-import { isStuck } from './explanation.ts';
+import { isStuck, type Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
 import { ownerOf, type Owner } from './owners.ts';
 import type { StuckObjects } from './stuck.ts';
@@ -11,6 +11,18 @@ export interface Incident extends Owner, Pick<Finding, 'cause' | 'concerns' | 'w
   pods: number;
   /** One of the objects that it was found on, as `explain` takes it. */
   example: string;
+}
+
+/** A failed Job stays until it is deleted, and thousands of old ones would leave no room for what is new. */
+const FAILURE_MS = 6 * 3_600_000;
+
+function isOwnCause({ kind }: Explanation, finding: Finding, now: number): boolean {
+  const { cause, link, since, pods, involves } = finding;
+  // What a node or a namespace only repeats of a pod or a claim is an incident of that one's workload.
+  const isBorrowed =
+    (kind === 'node' || kind === 'namespace') && cause !== 'drain-blocked' && Boolean(pods ?? involves);
+  const isOld = cause === 'job-failed' && now - Date.parse(since ?? '') > FAILURE_MS;
+  return !link && !isBorrowed && !isOld && isStuck(finding, now);
 }
 
 export async function incidentsIn({ items, suspects }: StuckObjects, sources: Sources): Promise<Incident[]> {
@@ -28,7 +40,7 @@ export async function incidentsIn({ items, suspects }: StuckObjects, sources: So
     if (toldElsewhere.has(uid)) continue;
     const metadata = suspects.get(uid);
     const owner = (metadata && (await ownerOf(metadata, sources))) ?? { kind, name, uid };
-    for (const finding of item.findings.filter((each) => !each.link && isStuck(each, sources.now))) {
+    for (const finding of item.findings.filter((each) => isOwnCause(item, each, sources.now))) {
       const { cause, concerns, why, next, since, pods = kind === 'pod' ? [name] : [] } = finding;
       const key = `${namespace} ${owner.kind} ${owner.name} ${cause}`;
       const incident = incidents.get(key) ?? {

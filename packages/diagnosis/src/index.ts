@@ -8,7 +8,7 @@ export { isNamespaced, KIND_NAMES, kindOf, TYPES, type Kind, type Target, WORKLO
 export { migratorLooksWell } from './migrators.ts';
 export { workloadSchema } from './objects.ts';
 export { inBatches, once, UNSEEN } from './reader.ts';
-export { judgeRollout, mayBeAwaited, type Verdict } from './rollout.ts';
+export { judgeRemovedJob, judgeRollout, mayBeAwaited, type Verdict } from './rollout.ts';
 export { findStuck, type StuckObjects } from './stuck.ts';
 export { claimLooksWell, suspectUntil, workloadLooksWell } from './suspects.ts';
 export { explainTarget, NotFound } from './target.ts';

@@ -44,6 +44,7 @@ export const statusesSchema = z
           terminated: endSchema.optional(),
         })
         .optional(),
+      started: z.boolean().optional(),
       resources: z.object({ requests: stringMap.optional() }).optional(),
       allocatedResources: stringMap.optional(),
       lastState: z.object({ terminated: endSchema.optional() }).optional(),
@@ -156,12 +157,15 @@ export const workloadSchema = z.object({
       podManagementPolicy: text,
       updateStrategy: z.object({ type: text, rollingUpdate: z.object({ partition: count }).optional() }).optional(),
       activeDeadlineSeconds: count,
+      parallelism: count,
+      completions: count,
     })
     .prefault({}),
   status: z
     .object({
       observedGeneration: count,
       active: count,
+      succeeded: count,
       failed: count,
       replicas: count,
       readyReplicas: count,

@@ -14,6 +14,7 @@ import {
   conditionOf,
   controllerOf,
   podSchema,
+  quoted,
   workloadSchema,
   type Pod,
   type Workload,
@@ -159,4 +160,21 @@ async function judgePod(target: Target, sources: Sources): Promise<Verdict> {
 /** With `withPost`, a workload is done only once its Migrators' post steps are. */
 export function judgeRollout(target: Target, withPost: boolean, sources: Sources): Promise<Verdict> {
   return isWorkload(target.kind) ? judgeWorkload(target.kind, target, withPost, sources) : judgePod(target, sources);
+}
+
+/** A Job with a short time to live, or a Helm hook, may be gone between two looks. Its Events tell how it ended. */
+export async function judgeRemovedJob(earlier: Verdict, { reader, now }: Sources): Promise<Verdict | undefined> {
+  const { kind, namespace, uid } = earlier.explanation;
+  const events = kind === 'job' ? await reader.events({ namespace, uid }) : [];
+  const end = events.findLast(({ reason }) =>
+    /^(Completed|\w+Exceeded|PodFailurePolicy|\w*FailedIndexes)$/.test(reason),
+  );
+  if (!end) return undefined;
+  const why = `It has failed, and has been deleted: ${quoted(end)}`;
+  const findings: Finding[] =
+    end.reason === 'Completed'
+      ? []
+      : [{ cause: 'job-failed', concerns: 'kubernetes', why, next: [], final: true, since: end.time }];
+  const told = explanation(kind, earlier.explanation, { findings, state: 'it is complete, and has been deleted' }, now);
+  return { ...earlier, outcome: findings.length > 0 ? 'failed' : 'done', explanation: told };
 }

@@ -4,14 +4,14 @@ import { PODS } from '@podtender/kube';
 import { migratorSchema } from '@podtender/migrations';
 import type * as z from 'zod';
 import { cronJobSchema, currentJobs, explainCronJob, isOverdue } from './cron-jobs.ts';
-import { explanation, heldBy, type Explanation, type Held } from './explanation.ts';
+import { heldBy, type Explanation, type Held } from './explanation.ts';
 import type { Sources } from './finding.ts';
 import { isNamespaced, KIND_NAMES, TYPES, WORKLOAD_KINDS, type Kind, type WorkloadKind } from './kinds.ts';
+import { ListedWorkloads } from './listed-workloads.ts';
 import { explainMigrator, migratorLooksWell } from './migrators.ts';
 import { explainNamespace, namespaceSchema } from './namespaces.ts';
 import { explainNode, isDraining } from './nodes.ts';
 import {
-  conditionOf,
   controllerOf,
   nodeSchema,
   podSchema,
@@ -24,7 +24,7 @@ import { explainClaim, explainPod } from './pods.ts';
 import { inBatches } from './reader.ts';
 import { claimLooksWell, glanceSchema, suspectUntil, workloadLooksWell } from './suspects.ts';
 import { explainVolume, volumeLooksWell } from './volumes.ts';
-import { causesOf, explainWorkload, isOwner, podsOf } from './workloads.ts';
+import { explainWorkload, podsOf } from './workloads.ts';
 
 export interface Search {
   /** By default all of the inquiry's namespace, or all that there are. */
@@ -68,25 +68,6 @@ function worthALook(kind: WorkloadKind, all: Workload[]): Workload[] {
   });
 }
 
-interface Pods {
-  pods: Pod[];
-  told: Explanation[];
-}
-
-async function ownTrouble(
-  kind: WorkloadKind,
-  workload: Workload,
-  suspects: Pods,
-  sources: Sources,
-): Promise<Explanation> {
-  if (conditionOf(workload.status.conditions, 'Failed', 'True') ?? (workload.status.failed && !workload.status.active))
-    return explainWorkload(kind, workload, await podsOf(kind, workload, sources), sources);
-  const pods = suspects.pods.filter((pod) => isOwner(kind, workload, pod));
-  const told = suspects.told.filter(({ uid }) => pods.some(({ metadata }) => metadata.uid === uid));
-  const { own } = await causesOf({ kind, workload, pods, told }, sources);
-  return explanation(kind, workload.metadata, { findings: own, state: '' }, sources.now);
-}
-
 export async function findStuck(sources: Sources, search: Search = {}): Promise<StuckObjects> {
   const { reader, now } = sources;
   const { labelSelector, kinds = KIND_NAMES.filter((kind) => isNamespaced(kind) || reader.namespace === undefined) } =
@@ -100,7 +81,9 @@ export async function findStuck(sources: Sources, search: Search = {}): Promise<
         })
       : [];
   const pods = kinds.includes('pod') ? await suspectPods(search, sources) : [];
-  const told = await inBatches(pods, (pod) => explainPod(pod, sources));
+  const explained = await inBatches(pods, async (pod) => ({ pod, told: await explainPod(pod, sources) }));
+  const told = explained.map((each) => each.told);
+  const workloads = new ListedWorkloads(explained, sources);
   const suspects = new Map(pods.map(({ metadata }) => [metadata.uid, metadata]));
   const ofKind = async (kind: WorkloadKind): Promise<Explanation[]> => {
     const keep = (each: Workload): boolean =>
@@ -108,9 +91,9 @@ export async function findStuck(sources: Sources, search: Search = {}): Promise<
     return inBatches(worthALook(kind, await list(kind, workloadSchema, keep)), async (workload) => {
       suspects.set(workload.metadata.uid, workload.metadata);
       // A selector may fit a workload and not its pods, and then they cannot speak for themselves.
-      const hasPods = kinds.includes('pod') && (!labelSelector || pods.some((pod) => isOwner(kind, workload, pod)));
+      const hasPods = kinds.includes('pod') && (!labelSelector || workloads.suspectsOf(kind, workload).length > 0);
       return hasPods
-        ? ownTrouble(kind, workload, { pods, told }, sources)
+        ? workloads.ownTrouble(kind, workload)
         : explainWorkload(kind, workload, await podsOf(kind, workload, sources), sources);
     });
   };

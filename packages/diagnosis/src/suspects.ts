@@ -76,11 +76,22 @@ export function countsOf(kind: WorkloadKind, { spec, status }: Workload): Counts
   return { wanted: spec.replicas ?? 1, present, updated, ready, available };
 }
 
+/** How many more pods a Job that has not ended should have at work. */
+export function podsDue({
+  spec: { parallelism = 1, completions },
+  status: { active = 0, succeeded = 0 },
+}: Workload): number {
+  // Without completions, the first success ends the making of pods.
+  const left = completions === undefined ? (succeeded > 0 ? 0 : parallelism) : completions - succeeded;
+  return Math.min(parallelism, left) - active;
+}
+
 export function lacksPods(kind: WorkloadKind, workload: Workload): boolean {
-  const { conditions, active } = workload.status;
-  if (kind === 'job') return !active && !['Complete', 'Failed'].some((type) => conditionOf(conditions, type, 'True'));
+  const isOver = ['Complete', 'Failed'].some((type) => conditionOf(workload.status.conditions, type, 'True'));
+  if (kind === 'job') return !isOver && podsDue(workload) > 0;
   const { wanted, present, updated } = countsOf(kind, workload);
-  return present < wanted || updated < wanted;
+  // The others delete a pod before they make its successor, and may keep old ones on purpose.
+  return present < wanted || (kind === 'deployment' && updated < wanted);
 }
 
 /** Queues keep thousands of Jobs suspended on purpose, so that is no trouble here. */

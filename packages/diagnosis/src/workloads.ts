@@ -1,6 +1,6 @@
-import { PODS, selectorText } from '@podtender/kube';
+import { PODS, selectorText, unless } from '@podtender/kube';
 import { failedRollouts, migratorsSelecting, postStepCauses } from './causes/releases.ts';
-import { outdatedPods, stoppedRollout, workloadCauses } from './causes/workloads.ts';
+import { outdatedPod, stoppedRollout, workloadCauses } from './causes/workloads.ts';
 import { explanation, merged, type Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
 import type { WorkloadKind } from './kinds.ts';
@@ -45,15 +45,12 @@ export async function causesOf(
   sources: Sources,
 ): Promise<{ own: Finding[]; ofPods: Finding[] }> {
   const outdated =
-    kind === 'statefulset'
-      ? outdatedPods(
-          workload,
-          pods.filter((_, index) => told[index]?.stuck),
-        )
-      : [];
+    kind === 'statefulset' ? pods.flatMap((pod, index) => outdatedPod(workload, pod, told[index]) ?? []) : [];
   const own = [...(await workloadCauses(kind, workload, pods, sources)), ...outdated];
   // What is wrong with such a pod has been mended, in the template.
-  const ofPods = merged(told.filter(({ name }) => !outdated.some((finding) => finding.pods?.includes(name))));
+  const ofPods = merged(
+    told.filter(({ name }) => !outdated.some((finding) => finding.final && finding.pods?.includes(name))),
+  );
   const isUnexplained = kind === 'deployment' && own.length + ofPods.length === 0;
   return { own: isUnexplained ? stoppedRollout(workload) : own, ofPods };
 }
@@ -67,10 +64,9 @@ export async function explainWorkload(
   const told = await inBatches(pods, (pod) => explainPod(pod, sources));
   const { own, ofPods } = await causesOf({ kind, workload, pods, told }, sources);
   const direct = [...own, ...ofPods];
-  const migrators =
-    kind === 'job' || direct.some(({ concerns }) => concerns === 'podtender')
-      ? []
-      : await migratorsSelecting(pods, sources);
+  const mayHavePostStep = kind !== 'job' && !direct.some(({ concerns }) => concerns === 'podtender');
+  // Most workloads have no Migrator, so one who may not read them is not told so.
+  const migrators = (mayHavePostStep && (await unless(migratorsSelecting(pods, sources), 403))) || [];
   const findings = [...direct, ...(await Promise.all(migrators.map((each) => postStepCauses(each, sources)))).flat()];
   const held = pods.filter((_, index) => told[index]?.findings.length);
   const state = [progressOf(kind, workload), ...failedRollouts(migrators)].join('. ');

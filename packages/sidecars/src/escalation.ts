@@ -17,6 +17,11 @@ export function nextProgress(stages: Stage[], lease: StopLease | undefined, now:
   return now >= escalatesAt(stages, present) ? begin(present.stage + 1) : present;
 }
 
+/** An action's time begins when it runs, and not with the drain or the hook before it. One that has not run has had none. */
+export function afterPrelude(progress: Progress | undefined, preludeMs: number | undefined): Progress | undefined {
+  return progress && preludeMs !== undefined ? { ...progress, since: progress.since + preludeMs } : undefined;
+}
+
 export function stageAfter(stages: Stage[], progress: Progress | undefined): Stage | undefined {
   return progress && stages[progress.stage + 1];
 }

@@ -16,7 +16,8 @@ drain() {
   waited=0
   while :; do
     # Anything but a clean answer counts as pending: a file that is being rewritten, or one that cannot be read.
-    pending=$(find "$items" -type f ! -exec grep -q '"Dirty": false' {} \; -print 2>&1) && [ -z "$pending" ] && return
+    pending=$(grep -rL '"Dirty": false' "$items" 2>&1)
+    [ $? -le 1 ] && [ -z "$pending" ] && return
     if [ $((waited += 1)) -gt 60 ]; then
       echo 'rclone has uploads pending' >&2
       exit 1

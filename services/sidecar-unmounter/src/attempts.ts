@@ -15,6 +15,8 @@ interface Attempt {
   pod: PodIdentity;
   number: number;
   hookDone?: boolean | undefined;
+  /** How long the drain and the hook took. Undefined if the attempt did not get past the drain. */
+  preludeMs?: number;
   verdict?: Verdict;
   endedAt?: number;
 }
@@ -61,15 +63,17 @@ export class Attempts {
 
   async #carryOut(lease: StopLease, { course, stop, patienceMs, stillDue }: Order, attempt: Attempt): Promise<Verdict> {
     const { drain } = course;
+    const began = Date.now();
     const hook = attempt.hookDone ? undefined : course.hook;
     if (drain) {
       const verdict = judgeDrain(await this.#run(lease, drain, this.timeoutMs), drain, this.timeoutMs);
       if (!verdict.accepted || !(await stillDue())) return verdict;
     }
+    attempt.preludeMs = Date.now() - began;
     if (hook) {
       const ms = Math.min(hook.ms, this.timeoutMs);
       await (hook.stop ? this.#run(lease, hook.stop, ms) : sleep(ms));
-      attempt.hookDone = true;
+      Object.assign(attempt, { hookDone: true, preludeMs: Date.now() - began });
       if (!(await stillDue())) return { accepted: true };
     }
     const ms = Math.min(patienceMs, this.timeoutMs);

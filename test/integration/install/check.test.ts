@@ -121,16 +121,18 @@ test('a user without rights is told which are missing, and nothing is installed'
 });
 
 test('a release that does not come up is taken back with the cause, unless it is to be left for a look', async () => {
-  const failed = await install(NO_VOLUME, '--timeout=2s');
+  const failed = await install('-n', 'strict', '--set=nats.persistence.storageClassName=gp2', '--timeout=2s');
   expect(failed).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/statefulset\/podtender-nats in podtender[^]*has not looked at it/),
+    stdout: expect.stringMatching(/statefulset\/podtender-nats in strict[^]*is not bound/),
     stderr: expect.stringMatching(/did not come up within 2s. Nothing is left installed\n$/),
   });
   expect([
     await helm('list', '-A', '-q'),
     await kubectl('get', 'mutatingwebhookconfigurations,clusterroles', '-l', 'app.kubernetes.io/name=podtender'),
   ]).toEqual(['', '']);
+
+  await eventually('its claim to go', async () => (await kubectl('get', 'pvc', '-A')) === '');
 
   await install('-n', 'ops', NO_VOLUME, '--set=mode=compact', '--timeout=1s', '--no-rollback');
   expect(await failures()).toMatchObject({
@@ -140,7 +142,7 @@ test('a release that does not come up is taken back with the cause, unless it is
   });
 
   // With no flags for them, it finds the release, and keeps its values.
-  const upgrade = await podtender(['install', `--base=${base}`, '--set=compact.replicas=2', '--timeout=1s'], env());
+  const upgrade = await podtender(['install', '--set=compact.replicas=2', '--timeout=1s'], env());
   expect(upgrade.stderr).toMatch(
     /upgrading the release podtender in ops[^]*deployment\/podtender-compact[^]*The release is back as it was\n$/,
   );

@@ -8,7 +8,8 @@ import { app, container, runPod, startBoth, statusOf, untilPhase, untilPod } fro
 import { logOf } from '../../support/stand-ins.ts';
 import { eventually } from '../../support/test-env.ts';
 
-const untilOpen = (port) => `until nc -z 127.0.0.1 ${port}; do sleep 0.2; done`;
+const untilOpen = (port) =>
+  `until grep -qis ':${port.toString(16).padStart(4, '0')} 0*:0000 0A' /proc/net/tcp*; do sleep 0.2; done`;
 
 test(
   "W4: Vault's agent revokes its token in its preStop hook, and then quits",

@@ -49,5 +49,8 @@ export async function checkStorage(kube: Kube, objects: Manifest[], namespace: s
   const claimPath = pathOf(PVCS, namespace, `${template.metadata.name}-${nats.metadata.name}-0`);
   const claim = await unless(kube.get(claimPath, claimSchema), 403);
   if (claim?.status?.phase === 'Bound') return passed(`NATS has the volume ${claim.spec.volumeName ?? ''}`);
-  return checkClass(kube, template.spec.storageClassName);
+  const wanted = template.spec.storageClassName;
+  if (!claim || !wanted || wanted === claim.spec.storageClassName) return checkClass(kube, wanted);
+  const remedy = `It holds no data. Delete it: kubectl delete pvc -n ${namespace} ${claim.metadata.name}`;
+  return failed(`NATS has an unbound claim of another class than ${wanted}`, remedy);
 }

@@ -1,23 +1,20 @@
 import { IMAGE } from '@podtender/manifests';
-import { Command, Option } from 'commander';
+import { Command } from 'commander';
 import { interruption } from '../exit.ts';
 import { withExamples } from '../help.ts';
 import { print, warn } from '../output.ts';
 
 export interface ImageOptions {
-  base: string;
-  platform: string[];
-  insecure?: boolean;
+  base?: string | undefined;
+  platform?: string[] | undefined;
+  insecure?: boolean | undefined;
 }
 
-const PLATFORMS = ['linux/amd64', 'linux/arm64'];
-
 export function withImageOptions(command: Command): Command {
-  const collect = (value: string, earlier: string[]): string[] =>
-    earlier === PLATFORMS ? [value] : [...earlier, value];
+  const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   return command
-    .option('--base <image>', 'an image that has Node.js 20.19 or later on its PATH', IMAGE.base)
-    .addOption(new Option('--platform <names>', 'with commas').argParser(collect).default(PLATFORMS, PLATFORMS.join()))
+    .option('--base <image>', `an image that has Node.js 20.19 or later on its PATH (default: ${IMAGE.base})`)
+    .option('--platform <names>', 'with commas (default: linux/amd64,linux/arm64)', collect)
     .option('--insecure', 'reach registries without TLS, or without checking their certificates');
 }
 

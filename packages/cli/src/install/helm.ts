@@ -31,6 +31,7 @@ export class Helm {
   /** Helm's flags for the values, of which later ones win. */
   #values: string[] = [];
   #scratch: string | undefined;
+  #rendered: Promise<string> | undefined;
 
   private constructor(
     private readonly program: string,
@@ -46,6 +47,7 @@ export class Helm {
 
   addFlags(flags: string[]): void {
     this.#values = [...this.#values, ...flags];
+    this.#rendered = undefined;
   }
 
   /** Values that everything else overrides. */
@@ -55,6 +57,7 @@ export class Helm {
     const file = join(dir, `${this.#values.length}.json`);
     writeFileSync(file, JSON.stringify(values));
     this.#values = [`--values=${file}`, ...this.#values];
+    this.#rendered = undefined;
   }
 
   /** Oldest first, and empty when there is no such release. */
@@ -75,7 +78,7 @@ export class Helm {
 
   /** Needs no cluster, and looks nothing up in one. */
   template(): Promise<string> {
-    return this.#run('template', this.release.name, CHART, ...this.#values);
+    return (this.#rendered ??= this.#run('template', this.release.name, CHART, ...this.#values));
   }
 
   /** Whether an upgrade would give what is deployed. */

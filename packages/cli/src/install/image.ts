@@ -12,8 +12,8 @@ import { writeLayer } from './layer.ts';
 import { parseReference, Registries, type RegistryOptions } from './registry.ts';
 
 export interface PushOptions extends RegistryOptions {
-  base: string;
-  platform: string[];
+  base?: string | undefined;
+  platform?: string[] | undefined;
 }
 
 const platformSchema = z.object({ os: z.string(), architecture: z.string(), variant: z.string().optional() });
@@ -21,7 +21,7 @@ const indexSchema = z.object({
   manifests: z.array(z.object({ digest: z.string(), platform: platformSchema.optional() })).optional(),
 });
 
-function platformsIn(given: string[]): string[] {
+function platformsIn(given = ['amd64', 'arm64']): string[] {
   const names = given
     .flatMap((each) => each.toLowerCase().split(','))
     .map((name) => name.trim().replace(/^(?!.*\/)/, 'linux/'));
@@ -65,7 +65,7 @@ export async function pushImage(name: string, options: PushOptions): Promise<{ r
     await Registries.open(options),
     options,
   ];
-  const bases = await basesFor(platforms, options.base, registries);
+  const bases = await basesFor(platforms, options.base ?? IMAGE.base, registries);
   const dir = await mkdtemp(join(tmpdir(), 'podtender-image-'));
   try {
     await writeLayer(DIST_DIR, join(dir, 'layer.tar'));

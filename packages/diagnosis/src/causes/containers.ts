@@ -2,9 +2,18 @@
 import { WAITER_PREFIX } from '@podtender/migrations';
 import { restartsAfter } from '@podtender/sidecars';
 import { listed, type Found, type Sources } from '../finding.ts';
-import { conditionOf, containerOf, isAbout, quoted, statusesOf, type ContainerStatus, type Pod } from '../objects.ts';
+import {
+  conditionOf,
+  containerOf,
+  isAbout,
+  quoted,
+  statusesOf,
+  type ContainerStatus,
+  type KubeEvent,
+  type Pod,
+} from '../objects.ts';
 import { remedyForMissing } from './configuration.ts';
-import { answerOf, crashLoop, logOf } from './crashes.ts';
+import { allowedMs, answerOf, crashLoop, logOf } from './crashes.ts';
 
 const STARTING = /^(ContainerCreating|PodInitializing)$/;
 const SET_UP = /^Failed(Mount|AttachVolume|MapVolume|CreatePodSandBox)$|^NetworkNotReady$/;
@@ -22,35 +31,34 @@ function remedyForImage(answer: string, { spec }: Pod): string {
   return "The node cannot get an answer from the registry. Check the registry's name, and that the node can reach it.";
 }
 
-async function waiting(pod: Pod, { name, state }: ContainerStatus, { reader }: Sources): Promise<Found | undefined> {
+async function unpulled(pod: Pod, name: string, message: string, { reader }: Sources): Promise<Omit<Found, 'cause'>> {
+  // While the kubelet backs off, an older one says only that.
+  const events = /^Back-off pulling image "[^"]*"$/.test(message) ? await reader.events(pod.metadata) : [];
+  const failure = events.findLast((event) => isAbout(event, name) && event.message.startsWith('Failed to pull'));
+  const answer = (failure?.message ?? message).replace(/^Back-off pulling image "[^"]*": (ErrImagePull: )?/, '');
+  return { why: `Container ${name}: its image cannot be pulled: ${answer}`, next: [remedyForImage(answer, pod)] };
+}
+
+const FINAL_REMEDIES = new Map([
+  ['InvalidImageName', "Correct the image's name."],
+  ['ErrImageNeverPull', 'Load the image on the node, or change imagePullPolicy.'],
+]);
+
+async function waiting(pod: Pod, { name, state }: ContainerStatus, sources: Sources): Promise<Found | undefined> {
   const { reason = '', message = '' } = state?.waiting ?? {};
   if (!reason || STARTING.test(reason)) return undefined;
   const found = {
     cause: 'container-waiting',
     ...(name.startsWith(WAITER_PREFIX) && { concerns: 'podtender' as const }),
   };
-  const why = `Container ${name}: ${quoted({ reason, message })}`;
-  if (/^(InvalidImageName|ErrImageNeverPull)$/.test(reason)) {
-    const remedy =
-      reason === 'InvalidImageName'
-        ? "Correct the image's name."
-        : 'Load the image on the node, or change imagePullPolicy.';
-    return { ...found, why, next: [remedy], final: true };
-  }
-  if (!/^(ErrImagePull|ImagePullBackOff)$/.test(reason))
-    return { ...found, why, next: remedyForMissing(message, pod) ?? ["Correct that in the pod's template."] };
-  // While the kubelet backs off, an older one says only that.
-  const failure = /^Back-off pulling image "[^"]*"$/.test(message)
-    ? (await reader.events(pod.metadata)).findLast(
-        (event) => isAbout(event, name) && event.message.startsWith('Failed to pull'),
-      )
-    : undefined;
-  const answer = (failure?.message ?? message).replace(/^Back-off pulling image "[^"]*": (ErrImagePull: )?/, '');
-  return {
-    ...found,
-    why: `Container ${name}: its image cannot be pulled: ${answer}`,
-    next: [remedyForImage(answer, pod)],
-  };
+  if (/^(ErrImagePull|ImagePullBackOff)$/.test(reason))
+    return { ...found, ...(await unpulled(pod, name, message, sources)) };
+  // A hook's failure quotes its command and what that printed.
+  const isOutput = reason.endsWith('HookError') && !sources.quotesOutput;
+  const why = `Container ${name}: ${isOutput ? reason : quoted({ reason, message })}`;
+  const remedy = FINAL_REMEDIES.get(reason);
+  if (remedy) return { ...found, why, next: [remedy], final: true };
+  return { ...found, why, next: remedyForMissing(message, pod) ?? ["Correct that in the pod's template."] };
 }
 
 async function failing(pod: Pod, status: ContainerStatus, sources: Sources): Promise<Found | undefined> {
@@ -79,14 +87,31 @@ async function inPostStart(pod: Pod, { reader }: Sources): Promise<Found | undef
   return { cause: 'post-start-hangs', why, next, passing: true };
 }
 
+/** A container is not late while its startup probe still allows it time. */
+function lateSince(pod: Pod, { name, state, started }: ContainerStatus, { now }: Sources): Pick<Found, 'since'> {
+  const probe = containerOf(pod, name)?.startupProbe;
+  const isAllowed = probe && !started && now < Date.parse(state?.running?.startedAt ?? '') + allowedMs(probe);
+  return isAllowed ? { since: undefined } : {};
+}
+
+/** The kubelet pulls images only once the volumes and the network are set up. */
+async function lastingSetUpFailure({ metadata }: Pod, { reader }: Sources): Promise<KubeEvent | undefined> {
+  const warning = await reader.warning(metadata, SET_UP);
+  const steps = warning ? await reader.events(metadata) : [];
+  const last = steps.findLast(({ reason }) => SET_UP.test(reason) || /^(Pulling|Pulled|Created)$/.test(reason));
+  return last && !SET_UP.test(last.reason) ? undefined : warning;
+}
+
 async function starting(pod: Pod, sources: Sources): Promise<Found> {
-  const { metadata, spec, status } = pod;
+  const { spec, status } = pod;
   const hook = await inPostStart(pod, sources);
   if (hook) return hook;
-  const running = status.initContainerStatuses.findLast(({ state }) => state?.running);
+  const isSidecar = (name: string): boolean => containerOf(pod, name)?.restartPolicy === 'Always';
+  const running = status.initContainerStatuses.findLast(
+    ({ name, state, started }) => state?.running && !(started && isSidecar(name)),
+  );
   if (running) {
-    const isSidecar = containerOf(pod, running.name)?.restartPolicy === 'Always';
-    const why = isSidecar
+    const why = isSidecar(running.name)
       ? `Sidecar ${running.name} has not finished starting.`
       : `Init container ${running.name} has not ended.`;
     return {
@@ -95,9 +120,10 @@ async function starting(pod: Pod, sources: Sources): Promise<Found> {
       next: ['Its log says what it waits for.'],
       passing: true,
       logOf: logOf(pod, running.name),
+      ...lateSince(pod, running, sources),
     };
   }
-  const warning = await sources.reader.warning(metadata, SET_UP);
+  const warning = await lastingSetUpFailure(pod, sources);
   const node = spec.nodeName ?? '';
   if (!warning)
     return {
@@ -124,10 +150,18 @@ async function notReady(pod: Pod, sources: Sources): Promise<Found[]> {
   }
   const { name } = unready;
   const failure = await sources.reader.warning(pod.metadata, /^Unhealthy$/, name);
-  const { startupProbe, readinessProbe } = containerOf(pod, name) ?? {};
-  const probe = failure?.message.startsWith('Startup') ? startupProbe : readinessProbe;
-  const why = failure ? `Container ${name} is not ready: ${answerOf(failure, probe, sources)}` : quoted(condition);
-  return [{ ...found, why, next: ['Mend what its log shows, or correct the probe.'], logOf: logOf(pod, name) }];
+  const why = failure
+    ? `Container ${name} is not ready: ${answerOf(failure, containerOf(pod, name), sources)}`
+    : quoted(condition);
+  return [
+    {
+      ...found,
+      why,
+      next: ['Mend what its log shows, or correct the probe.'],
+      logOf: logOf(pod, name),
+      ...lateSince(pod, unready, sources),
+    },
+  ];
 }
 
 export async function containerCauses(pod: Pod, sources: Sources): Promise<Found[]> {

@@ -27,6 +27,10 @@ export function neverRan({ reason }: End): boolean {
   return reason === 'StartError' || reason === 'ContainerCannotRun';
 }
 
+function lacksProgram(end: End): boolean {
+  return neverRan(end) && /exec: .*(not found|no such file|permission denied)/.test(end.message ?? '');
+}
+
 /** How a container ended, and what to do about it. */
 export function endOf(pod: Pod, name: string, end: End): { how: string; remedy: string } {
   const { exitCode, reason = 'Error', message = '' } = end;
@@ -56,8 +60,18 @@ function lengthOf({ startedAt, finishedAt }: End): number {
 }
 
 /** A probe's command may print anything, so what it said is a container's output. */
-export function answerOf({ message }: KubeEvent, probe: Probe | undefined, { quotesOutput }: Sources): string {
-  return quotesOutput || (probe && !probe.exec) ? message.trim() : message.replace(/:[^]*/, '');
+export function answerOf({ message }: KubeEvent, container: Container | undefined, { quotesOutput }: Sources): string {
+  const { startupProbe, livenessProbe, readinessProbe } = container ?? {};
+  const probe = { Startup: startupProbe, Liveness: livenessProbe, Readiness: readinessProbe }[
+    message.split(' ')[0] ?? ''
+  ];
+  // Of an HTTP probe's failure the kubelet tells the status, and of a redirect the body too.
+  const isKubelets = probe !== undefined && !probe.exec && !message.includes('body');
+  return quotesOutput || isKubelets ? message.trim() : message.replace(/:[^]*/, '');
+}
+
+export function allowedMs({ initialDelaySeconds, periodSeconds, failureThreshold }: Probe): number {
+  return (initialDelaySeconds + periodSeconds * failureThreshold) * 1000;
 }
 
 const PROBE_REMEDIES = {
@@ -74,15 +88,17 @@ async function killedByProbe(pod: Pod, container: Container, end: End, sources: 
   const probe = container[`${kind}Probe`];
   if (!kill || !probe) return undefined;
   const { initialDelaySeconds, periodSeconds, failureThreshold } = probe;
-  const allowedMs = (initialDelaySeconds + periodSeconds * failureThreshold) * 1000;
   // The kubelet holds back repeated Events, so an older one counts, unless this run was too short for the probe.
-  if (lengthOf(end) < allowedMs - (periodSeconds + 1) * 1000 || sources.now - Date.parse(kill.time) > 2 * SETTLED_MS)
+  if (
+    lengthOf(end) < allowedMs(probe) - (periodSeconds + 1) * 1000 ||
+    sources.now - Date.parse(kill.time) > 2 * SETTLED_MS
+  )
     return undefined;
   const last = events.findLast(
     ({ reason, message }) => reason === 'Unhealthy' && message.toLowerCase().startsWith(kind),
   );
-  const allows = `${formatDuration(allowedMs)} (a delay of ${initialDelaySeconds}s, then ${failureThreshold} tries ${periodSeconds}s apart)`;
-  const answer = last ? ` ${sentence(answerOf(last, probe, sources))}` : '';
+  const allows = `${formatDuration(allowedMs(probe))} (a delay of ${initialDelaySeconds}s, then ${failureThreshold} tries ${periodSeconds}s apart)`;
+  const answer = last ? ` ${sentence(answerOf(last, container, sources))}` : '';
   const why = `Container ${name} is killed by its ${kind} probe, which allows it ${allows}.${answer}`;
   return { cause: 'probe-kills', why, next: [PROBE_REMEDIES[kind]] };
 }
@@ -132,13 +148,16 @@ export async function crashLoop(pod: Pod, status: ContainerStatus, sources: Sour
   if (!end || !isLooping(status, sources.now)) return undefined;
   const mayBeOver = state.running !== undefined;
   const found = await whyItEnds(pod, status, end, sources);
+  // One restart is worth a word, and is no loop.
+  const since = mayBeOver && restartCount < 2 ? undefined : await loopingSince(pod, status, end, sources);
+  // Restarts from long ago say nothing of whether this one is the last.
+  const hasNeverWorked = restartCount >= RESTARTS_THAT_COUNT && since === pod.metadata.creationTimestamp;
   return {
     ...found,
     why: `${found.why} It has been restarted ${counted(restartCount, 'time')}.`,
-    // One restart is worth a word, and is no loop.
-    since: mayBeOver && restartCount < 2 ? undefined : await loopingSince(pod, status, end, sources),
+    since,
     passing: mayBeOver && restartCount < RESTARTS_THAT_COUNT,
-    final: neverRan(end) || (restartCount >= RESTARTS_THAT_COUNT && !mayBeOver),
+    final: !mayBeOver && (hasNeverWorked || lacksProgram(end)),
     logOf: logOf(pod, name, !state.terminated),
   };
 }

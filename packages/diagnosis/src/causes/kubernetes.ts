@@ -16,9 +16,11 @@ async function holds(pod: Pod, sources: Sources): Promise<Found[]> {
 }
 
 export async function kubernetesCauses(pod: Pod, sources: Sources): Promise<Finding[]> {
-  const unreadySince = conditionOf(pod.status.conditions, 'Ready', 'False')?.lastTransitionTime;
-  const since =
-    (pod.status.phase === 'Running' ? unreadySince : undefined) ?? pod.metadata.creationTimestamp ?? undefined;
+  const { phase, conditions } = pod.status;
+  // The time in a queue, or without a node, is no part of a slow start.
+  const began =
+    phase === 'Running' ? conditionOf(conditions, 'Ready', 'False') : conditionOf(conditions, 'PodScheduled', 'True');
+  const since = began?.lastTransitionTime ?? pod.metadata.creationTimestamp ?? undefined;
   return (await holds(pod, sources)).map((found) => ({ concerns: 'kubernetes', since, next: [], ...found }));
 }
 

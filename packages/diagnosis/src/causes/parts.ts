@@ -10,6 +10,11 @@ export function isApplication({ metadata }: Pod, container: string): boolean {
   return named ? container === named : /^(app|application|main)$/.test(container);
 }
 
+/** Tekton and Argo run a pod's containers one after another, and end the rest themselves. */
+export function isRunInSteps({ metadata: { labels = {} } }: Pod): boolean {
+  return 'tekton.dev/taskRun' in labels || 'workflows.argoproj.io/workflow' in labels;
+}
+
 /** Containers that have failed for good while `working` go on, and may be waiting for them. */
 export function failedParts(pod: Pod, working: string[]): Finding[] {
   const { metadata, spec, status } = pod;

@@ -1,5 +1,4 @@
 // What a workload's Migrators have to say when none of its pods is held.
-import { unless } from '@podtender/kube';
 import { MIGRATOR_TYPE, migratorSchema, postProgressOf, selectorOf, type Migrator } from '@podtender/migrations';
 import { command, sentence, type Finding, type Sources } from '../finding.ts';
 import type { Pod } from '../objects.ts';
@@ -10,8 +9,7 @@ export async function migratorsSelecting(pods: Pod[], { reader }: Sources): Prom
   const namespace = pods[0]?.metadata.namespace;
   if (namespace === undefined) return [];
   const keep = (migrator: Migrator): boolean => pods.some(({ metadata }) => selectorOf(migrator)(metadata.labels));
-  // Most workloads have no Migrator, so one who may not read them is not told so.
-  return (await unless(reader.list(MIGRATOR_TYPE, migratorSchema, { namespace, keep }), 403)) ?? [];
+  return reader.list(MIGRATOR_TYPE, migratorSchema, { namespace, keep });
 }
 
 /** The last rollout, if its migration failed and it has been undone. */

@@ -14,6 +14,14 @@ function gated({ metadata }: Pod, gates: string[]): Found {
       next: ['If this lasts, see: podtender status'],
       passing: true,
     };
+  // Queues keep pods waiting on purpose, as they do suspended Jobs.
+  if (foreign.every((name) => /(kueue\.x-k8s\.io|volcano\.sh)\//.test(name)))
+    return {
+      cause: 'gated',
+      why: `It waits in a queue, by the gate ${listed(foreign)}.`,
+      passing: true,
+      since: undefined,
+    };
   const schedulingGates = gates.filter((name) => name === GATE).map((name) => ({ name }));
   const next = [
     'The controller that set it removes it, as a queue does when it has room. To start the pod without its consent:',

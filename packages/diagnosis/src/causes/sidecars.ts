@@ -13,7 +13,7 @@ import {
 import { inOrder, listed, sentence, type Finding, type Sources } from '../finding.ts';
 import type { Pod } from '../objects.ts';
 import { logOf } from './crashes.ts';
-import { failedParts, isApplication, restartingSidecars } from './parts.ts';
+import { failedParts, isApplication, isRunInSteps, restartingSidecars } from './parts.ts';
 
 type Found = Omit<Finding, 'concerns'> & Partial<Finding>;
 
@@ -98,6 +98,7 @@ async function holds(pod: Pod, ended: string[], sources: Sources): Promise<Found
   const containers = assessContainers(pod, policy.rules);
   const assessment = assess(pod, policy);
   if (containers.kind === 'working') {
+    if (isRunInSteps(pod)) return [];
     const running = containers.containers.every((name) => statusOf(pod, name)?.state?.running);
     const failures = failedParts(pod, containers.containers);
     if (failures.length > 0) return failures;

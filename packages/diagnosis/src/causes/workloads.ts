@@ -1,8 +1,9 @@
 // What holds a workload itself, as against its pods.
+import type { Explanation } from '../explanation.ts';
 import { counted, inOrder, kubectl, patch, type Finding, type Found, type Sources } from '../finding.ts';
 import type { WorkloadKind } from '../kinds.ts';
 import { conditionOf, controllerOf, quoted, type Pod, type Workload } from '../objects.ts';
-import { countsOf, lacksPods } from '../suspects.ts';
+import { countsOf, lacksPods, podsDue } from '../suspects.ts';
 import { failureOf } from './kubernetes.ts';
 import { refusal } from './refusals.ts';
 import { finalizerCauses } from './terminating.ts';
@@ -31,7 +32,10 @@ async function refused(
 ): Promise<Found | undefined> {
   const { metadata, status } = workload;
   const { wanted, present, updated } = countsOf(kind, workload);
-  const missing = kind === 'job' ? 1 : Math.max(1, wanted - present, Math.min(wanted - updated, Math.ceil(wanted / 4)));
+  const missing =
+    kind === 'job'
+      ? Math.max(1, podsDue(workload))
+      : Math.max(1, wanted - present, Math.min(wanted - updated, Math.ceil(wanted / 4)));
   const failure = conditionOf(status.conditions, 'ReplicaFailure', 'True');
   if (failure)
     return { ...refusal(quoted(failure), metadata.namespace, missing), since: failure.lastTransitionTime ?? undefined };
@@ -75,27 +79,40 @@ function failedJob({ metadata, spec, status }: Workload, pods: Pod[]): Found | u
   return { ...last, cause: 'job-failed', why, next: [...remedy, again], final: true, since };
 }
 
+function isOutdated({ spec, status }: Workload, { metadata }: Pod): boolean {
+  const isBelowPartition =
+    Number(/\d+$/.exec(metadata.name)?.[0]) < (spec.updateStrategy?.rollingUpdate?.partition ?? 0);
+  return (
+    status.updateRevision !== undefined && metadata.labels?.[REVISION] !== status.updateRevision && !isBelowPartition
+  );
+}
+
 /** A StatefulSet replaces no pod while one is not ready, even the one that a rollback is meant to cure. */
-export function outdatedPods({ spec, status }: Workload, stuck: Pod[]): Finding[] {
-  if (spec.podManagementPolicy === 'Parallel' || !status.updateRevision) return [];
-  const isOutdated = ({ metadata, status: { conditions } }: Pod): boolean =>
-    !metadata.deletionTimestamp &&
-    !conditionOf(conditions, 'Ready', 'True') &&
-    metadata.labels?.[REVISION] !== status.updateRevision &&
-    Number(/\d+$/.exec(metadata.name)?.[0]) >= (spec.updateStrategy?.rollingUpdate?.partition ?? 0);
-  return stuck.filter(isOutdated).map(({ metadata }) => ({
+export function outdatedPod(workload: Workload, pod: Pod, told: Explanation | undefined): Finding | undefined {
+  const { metadata, status } = pod;
+  const isWaitedFor =
+    workload.spec.podManagementPolicy !== 'Parallel' && !conditionOf(status.conditions, 'Ready', 'True');
+  const causes = told?.stuck && isWaitedFor && isOutdated(workload, pod) ? told.findings.map(({ cause }) => cause) : [];
+  const final = causes.some((cause) => /^(crash-loop|probe-kills|container-waiting)$/.test(cause));
+  // These may lie in the old template, or may pass by themselves.
+  if (
+    !final &&
+    !causes.some((cause) => /^(unschedulable|set-up-failed|not-ready|starting|post-start-hangs)$/.test(cause))
+  )
+    return undefined;
+  const remedy = final
+    ? 'Delete it, and it is made anew from the present template.'
+    : 'If the present template mends what holds it, delete it.';
+  return {
     cause: 'outdated-pod',
     concerns: 'kubernetes',
     why: `Pod ${metadata.name} is of an earlier revision and is not ready. Kubernetes waits for it, and will not replace it.`,
-    next: [
-      'Delete it, and it is made anew from the present template. Its claims are kept:',
-      kubectl('delete', 'pod', metadata),
-    ],
+    next: [`${remedy} Its claims are kept:`, kubectl('delete', 'pod', metadata)],
     since: metadata.creationTimestamp ?? undefined,
-    final: true,
+    final,
     pods: [metadata.name],
     involves: [metadata.uid],
-  }));
+  };
 }
 
 /** For a Deployment none of whose pods has a cause. */
@@ -126,7 +143,10 @@ async function holds(
   const failure = kind === 'job' ? failedJob(workload, pods) : undefined;
   if (failure || !lacksPods(kind, workload)) return failure;
   if (workload.spec.suspend || workload.spec.paused) return suspension(kind, workload);
-  return (await refused(kind, workload, pods, sources)) ?? (kind === 'job' ? betweenTries(workload, pods) : undefined);
+  return (
+    (await refused(kind, workload, pods, sources)) ??
+    (kind === 'job' && !workload.status.active ? betweenTries(workload, pods) : undefined)
+  );
 }
 
 export async function workloadCauses(

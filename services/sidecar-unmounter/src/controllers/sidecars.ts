@@ -2,6 +2,7 @@ import { jitter } from '@podtender/async';
 import { isApiError } from '@podtender/kube';
 import { again, done, type Manager, type Outcome } from '@podtender/runtime';
 import {
+  afterPrelude,
   escalatesAt,
   pauseAfter,
   plan,
@@ -152,11 +153,12 @@ export class SidecarReconciler {
     return claimDuration / 3;
   }
 
-  async #record({ lease, course, verdict }: StepTo<'record'>): Promise<number> {
+  async #record({ lease: held, course, verdict }: StepTo<'record'>): Promise<number> {
     const { settings } = this.manager;
-    const { endedAt = 0, hookDone } = this.attempts.on(lease.containerID) ?? {};
+    const { endedAt = 0, hookDone, preludeMs } = this.attempts.on(held.containerID) ?? {};
     const lag = endedAt + STATUS_LAG_MS - Date.now();
-    if (!verdict.accepted && lag > 0) return Math.min(lag, await this.#renew(lease));
+    if (!verdict.accepted && lag > 0) return Math.min(lag, await this.#renew(held));
+    const lease = { ...held, progress: afterPrelude(held.progress, preludeMs) };
     const untilNext = Math.max(0, escalatesAt(course.stages, lease.progress) - Date.now());
     const repeat = pauseAfter(triesOf(lease), verdict, settings);
     const pause = Math.min(repeat, untilNext);
