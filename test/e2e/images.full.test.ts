@@ -1,4 +1,5 @@
 // Both Dockerfiles, built by buildah on a base that is made here: Debian 12 with Node.js 24, as `node:24-slim` is.
+import { machine } from 'node:os';
 import { join } from 'node:path';
 import { VERSION } from '@podtender/contracts';
 import { IMAGE } from '@podtender/manifests';
@@ -60,9 +61,12 @@ test(
       `--root=${workDir.data('containers')}`,
       `--runroot=${workDir.data('run')}`,
     ];
+    // It runs itself again with no environment, so its libraries are laid over the system's, for it alone.
+    const libraries = `usr/lib/${machine()}-linux-gnu`;
+    const overlay = `mount -t overlay -o lowerdir=/${libraries}:"\${0%usr/bin/*}${libraries}" none /${libraries}; exec "$0" "$@"`;
     const buildah = async (...args) =>
       (
-        await run(['unshare', '--mount', programs.path('buildah'), ...storage, ...args], {
+        await run(['unshare', '--mount', 'sh', '-c', overlay, programs.path('buildah'), ...storage, ...args], {
           timeout,
           env: { ...process.env, LD_LIBRARY_PATH: programs.environment().LD_LIBRARY_PATH },
         })

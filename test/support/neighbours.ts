@@ -11,6 +11,8 @@ export async function imageOf(...names) {
   await buildImage(cluster.dir, { name }, async (rootfs) => {
     await copyBusyBox(programs, rootfs);
     for (const each of names) await copyProgram(programs.path(each), rootfs);
+    // Brings the dynamic loader, which Vault needs though ldd calls it static.
+    await copyProgram(programs.find('getent'), rootfs);
     mkdirSync(`${rootfs}/etc`);
     symlinkSync('/proc/mounts', `${rootfs}/etc/mtab`);
   });

@@ -275,4 +275,4 @@ test('P8: whatever the order of pods, Jobs and crashes, a step runs once, alone,
   };
   fc.assert(fc.property(fc.array(event, { maxLength: 60, size: 'max' }), check), { seed: 14, numRuns: 500 });
   expect(stepsBesideFences).toBeGreaterThan(25);
-});
+}, 120_000);

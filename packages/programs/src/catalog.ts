@@ -79,6 +79,7 @@ export const CATALOG = {
   bindfs: { debian: 'bindfs' },
   'qemu-img': { debian: 'qemu-utils' },
   nbdfuse: { debian: 'libnbd-bin' },
+  nbdkit: { debian: 'nbdkit' },
   fusermount3: { debian: 'fuse3' },
   'mkfs.ext4': { debian: 'e2fsprogs' },
   'mkfs.xfs': { debian: 'xfsprogs' },
@@ -89,10 +90,12 @@ export const CATALOG = {
   buildah: { debian: 'buildah' },
   debootstrap: { debian: 'debootstrap' },
   'docker-registry': { debian: 'docker-registry' },
+  fio: { conda: 'fio' },
   pgbouncer: { debian: 'pgbouncer' },
-  prometheus: { debian: 'prometheus' },
+  // Debian's is built without Kubernetes discovery.
+  prometheus: { conda: 'prometheus' },
   'prometheus-alertmanager': { debian: 'prometheus-alertmanager' },
-  promtool: { debian: 'prometheus' },
+  promtool: { conda: 'prometheus' },
   rclone: { conda: 'rclone' },
   vault: { conda: 'vault' },
 } satisfies Record<string, Origin>;
