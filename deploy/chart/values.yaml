@@ -312,12 +312,12 @@ diskAttacher:
   terminationGracePeriodSeconds: 30
   extraEnv: []
 
-# Its pods are replaced only when you delete them, since a node's volumes end with its disk-server.
+# Carries all I/O. While it restarts or is upgraded, I/O waits.
 diskServer:
   enabled: false
   settings: {}
   resources:
-    # No limit: being killed for memory would fail every volume on the node.
+    # No limit: being killed for memory would pause every volume on the node.
     requests: { cpu: 20m, memory: 128Mi }
   nodeSelector: { kubernetes.io/os: linux }
   tolerations: [{ operator: Exists }]
@@ -328,6 +328,16 @@ diskServer:
   serviceAccountAnnotations: {}
   terminationGracePeriodSeconds: 30
   extraEnv: []
+
+# Holds the block devices, wherever a disk-server runs. A node's volumes end with this pod, so it is replaced only when
+# you delete it.
+diskHolder:
+  # A whole reference. When empty it keeps the image that it has, or at first takes `nodeImage`.
+  image: ''
+  resources:
+    # No limit: being killed for memory would fail every volume on the node.
+    requests: { cpu: 10m, memory: 32Mi }
+  podAnnotations: {}
 
 nats:
   # Runs NATS with JetStream. For your own server, switch this off and fill in `external`.

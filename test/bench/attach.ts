@@ -74,9 +74,9 @@ async function* throughput(mover, targets) {
   }
 }
 
-/** The server, its nbdfuse processes and the shells that hold the devices. Shared pages count in each. */
-function memoryOfAll(server, figure) {
-  return server.members().reduce((sum, pid) => sum + memoryOf(pid)[figure], 0);
+/** The server, and the programs that hold the devices. Shared pages count in each. */
+function memoryOfAll(machine, figure) {
+  return [...machine.server.members(), ...machine.helpers()].reduce((sum, pid) => sum + memoryOf(pid)[figure], 0);
 }
 
 async function timeStaging(machine, disk) {
@@ -93,13 +93,28 @@ async function timeStaging(machine, disk) {
   return atMost(1000, { name: 'staging a formatted disk', value: median(later), unit: 'ms', detail });
 }
 
+/** From the start of the next server's process until as many reads in a row have been answered as any queue holds. */
+async function timeResuming(machine, device) {
+  const times = [];
+  for (const awayMs of [0, 500, 1500, 4000, 20_000]) {
+    await machine.server.killAll();
+    const reading = machine.sh('dd if="$1" of=/dev/null iflag=direct bs=4k count=32 2>&1', device);
+    await sleep(awayMs);
+    const began = performance.now();
+    await Promise.all([machine.startServer({ leaseSeconds: 60 }), reading]);
+    times.push(performance.now() - began);
+  }
+  const detail = `the slowest after 0 to 20 s away: ${times.map(Math.round).join(', ')} ms`;
+  return atMost(3000, { name: 'I/O resumes under a new server', value: Math.max(...times), unit: 'ms', detail });
+}
+
 async function idleVolumes(machine, azurite) {
   // Until the server has given back the buffers of its busy time.
   await sleep(12_000);
-  const before = memoryOfAll(machine.server, 'now');
+  const before = memoryOfAll(machine, 'now');
   for (let count = 0; count < FURTHER_VOLUMES; count++) await machine.volume(await newDisk(azurite)).up();
   await sleep(12_000);
-  const after = memoryOfAll(machine.server, 'now');
+  const after = memoryOfAll(machine, 'now');
   const detail = `from ${round(before)} MiB with one idle volume to ${round(after)} with ${FURTHER_VOLUMES} more, mounted`;
   return atMost(20, {
     name: 'each further idle volume',
@@ -130,10 +145,11 @@ export async function* attach(cluster) {
   try {
     await machine.start({ server: { leaseSeconds: 60 }, attacher: { conditionInterval: '5s' } });
     const [ours, theirs] = [await newDisk(azurite), await newDisk(azurite)];
-    const device = machine.outside(await machine.volume(ours, BLOCK).up());
-    yield* throughput(mover, [device, `${theirs.uri}?${theirs.sasToken}`]);
+    const device = await machine.volume(ours, BLOCK).up();
+    yield* throughput(mover, [machine.outside(device), `${theirs.uri}?${theirs.sasToken}`]);
     const detail = `the sum of the peaks of the disk-server, ${round(memoryOf(machine.server.pid).peak)} MiB, and its helpers`;
-    yield atMost(120, { name: 'one busy volume', value: memoryOfAll(machine.server, 'peak'), unit: 'MiB', detail });
+    yield atMost(120, { name: 'one busy volume', value: memoryOfAll(machine, 'peak'), unit: 'MiB', detail });
+    yield await timeResuming(machine, device);
     yield await timeStaging(machine, await newDisk(azurite));
     yield await idleVolumes(machine, azurite);
   } finally {

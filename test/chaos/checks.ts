@@ -77,6 +77,10 @@ export function assertSafe(world) {
     ...[...Object.keys(APPS), CONTRACTING].flatMap((app) => migrationProblems(log, app)),
     ...fenceProblems(log),
     ...diskProblems(log),
+    ...(log.some(([word]) => word === 'corrupt') ? ["the steady writer's disk has lost its data"] : []),
+    ...world.replicas.flatMap(
+      ({ service, process }) => (service === 'disk-server' && process.log().match(/the volume has failed.*/g)) || [],
+    ),
   ]);
 }
 
@@ -114,7 +118,7 @@ export async function assertDisksAccountedFor(world, workload) {
   ]);
   const pathOf = ({ spec }) => new URL(spec.csi.volumeHandle).pathname;
   const exists = (path) => blobs.some((blob) => blob.path === path);
-  const wasDeleted = (name) => workload.claims.get(name).deleted;
+  const wasDeleted = (name) => workload.claims.get(name)?.deleted;
   const forgotten = world.log
     .filter(([word, claim]) => word === 'forgotten' && !wasDeleted(claim))
     .map(([, , path]) => path);

@@ -59,6 +59,18 @@ export const FAULTS = {
     }
   },
 
+  /** Under a pod that never stops writing. */
+  async 'kill-disk-server'(world, random) {
+    const replica = world.replicas.find(({ service }) => service === 'disk-server');
+    const rounds = () => world.log.filter(([word]) => word === 'verified').length;
+    for (let kills = random.between(1, 3); kills > 0; kills--) {
+      const before = rounds();
+      await eventually('the steady writer', () => rounds() > before + 1 && replica.process.running, 120_000);
+      replica.killed = true;
+      replica.process.signal('SIGKILL');
+    }
+  },
+
   async pause(world, random, say) {
     const replica = random.pick(world.replicas);
     const ms = random.between(5000, 20_000);

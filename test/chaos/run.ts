@@ -152,6 +152,7 @@ export async function runChaos({
     migrations: count('end'),
     podsStarted: count('start'),
     disksRead: count('read'),
+    roundsVerified: count('verified'),
     ...(withPost && {
       postSteps: world.log.filter(([word, , release]) => word === 'end' && release.endsWith('-post')).length,
     }),

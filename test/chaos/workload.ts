@@ -18,6 +18,8 @@ export const APPS = { waiter: 'init-container', gated: 'scheduling-gate' };
 /** The application whose Migrator has a post step. */
 export const CONTRACTING = 'contracting';
 
+const STEADY = 'steady';
+
 const say = (words) => `echo "${words}" >>/shared/log`;
 const MIGRATE = `${say('begin $APP $RELEASE')}; sleep 2; case $RELEASE in bad*) ${say('fail $APP $RELEASE')}; exit 1;; esac; ${say('end $APP $RELEASE')}`;
 const CONTRACT = `${say('begin $APP $RELEASE-post')}; sleep 2; ${say('end $APP $RELEASE-post')}`;
@@ -84,6 +86,7 @@ export class Workload {
   }
 
   async install() {
+    await this.#startSteadyWriter();
     for (const [app, waitWith] of Object.entries(this.apps)) {
       const selector = { matchLabels: { app } };
       await this.world.api('POST', PATHS['migrators.migrations.coderanger.net'], {
@@ -104,6 +107,17 @@ export class Workload {
         spec: { replicas: 2, selector, template: this.template(app, 'first') },
       });
     }
+  }
+
+  /** Writes and reads back past the page cache for the whole run, whatever becomes of the disk-server. */
+  async #startSteadyWriter() {
+    const round =
+      'head -c 262144 /dev/urandom >/tmp/data; dd if=/tmp/data of=/disk/data bs=64k oflag=direct conv=notrunc && dd if=/disk/data bs=64k iflag=direct | cmp - /tmp/data';
+    const script = `exec 2>/dev/null; while sleep 0.5; do if ${round}; then ${say('verified')}; else ${say('corrupt')}; fi; done`;
+    const container = this.#container('app', script, { mounts: [{ name: 'disk', mountPath: '/disk' }] });
+    const spec = this.#spec([container], [{ name: 'disk', persistentVolumeClaim: { claimName: STEADY } }]);
+    await this.createClaim(STEADY);
+    await this.world.api('POST', PATHS.pods, { metadata: { name: STEADY }, spec });
   }
 
   rollOut(app, release) {

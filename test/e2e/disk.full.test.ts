@@ -9,6 +9,7 @@ import { diskValues } from '../support/disk-release.ts';
 import { kubectl, succeeds } from '../support/helm.ts';
 import { only, releaseFor } from '../support/release.ts';
 import { eventually } from '../support/test-env.ts';
+import './disk-survival.ts';
 
 const PATIENCE_MS = 240_000;
 
@@ -117,10 +118,6 @@ nodeTest(
 
     await testEnv.api('PATCH', `${claims}/files`, { spec: { resources: { requests: { storage: '2Gi' } } } });
     await succeeds(kubectl('delete', 'pod', ...inside, 'first'));
-    await until('the blob to grow', async () => {
-      const { status } = await testEnv.api('GET', `${claims}/files`);
-      return status.conditions.some(({ type }) => type === 'FileSystemResizePending');
-    });
     await runPod('second');
     expect(await sh('second', CHECKSUMS)).toBe(checksums);
     expect(Number(await sh('second', 'echo $(($(stat -f -c "%b * %S" /data)))')) / 2 ** 30).toBeGreaterThan(1.8);

@@ -54,6 +54,74 @@ async function runRelease(testEnv, release, script) {
   return (await testEnv.kube.send({ path: `${testEnv.pods}/${release}/log?container=app` })).trim();
 }
 
+/** Starts a pod with a disk of its own, and gives what proves that its mount works. */
+async function startWriter(testEnv) {
+  const spec = {
+    storageClassName: testEnv.namespace,
+    accessModes: ['ReadWriteOnce'],
+    resources: { requests: { storage: '1Gi' } },
+  };
+  await testEnv.api('POST', `/api/v1/namespaces/${testEnv.namespace}/persistentvolumeclaims`, {
+    metadata: { name: 'mounted' },
+    spec,
+  });
+  const container = {
+    name: 'app',
+    image: DEMO_IMAGE,
+    command: ['sleep', '3600'],
+    volumeMounts: [{ name: 'data', mountPath: '/data' }],
+  };
+  await testEnv.api('POST', testEnv.pods, {
+    metadata: { name: 'writer' },
+    spec: {
+      terminationGracePeriodSeconds: 1,
+      containers: [container],
+      volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'mounted' } }],
+    },
+  });
+  await eventually('the writer', async () => (await testEnv.getPod('writer')).status.phase === 'Running', PATIENCE_MS);
+  return () =>
+    succeeds(
+      kubectl(
+        'exec',
+        '-n',
+        testEnv.namespace,
+        'writer',
+        '--',
+        'dd',
+        'if=/dev/urandom',
+        'of=/data/file',
+        'count=99',
+        'conv=fsync',
+      ),
+    );
+}
+
+/** V7: the earlier server keeps its volume, even under the strategy that a chart rendered with no cluster has. */
+async function expectLastDrain(testEnv, release, stillWrites) {
+  const daemonSet = `/apis/apps/v1/namespaces/${testEnv.ownNamespace}/daemonsets/podtender-disk-server`;
+  const servers = async () =>
+    (
+      await testEnv.api(
+        'GET',
+        `/api/v1/namespaces/${testEnv.ownNamespace}/pods?labelSelector=app.kubernetes.io/component=disk-server`,
+      )
+    ).items;
+  const isEarlier = ({ spec }) => spec.containers[0].image.endsWith(':earlier');
+  const setStrategy = (updateStrategy) =>
+    testEnv.api('PATCH', `${daemonSet}?fieldManager=helm`, { spec: { updateStrategy } });
+  expect((await servers()).map(isEarlier)).toEqual([true]);
+  await stillWrites();
+  await setStrategy({ type: 'RollingUpdate', rollingUpdate: { maxSurge: '10%', maxUnavailable: 0 } });
+  await eventually('the next server to ask for a drain', async () => {
+    const next = (await servers()).find((pod) => !isEarlier(pod));
+    return (await kubectl('logs', ...release.inside, next.metadata.name)).stdout.includes('drain the node');
+  });
+  await stillWrites();
+  await succeeds(kubectl('delete', 'pod', 'writer', '-n', testEnv.namespace));
+  await eventually('the earlier server to go', async () => !(await servers()).some(isEarlier));
+}
+
 test(
   'the last release is upgraded to either mode and rolled back while Jobs finish, and keeps all that it had stored',
   { timeout: 1_500_000 },
@@ -119,8 +187,10 @@ test(
       expect(await untilWell(release)).toMatch(/disk-server +1\/1/);
     };
 
+    const stillWrites = await startWriter(testEnv);
     await upgradeTo('separate');
     expect(await crdWarning()).toBe('');
+    await expectLastDrain(testEnv, release, stillWrites);
     await upgradeTo('compact');
     await release.underLoad(() =>
       succeeds(helm('rollback', 'podtender', '1', ...release.inside, wait, '--timeout=5m')),

@@ -8,7 +8,7 @@ const DEFAULT_VALUES = parse(readFileSync('deploy/chart/values.yaml', 'utf8'));
 
 /** The chart sets these itself, from other values. */
 const SET_BY_CHART =
-  /^(kubeconfig|context|ownNamespace|nats(?!Timeout).*|httpPort|services|resources|\w+File|namespaces|streamReplicas|azure(?:Secret|Credential|\w+Id|ClientSecret|ResourceGroup|Location|Cloud)|webhookName|webhookPort|waiterPort|waitWith|waiterImage|certSecret|certHost)$/;
+  /^(kubeconfig|context|ownNamespace|nats(?!Timeout).*|httpPort|services|resources|\w+File|namespaces|streamReplicas|azure(?:Secret|Credential|\w+Id|ClientSecret|ResourceGroup|Location|Cloud)|webhookName|webhookPort|waiterPort|waitWith|waiterImage|certSecret|certHost|useHolderPod)$/;
 
 const strict = (properties, required) => ({ type: 'object', additionalProperties: false, properties, required });
 const listOf = (items) => ({ type: 'array', items });

@@ -13,6 +13,7 @@ export function refuse(status, code, headers = {}) {
 
 function kindOf(method, { comp, restype }, headers) {
   if (comp === 'list') return 'list';
+  if (restype === 'account') return 'account';
   if (method === 'GET' || method === 'HEAD') return 'read';
   if (method === 'DELETE') return 'delete';
   if (comp === 'page') return headers['x-ms-page-write'] === 'clear' ? 'clear' : 'page';
@@ -58,10 +59,19 @@ export class BlobProxy {
     const url = new URL(request.url, 'http://proxy');
     const { method, headers } = request;
     const kind = kindOf(method, Object.fromEntries(url.searchParams), headers);
-    const call = { kind, method, path: url.pathname, account: url.pathname.split('/')[1], at: Date.now() };
+    const call = {
+      kind,
+      method,
+      headers,
+      query: url.searchParams,
+      path: url.pathname,
+      account: url.pathname.split('/')[1],
+      at: Date.now(),
+    };
     const body = await buffer(request);
     this.calls.push(call);
-    const pass = async () => {
+    /** `more` adds to the answer's headers. */
+    const pass = async (more) => {
       const target = this.route(url, headers);
       const outgoing = (target.protocol === 'https:' ? https : http).request(target, {
         method,
@@ -73,7 +83,9 @@ export class BlobProxy {
       const paged = kind === 'list' && this.pageSize;
       if (paged) delete answered.headers['content-length'];
       if (!response.headersSent)
-        response.writeHead(call.status, answered.headers).end(paged ? this.#page(content.toString()) : content);
+        response
+          .writeHead(call.status, { ...answered.headers, ...more })
+          .end(paged ? this.#page(content.toString()) : content);
       return call.status;
     };
     const fault = this.#faults.find(

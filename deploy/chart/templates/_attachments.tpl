@@ -18,6 +18,10 @@ pod:
   topologySpreadConstraints: null
 {{- end }}
 
+{{- define "podtender.diskServerDir" -}}
+{{ trimSuffix "/" .Values.kubeletDir }}/plugins/blobdisk.podtender.io/server
+{{- end }}
+
 {{- define "podtender.own.disk-attacher" -}}
 {{- if not .Values.diskServer.enabled }}{{ fail "diskAttacher needs diskServer.enabled=true" }}{{ end -}}
 {{ include "podtender.nodeService" . }}
@@ -36,20 +40,32 @@ workload:
   updateStrategy: { type: RollingUpdate, rollingUpdate: { maxUnavailable: 10% } }
 {{- end }}
 
-{{/* Its volumes end with its process, so nothing restarts it unasked. It gets no token and no NATS password. */}}
+{{/* It gets no token and no NATS password. */}}
 {{- define "podtender.own.disk-server" -}}
 {{- $own := include "podtender.nodeService" . | fromYaml -}}
 {{- $values := .Values.diskServer -}}
-{{- $dir := printf "%s/plugins/blobdisk.podtender.io/server" (trimSuffix "/" .Values.kubeletDir) -}}
-{{- $settings := merge (dict "httpPort" 8080) $own.settings $values.settings (dict "httpHost" "::") -}}
+{{- $dir := include "podtender.diskServerDir" . -}}
+{{- $settings := merge (dict "httpPort" 8080 "useHolderPod" true) $own.settings $values.settings (dict "httpHost" "::") -}}
 {{- $_ := set $own.container "env" (concat (include "podtender.settingsEnv" $settings | fromYamlArray) $values.extraEnv) -}}
-{{- $_ := set $own.container "livenessProbe" nil -}}
+{{- $_ := set $own.podAnnotations "podtender.io/resumes-volumes" "true" -}}
 {{- $_ := set $own.container "volumeMounts" (list (dict "name" "dev" "mountPath" "/dev") (dict "name" "state" "mountPath" $dir)) -}}
 {{- $dev := dict "name" "dev" "hostPath" (dict "path" "/dev" "type" "Directory") -}}
 {{- $state := dict "name" "state" "hostPath" (dict "path" $dir "type" "DirectoryOrCreate") -}}
 {{- $_ := set $own.pod "volumes" (list $dev $state) -}}
 {{- $_ := set $own.pod "automountServiceAccountToken" false -}}
 {{ toYaml $own }}
+{{- /* The volumes of a server of the first release end with it, so that one is replaced by hand. */}}
+{{- $byHand := false }}
+{{- range (lookup "v1" "Pod" .Release.Namespace "").items }}
+{{- $ours := include "podtender.selector" (list $ "disk-server") | fromYaml }}
+{{- $labels := default dict .metadata.labels }}
+{{- if and (deepEqual $ours (merge dict (pick $labels "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component"))) (not (hasKey (default dict .metadata.annotations) "podtender.io/resumes-volumes")) }}{{ $byHand = true }}{{ end }}
+{{- end }}
 workload:
+  {{- if $byHand }}
   updateStrategy: { type: OnDelete }
+  {{- else }}
+  # The next server starts first, and is not ready while the last one's volumes could not go on under it.
+  updateStrategy: { type: RollingUpdate, rollingUpdate: { maxSurge: 10%, maxUnavailable: 0 } }
+  {{- end }}
 {{- end }}

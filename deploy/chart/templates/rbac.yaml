@@ -36,6 +36,8 @@ metadata:
 {{- $name := include "podtender.name" $named }}
 {{- $workloadRules := .workloadRules }}
 {{- $clusterRules := default list .clusterRules }}
+{{- /* Its other rights are for evictions. */}}
+{{- if and (eq .name "disk-attacher") (eq (toString .values.settings.keepFailedPods) "true") }}{{ $workloadRules = list (first $workloadRules) }}{{ end }}
 {{- if eq .name "watcher" }}
 {{- range $resource, $clusterScoped := include "podtender.watched" $ | fromJson }}
 {{- $parts := splitList "." $resource }}

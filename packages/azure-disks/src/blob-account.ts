@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { BlobServiceClient, RestError, StorageSharedKeyCredential, type UserDelegationKey } from '@azure/storage-blob';
-import { RetryLater, withDeadline, type Guard } from '@podtender/async';
+import { backoffMs, jitter, RetryLater, sleep, withDeadline, type Guard } from '@podtender/async';
 import { CachedCall } from '@podtender/async/cached-call';
 import {
   AzureFailure,
@@ -8,6 +8,7 @@ import {
   DISK_CONTAINER,
   diskUri,
   except,
+  isPremium,
   retryAfterMsOf,
   statusOf,
   type DiskAddress,
@@ -39,28 +40,38 @@ export interface Sas {
 
 export type Send<T> = (service: BlobServiceClient, limit: { abortSignal: AbortSignal }) => Promise<T>;
 
+interface Call<T> {
+  action: string;
+  send: Send<T>;
+  guard: Guard | undefined;
+  /** Of its transfer, which gets time by its size. */
+  bytes: number;
+}
+
 const HOUR_MS = 3_600_000;
 /** Azure's limit is seven days, by its own clock. */
 const MAX_DELEGATION_MS = 7 * 24 * HOUR_MS - HOUR_MS;
+/** A SAS starts this long ago, for a clock that is behind. */
+const SKEW_MS = HOUR_MS / 4;
+const BUSY = { tries: 8, firstMs: 20, maxMs: 1000 };
 const TOKEN_REMEDY =
   "without its shared keys, the provisioner's identity needs the role Storage Blob Data Contributor on the account, and a way through its firewall";
 const KEY_REMEDY = "check the key, that the account allows shared keys, and the account's firewall";
 
-/** One account's blob service. No call is retried by the SDK, so its caller knows of every write that may yet land. */
+/** One account's blob service. Only a call that Azure has turned away is repeated here, so its caller knows of every write that may yet land. */
 export class BlobAccount {
   #client: { access: string | TokenCredential; service: BlobServiceClient } | undefined;
   #pausedUntil = 0;
   readonly #delegation: CachedCall<UserDelegationKey>;
   readonly #checked = new CachedCall(() => this.#probe());
+  readonly #info = new CachedCall(() =>
+    this.read(`read the SKU of ${this.options.account}`, (service, limit) => service.getAccountInfo(limit)),
+  );
 
   constructor(private readonly options: BlobAccountOptions) {
     this.#delegation = new CachedCall(() =>
       this.read(`get a user delegation key of ${options.account}`, (service, limit) =>
-        service.getUserDelegationKey(
-          new Date(Date.now() - HOUR_MS / 4),
-          new Date(Date.now() + MAX_DELEGATION_MS),
-          limit,
-        ),
+        service.getUserDelegationKey(new Date(Date.now() - SKEW_MS), new Date(Date.now() + MAX_DELEGATION_MS), limit),
       ),
     );
   }
@@ -70,20 +81,21 @@ export class BlobAccount {
   }
 
   /** Without a guard, as for an answer that several callers share, only the timeout ends the call. */
-  read<T>(action: string, send: Send<T>, guard?: Guard): Promise<T> {
+  read<T>(action: string, send: Send<T>, guard?: Guard, bytes = 0): Promise<T> {
+    const call = { action, send, guard, bytes };
     // Azure closes idle connections without a word.
-    return this.#call(action, send, guard).catch((error: unknown) => {
-      if (codeOf(error) === 'ECONNRESET') return this.#call(action, send, guard);
+    return this.#persist(call).catch((error: unknown) => {
+      if (codeOf(error) === 'ECONNRESET') return this.#persist(call);
       throw error;
     });
   }
 
-  write<T>(action: string, send: Send<T>, guard: Guard): Promise<T> {
+  write<T>(action: string, send: Send<T>, guard: Guard, bytes = 0): Promise<T> {
     const guarded: Send<T> = (service, limit) => {
       guard.assertActive();
       return send(service, limit);
     };
-    return this.#call(action, guarded, guard);
+    return this.#persist({ action, send: guarded, guard, bytes });
   }
 
   /** Every blob of a container, which need not exist. */
@@ -117,6 +129,12 @@ export class BlobAccount {
     return this.#checked.get(maxAgeMs);
   }
 
+  /** An identity with only the rights to blobs may not be told, and its disks then get no tier. */
+  async isPremium(): Promise<boolean> {
+    const info = await except(this.#info.get(Infinity), 'AuthorizationPermissionMismatch');
+    return isPremium(info?.skuName);
+  }
+
   /** Changes when the key does, and tells nothing of it. */
   async signer(): Promise<string> {
     return signerOf(await this.options.access(false));
@@ -125,11 +143,17 @@ export class BlobAccount {
   async sas(address: DiskAddress, lifetimeMs: number): Promise<Sas> {
     const access = await this.options.access(false);
     const key = typeof access === 'string' ? access : await this.#delegation.get(HOUR_MS);
+    // An account's expiration policy refuses a SAS with no start, and counts its lifetime from there.
+    const startsAt = Date.now() - Math.min(SKEW_MS, lifetimeMs / 10);
     const expiresAt = Math.min(
-      Date.now() + lifetimeMs,
+      startsAt + lifetimeMs,
       typeof key === 'string' ? Infinity : key.signedExpiresOn.getTime(),
     );
-    return { token: diskSas(address, key, new Date(expiresAt)), expiresAt, signer: signerOf(access) };
+    return {
+      token: diskSas(address, key, new Date(expiresAt), new Date(startsAt)),
+      expiresAt,
+      signer: signerOf(access),
+    };
   }
 
   async #probe(): Promise<void> {
@@ -139,17 +163,32 @@ export class BlobAccount {
     await except(reading, 'ContainerNotFound');
   }
 
-  async #call<T>(action: string, send: Send<T>, guard: Guard | undefined, again = false): Promise<T> {
+  /** A reconcile makes many calls, and would never get through them all if each throttled one began it again. */
+  async #persist<T>(call: Call<T>): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#call(call);
+      } catch (error) {
+        const busy = statusOf(error) === 503 || !(error instanceof AzureFailure);
+        if (!(error instanceof RetryLater) || !busy || tries === BUSY.tries || error.retryAfterMs > BUSY.maxMs)
+          throw error;
+        await sleep(error.retryAfterMs + jitter(backoffMs(BUSY, tries)), call.guard?.signal);
+      }
+    }
+  }
+
+  async #call<T>(call: Call<T>, again = false): Promise<T> {
+    const { action, send, guard, bytes } = call;
     const pauseMs = this.#pausedUntil - performance.now();
     if (pauseMs > 0) throw new RetryLater(`the storage account ${this.options.account} has asked for a pause`, pauseMs);
     const access = await this.options.access(again);
     try {
-      return await withDeadline(guard?.signal, this.options.timeoutMs, (abortSignal) =>
+      return await withDeadline(guard?.signal, this.options.timeoutMs * Math.max(1, bytes / 2 ** 19), (abortSignal) =>
         send(this.#serviceFor(access), { abortSignal }),
       );
     } catch (error) {
       const refused = statusOf(error) === 403;
-      if (refused && !again) return this.#call(action, send, guard, true);
+      if (refused && !again) return this.#call(call, true);
       const retryAfterMs = retryAfterMsOf(
         error instanceof RestError ? error.response?.headers.get('retry-after') : undefined,
       );

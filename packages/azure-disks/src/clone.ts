@@ -1,6 +1,6 @@
 // A clone is copied range by range, in slices, and how far it has got is kept in its own metadata. Every read is of one
 // version of the source, and every write names the clone's sequence number, which is raised to shut late ones out.
-import { FOOTER_BYTES, GIB, InUse, MAX_CALL_BYTES, METADATA, without, type Metadata } from '@podtender/disks';
+import { FOOTER_BYTES, GIB, InUse, MAX_CALL_BYTES, METADATA, Outgrown, without, type Metadata } from '@podtender/disks';
 import type { Disk, DiskFacts } from './disk.ts';
 
 const PARALLEL_CHUNKS = 4;
@@ -73,34 +73,35 @@ async function startOver(clone: Disk, facts: DiskFacts, version: string): Promis
   return { ...facts, metadata, sequenceNumber: facts.sequenceNumber + 1 };
 }
 
-/** Gives the offset up to which all is copied. */
+/** Moves `progress.offset` on, up to which all is copied. */
 async function copy(
   source: Disk,
   from: DiskFacts,
-  { offset, until }: { offset: number; until: number },
+  progress: { offset: number; until: number },
   put: (bytes: Buffer, offset: number) => Promise<unknown>,
-): Promise<number> {
+): Promise<void> {
   const sizeBytes = from.blobBytes - FOOTER_BYTES;
-  while (offset < sizeBytes) {
-    const window = { offset, count: Math.min(WINDOW_BYTES, sizeBytes - offset) };
+  while (progress.offset < sizeBytes) {
+    const window = { offset: progress.offset, count: Math.min(WINDOW_BYTES, sizeBytes - progress.offset) };
     const chunks = chunksOf(await writtenRanges(source, from.etag, window));
     do {
-      const batch = chunks.splice(0, PARALLEL_CHUNKS);
-      await Promise.all(
-        batch.map(async (chunk) => put(await source.bytes(chunk.offset, chunk.count, from.etag), chunk.offset)),
-      );
-      offset = chunks[0]?.offset ?? window.offset + window.count;
-      if (performance.now() > until) return offset;
+      const copies = chunks
+        .splice(0, PARALLEL_CHUNKS)
+        .map(async (chunk) => put(await source.bytes(chunk.offset, chunk.count, from.etag), chunk.offset));
+      // Even after a failure, so that none of them changes the ETag under the mark that follows.
+      await Promise.allSettled(copies);
+      await Promise.all(copies);
+      progress.offset = chunks[0]?.offset ?? window.offset + window.count;
+      if (performance.now() > progress.until) return;
     } while (chunks.length > 0);
   }
-  return offset;
 }
 
 /** Throws unless the source is at rest and fits. */
 export function assertCopyable({ uri, leased, metadata, blobBytes }: DiskFacts, cloneBytes: number): void {
+  if (blobBytes - FOOTER_BYTES > cloneBytes) throw new Outgrown(blobBytes - FOOTER_BYTES);
   if (leased) throw new InUse(metadata[METADATA.node]);
   if (METADATA.growingFrom in metadata) throw new Error(`${uri} is being grown`);
-  if (blobBytes - FOOTER_BYTES > cloneBytes) throw new Error(`${uri} is larger than its clone; make a larger claim`);
 }
 
 /** Copies for about `sliceMs`, and says whether the clone is now whole. Throws InUse while a node has the source. */
@@ -114,15 +115,29 @@ export async function copySlice(source: Disk, clone: Disk, sliceMs: number): Pro
   const version = from.etag.replaceAll('"', '');
   if (copied !== version) facts = await startOver(clone, facts, version);
   const conditions = { ifSequenceNumberEqualTo: facts.sequenceNumber };
-  const offset = await copy(source, from, { offset: copied === version ? Number(reached) : 0, until }, (bytes, at) =>
-    clone.write('write to', (blob, limit) => blob.uploadPages(bytes, at, bytes.length, { ...limit, conditions })),
-  );
-  const now = await clone.facts();
-  if (now.sequenceNumber !== facts.sequenceNumber) throw new Error(`another replica is copying to ${clone.uri}`);
-  if (offset < from.blobBytes - FOOTER_BYTES) {
-    await mark(clone, { ...now.metadata, [METADATA.copying]: `${version} ${offset}` }, now.etag);
-    return false;
-  }
+  const start = copied === version ? Number(reached) : 0;
+  const progress = { offset: start, until };
+  const readClone = async (): Promise<DiskFacts> => {
+    const now = await clone.facts();
+    if (now.sequenceNumber === facts.sequenceNumber) return now;
+    throw new Error(`another replica is copying to ${clone.uri}`);
+  };
+  const saveProgress = async (): Promise<void> => {
+    const { metadata, etag } = await readClone();
+    await mark(clone, { ...metadata, [METADATA.copying]: `${version} ${progress.offset}` }, etag);
+  };
+  await copy(source, from, progress, (bytes, at) =>
+    clone.write(
+      'write to',
+      (blob, limit) => blob.uploadPages(bytes, at, bytes.length, { ...limit, conditions }),
+      bytes.length,
+    ),
+  ).catch(async (error: unknown) => {
+    if (progress.offset > start) await saveProgress().catch(() => undefined);
+    throw error;
+  });
+  if (progress.offset < from.blobBytes - FOOTER_BYTES) return saveProgress().then(() => false);
+  const now = await readClone();
   // A source whose first mkfs was cut short may be formatted again, and so may its copy.
   const formatting = from.metadata[METADATA.formatting];
   const metadata = {

@@ -8,6 +8,7 @@ import {
   InUse,
   METADATA,
   ownerOf,
+  tierToCreate,
   whyBadFooter,
   type DiskAddress,
   type Metadata,
@@ -24,6 +25,8 @@ export interface DiskFacts extends BlobFacts {
   /** Azure is still copying into it, or failed to. */
   copyUnfinished: boolean;
   sequenceNumber: number;
+  /** Absent unless one was set. */
+  tier: string | undefined;
 }
 
 type Send<T> = (blob: PageBlobClient, limit: { abortSignal: AbortSignal }) => Promise<T>;
@@ -44,12 +47,13 @@ export class Disk {
     this.uri = diskUri(address);
   }
 
-  read<T>(verb: string, send: Send<T>): Promise<T> {
-    return this.#call('read', verb, send);
+  /** `bytes` is the size of its transfer. */
+  read<T>(verb: string, send: Send<T>, bytes = 0): Promise<T> {
+    return this.#call('read', verb, send, bytes);
   }
 
-  write<T>(verb: string, send: Send<T>): Promise<T> {
-    return this.#call('write', verb, send);
+  write<T>(verb: string, send: Send<T>, bytes = 0): Promise<T> {
+    return this.#call('write', verb, send, bytes);
   }
 
   /** Undefined when there is no such blob. */
@@ -68,6 +72,7 @@ export class Disk {
         leaseExpired: found.leaseState === 'expired',
         copyUnfinished: (found.copyStatus ?? 'success') !== 'success',
         isPageBlob: found.blobType === 'PageBlob',
+        tier: found.accessTierInferred ? undefined : found.accessTier,
         sequenceNumber: found.blobSequenceNumber ?? 0,
       }
     );
@@ -81,8 +86,11 @@ export class Disk {
 
   /** Fails if the blob has changed since `etag`. */
   bytes(offset: number, count: number, etag: string): Promise<Buffer> {
-    return this.read('read', (blob, limit) =>
-      blob.downloadToBuffer(offset, count, { ...limit, blockSize: count, conditions: { ifMatch: etag } }),
+    return this.read(
+      'read',
+      (blob, limit) =>
+        blob.downloadToBuffer(offset, count, { ...limit, blockSize: count, conditions: { ifMatch: etag } }),
+      count,
     );
   }
 
@@ -94,12 +102,20 @@ export class Disk {
   }
 
   /** Makes the blank disk, or finishes what an earlier try began. It never changes a disk that has its footer. */
-  async ensure(sizeBytes: number, metadata: Metadata): Promise<void> {
+  async ensure(sizeBytes: number, metadata: Metadata, onVersioned?: () => void): Promise<void> {
+    const tier = (await this.account.isPremium()) ? tierToCreate(sizeBytes + FOOTER_BYTES) : undefined;
     const { container, blob: name } = this.address;
     const creating = this.account.write(
       `create ${this.uri}`,
       (service, limit) =>
-        createBlank(service.getContainerClient(container), { name, sizeBytes, metadata, ...limit }).then(() => true),
+        createBlank(service.getContainerClient(container), {
+          name,
+          sizeBytes,
+          metadata,
+          tier,
+          onVersioned,
+          ...limit,
+        }).then(() => true),
       this.guard,
     );
     if (await except(creating, 'BlobAlreadyExists', 'ConditionNotMet', 'LeaseIdMissing')) return;
@@ -137,12 +153,13 @@ export class Disk {
     throw new Error(`${this.uri} ${whose}, so it is left as it is`);
   }
 
-  #call<T>(kind: 'read' | 'write', verb: string, send: Send<T>): Promise<T> {
+  #call<T>(kind: 'read' | 'write', verb: string, send: Send<T>, bytes: number): Promise<T> {
     const { container, blob } = this.address;
     return this.account[kind](
       `${verb} ${this.uri}`,
       (service, limit) => send(service.getContainerClient(container).getPageBlobClient(blob), limit),
       this.guard,
+      bytes,
     );
   }
 }

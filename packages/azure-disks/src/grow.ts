@@ -1,5 +1,14 @@
 import { hash } from 'node:crypto';
-import { except, FOOTER_BYTES, InUse, METADATA, without, type Metadata } from '@podtender/disks';
+import {
+  except,
+  FOOTER_BYTES,
+  growBlob,
+  InUse,
+  METADATA,
+  without,
+  type Growable,
+  type Metadata,
+} from '@podtender/disks';
 import type { Disk, DiskFacts } from './disk.ts';
 
 const LEASE_SECONDS = 60;
@@ -10,60 +19,53 @@ function leaseIdFor(uri: string): string {
 }
 
 /** Writes under the lease, each of which fails unless the blob is as the one before left it. */
-class Growth {
+class Growth implements Growable {
   #etag: string;
-  #sizeBytes: number;
-  readonly #metadata: Metadata;
 
   constructor(
     private readonly disk: Disk,
     private readonly facts: DiskFacts,
   ) {
     this.#etag = facts.etag;
-    this.#sizeBytes = facts.blobBytes - FOOTER_BYTES;
-    this.#metadata = without(facts.metadata, METADATA.growingFrom, METADATA.node);
   }
 
-  async to(wantedBytes: number): Promise<number> {
-    const noted = this.facts.metadata[METADATA.growingFrom];
-    if (noted !== undefined) await this.#finish(Number(noted));
-    const from = this.#sizeBytes;
-    if (from >= wantedBytes) return from;
+  async check(): Promise<void> {
     const why = await this.disk.whyNoVhd({ ...this.facts, etag: this.#etag });
     if (why) throw new Error(`${this.disk.uri} cannot be grown, since ${why}`);
-    await this.#setMetadata({ ...this.#metadata, [METADATA.growingFrom]: String(from) });
-    try {
-      this.#saw(
-        await this.disk.write('resize', (blob, limit) =>
-          blob.resize(wantedBytes + FOOTER_BYTES, { ...limit, conditions: this.#conditions }),
-        ),
-      );
-    } catch (error) {
-      // Nodes refuse a marked blob. If the resize did land, the ETag has changed and the mark stays.
-      await this.#setMetadata(this.#metadata).catch(() => undefined);
-      throw error;
-    }
-    this.#sizeBytes = wantedBytes;
-    await this.#finish(from);
-    return wantedBytes;
   }
 
-  async #finish(from: number): Promise<void> {
-    if (from > 0 && from < this.#sizeBytes) {
-      this.#etag = await this.disk.writeFooter(this.#sizeBytes, this.#conditions);
-      this.#saw(
-        await this.disk.write('clear the old footer of', (blob, limit) =>
-          blob.clearPages(from, FOOTER_BYTES, { ...limit, conditions: this.#conditions }),
-        ),
-      );
-    }
-    await this.#setMetadata(this.#metadata);
-  }
-
-  async #setMetadata(metadata: Metadata): Promise<void> {
+  async setMetadata(metadata: Metadata): Promise<void> {
+    const unheld = without(metadata, METADATA.node);
     this.#saw(
       await this.disk.write('mark', (blob, limit) =>
-        blob.setMetadata(metadata, { ...limit, conditions: this.#conditions }),
+        blob.setMetadata(unheld, { ...limit, conditions: this.#conditions }),
+      ),
+    );
+  }
+
+  async setTier(tier: string): Promise<void> {
+    const { leaseId } = this.#conditions;
+    await this.disk.write('set the tier of', (blob, limit) =>
+      blob.setAccessTier(tier, { ...limit, conditions: { leaseId } }),
+    );
+  }
+
+  async resize(blobBytes: number): Promise<void> {
+    this.#saw(
+      await this.disk.write('resize', (blob, limit) =>
+        blob.resize(blobBytes, { ...limit, conditions: this.#conditions }),
+      ),
+    );
+  }
+
+  async writeFooter(sizeBytes: number): Promise<void> {
+    this.#etag = await this.disk.writeFooter(sizeBytes, this.#conditions);
+  }
+
+  async clearFooter(sizeBytes: number): Promise<void> {
+    this.#saw(
+      await this.disk.write('clear the old footer of', (blob, limit) =>
+        blob.clearPages(sizeBytes, FOOTER_BYTES, { ...limit, conditions: this.#conditions }),
       ),
     );
   }
@@ -86,7 +88,8 @@ export async function grow(disk: Disk, wantedBytes: number): Promise<number> {
   const leased = await except(leasing, 'LeaseAlreadyPresent', 'LeaseIsBreakingAndCannotBeAcquired');
   if (!leased) throw new InUse((await disk.facts()).metadata[METADATA.node]);
   try {
-    return await new Growth(disk, await disk.facts()).to(wantedBytes);
+    const facts = await disk.facts();
+    return await growBlob(new Growth(disk, facts), facts, wantedBytes);
   } finally {
     await disk.write('release', (blob, limit) => blob.getBlobLeaseClient(leaseId).releaseLease(limit));
   }

@@ -11,12 +11,18 @@ import type { DiskAddress } from '@podtender/disks';
  * A query string, without its `?`, that lets a node read, write and lease this one blob. It cannot delete or list.
  * `signer` is the account's key, or a user delegation key.
  */
-export function diskSas(address: DiskAddress, signer: string | UserDelegationKey, expiresOn: Date): string {
+export function diskSas(
+  address: DiskAddress,
+  signer: string | UserDelegationKey,
+  expiresOn: Date,
+  startsOn?: Date,
+): string {
   const values = {
     containerName: address.container,
     blobName: address.blob,
     permissions: BlobSASPermissions.parse('rw'),
     protocol: address.endpoint.startsWith('https:') ? SASProtocol.Https : SASProtocol.HttpsAndHttp,
+    startsOn,
     expiresOn,
     // Fixed, so that a newer SDK does not sign in a form that an emulator or a private cloud has yet to learn.
     version: '2024-11-04',

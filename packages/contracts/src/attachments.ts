@@ -4,7 +4,7 @@ export const ATTACHMENT_EVENT_KINDS = [
   // These are about a disk, which has its blob's name without `.vhd`.
   ...(['staged', 'formatted', 'grown', 'refused', 'unstaged'] as const),
   // These are about a pod that uses it.
-  ...(['published', 'stalled', 'resumed', 'failed', 'unpublished'] as const),
+  ...(['published', 'stalled', 'resumed', 'failed', 'evicted', 'eviction-waiting', 'unpublished'] as const),
 ] as const;
 
 /** What events of the topic `attachment` add to `data`. */

@@ -7,6 +7,8 @@ export const DISK_DRIVER = 'blobdisk.podtender.io';
 
 /** The key, in the Secret that a volume names, of the SAS for its blob: a query string without the `?`. */
 export const SAS_TOKEN_KEY = 'sasToken';
+/** In the same Secret while a disk is to grow, so that the node which has it can do that. */
+export const WANTED_BYTES_KEY = 'wantedBytes';
 
 export const CLAIMS = 'persistentvolumeclaims';
 export const VOLUMES = 'persistentvolumes';
@@ -82,7 +84,7 @@ export const storageClassSchema = kubeObjectSchema.extend({
 export type StorageClass = z.infer<typeof storageClassSchema>;
 
 export const DISK_EVENT_KINDS = [
-  ...(['provisioning', 'provisioned', 'provisioning-failed', 'cancelled', 'deleted', 'delete-failed'] as const),
+  ...(['provisioning', 'provisioned', 'provisioning-failed', 'cancelled', 'deleted', 'kept', 'delete-failed'] as const),
   ...(['resizing', 'resized', 'resize-failed', 'renewal-failed'] as const),
 ] as const;
 
@@ -132,6 +134,15 @@ const importableDiskSchema = z.looseObject({
   sizeBytes: z.number(),
   leased: z.boolean(),
   ownNamespace: z.string().describe('Where the Secret with its SAS will be.'),
+  claim: z.string().optional().describe('`namespace/name` of the claim that it was made for, if the blob records it.'),
+  storageClass: z
+    .object({ name: z.string(), allowsExpansion: z.boolean() })
+    .optional()
+    .describe("The class that was asked for, or else the blob's own if that still exists."),
+  secretName: z
+    .string()
+    .optional()
+    .describe("The Secret that gives its account: the one that was asked for, or else the class's."),
 });
 export type ImportableDisk = z.infer<typeof importableDiskSchema>;
 
@@ -172,7 +183,15 @@ export const DISK_LOOK_UPS = {
     service,
     method: 'inspect',
     description: 'Checks that a blob is a fixed VHD that no volume names.',
-    request: z.looseObject({ uri: z.string().max(2048), secretName: name.optional() }),
+    request: z.looseObject({
+      uri: z.string().max(2048),
+      secretName: name.optional(),
+      storageClass: name.optional(),
+      claim: z
+        .looseObject({ namespace: name, name, volumeName: name })
+        .optional()
+        .describe('It is refused if this claim exists for another volume.'),
+    }),
     reply: importableDiskSchema,
   },
 } satisfies Record<string, LookUp>;

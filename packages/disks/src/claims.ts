@@ -1,7 +1,7 @@
 // Whether a claim gets a disk.
 import { DISK_DRIVER, type Claim, type StorageClass, type Volume } from '@podtender/contracts';
 import { Impossible, readParameters, type Parameters } from './parameters.ts';
-import { bytesOf, diskBytesFor } from './sizes.ts';
+import { bytesOf, diskBytesFor, quantityOf } from './sizes.ts';
 
 /** On a claim from before the first write to Azure, until its volume exists or its blob is gone. */
 export const PROVISIONING_FINALIZER = `${DISK_DRIVER}/provisioning`;
@@ -106,5 +106,9 @@ export function whyNoClone(claim: Claim, order: Order, { spec }: Volume): string
   if (spec.csi?.driver !== DISK_DRIVER) return `${source} is not a page-blob disk, so it cannot be cloned into one`;
   if (from !== to) return `${source} has the volumeMode ${from}, and so must its clone`;
   if (order.sizeBytes >= bytesOf(spec.capacity?.storage)) return undefined;
-  return `${source} has ${spec.capacity?.storage ?? ''}; its clone must ask for at least that`;
+  return whyTooSmall(order.source ?? '', bytesOf(spec.capacity?.storage));
+}
+
+export function whyTooSmall(source: string, sourceBytes: number): string {
+  return `the claim ${source} has ${quantityOf(sourceBytes)}; its clone must ask for at least that`;
 }

@@ -36,6 +36,13 @@ export class InUse extends Error {
   }
 }
 
+/** A clone's source is larger than the clone. */
+export class Outgrown extends Error {
+  constructor(readonly sourceBytes: number) {
+    super('the source is larger than its clone');
+  }
+}
+
 const MAX_QUOTED = 400;
 
 function explanationOf(error: unknown): string {

@@ -9,6 +9,8 @@ export const METADATA = {
   claimUid: 'podtenderclaimuid',
   /** That claim as `namespace/name`, for people. */
   claim: 'podtenderclaim',
+  /** That claim's class, for an import. */
+  storageClass: 'podtenderclass',
   /** The size in bytes before a growth that is not finished. A node refuses a blob that has it. */
   growingFrom: 'podtendergrowingfrom',
   /** On a clone that is not finished: the ETag of its source, and how many bytes of that are copied. */

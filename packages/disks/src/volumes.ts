@@ -124,6 +124,15 @@ export function judgeVolume(volume: Volume): VolumeVerdict {
   return held ? 'keep' : 'protect';
 }
 
+/** An imported volume whose policy asks for a deletion that will not come. */
+export function isKeptAgainstPolicy(volume: Volume): boolean {
+  return (
+    volume.spec.persistentVolumeReclaimPolicy === 'Delete' &&
+    /^(Released|Failed)$/.test(volume.status?.phase ?? '') &&
+    !isDeletable(volume)
+  );
+}
+
 function isDeletable({ metadata, spec }: Volume): boolean {
   return metadata.annotations?.[PROVISIONED_BY] === DISK_DRIVER && spec.persistentVolumeReclaimPolicy === 'Delete';
 }

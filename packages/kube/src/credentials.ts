@@ -6,7 +6,7 @@ import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { Cluster } from '@kubernetes/client-node/dist/config_types.js';
 import { ExecPlugin } from './exec-plugin.ts';
 import { loadContext, type ClusterChoice, type Context } from './kubeconfig.ts';
-import { hostOf, proxyFromEnvironment } from './proxy.ts';
+import { hostOf, proxyFromEnvironment } from '@podtender/async/proxy';
 
 export type RequestOptions = https.RequestOptions & { allowPartialTrustChain: boolean };
 

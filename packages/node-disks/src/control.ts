@@ -38,7 +38,11 @@ const listingSchema = z.object({
   volumes: z.array(volumeStatusSchema),
   /** The server's own status, which the attacher passes on to the bus. */
   server: ownStatusSchema.optional(),
+  /** Its volumes go on under the next server. */
+  resumable: z.boolean().optional(),
 });
+
+export type Listing = z.infer<typeof listingSchema>;
 
 const volume = z.object({ uri: z.string() });
 const nothing = z.object({});
@@ -47,6 +51,7 @@ export const CONTROL_CALLS = {
   attach: { request: attachSchema, reply: attachedSchema },
   formatted: { request: volume, reply: nothing },
   authorize: { request: volume.extend({ sasToken: z.string() }), reply: nothing },
+  grow: { request: volume.extend({ sizeBytes: z.number().positive() }), reply: volumeStatusSchema },
   detach: { request: volume, reply: nothing },
   list: { request: nothing, reply: listingSchema },
 };

@@ -4,3 +4,4 @@ export * from './records.ts';
 export * from './refusal.ts';
 export * from './sockets.ts';
 export * from './tools.ts';
+export * from './server-client.ts';

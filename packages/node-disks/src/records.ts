@@ -37,6 +37,7 @@ export class Records<T extends { uri: string }> {
     return this.#records.get(uri);
   }
 
+  /** Throws if the node's disk is full. */
   save(record: T): void {
     const file = this.#fileOf(record.uri);
     writeFileSync(`${file}.partial`, JSON.stringify(record), { mode: 0o600 });

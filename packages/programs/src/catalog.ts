@@ -78,8 +78,8 @@ export const CATALOG = {
   busybox: { debian: 'busybox-static' },
   bindfs: { debian: 'bindfs' },
   'qemu-img': { debian: 'qemu-utils' },
+  'qemu-nbd': { debian: 'qemu-utils' },
   nbdfuse: { debian: 'libnbd-bin' },
-  nbdkit: { debian: 'nbdkit' },
   fusermount3: { debian: 'fuse3' },
   'mkfs.ext4': { debian: 'e2fsprogs' },
   'mkfs.xfs': { debian: 'xfsprogs' },
@@ -92,10 +92,10 @@ export const CATALOG = {
   'docker-registry': { debian: 'docker-registry' },
   fio: { conda: 'fio' },
   pgbouncer: { debian: 'pgbouncer' },
-  // Debian's is built without Kubernetes discovery.
+  // Debian's is built without Kubernetes discovery, and conda-forge has no promtool.
   prometheus: { conda: 'prometheus' },
   'prometheus-alertmanager': { debian: 'prometheus-alertmanager' },
-  promtool: { conda: 'prometheus' },
+  promtool: { debian: 'prometheus' },
   rclone: { conda: 'rclone' },
   vault: { conda: 'vault' },
 } satisfies Record<string, Origin>;

@@ -24,7 +24,7 @@ const PROGRAM_DIRS = ['bin', 'sbin', 'usr/bin', 'usr/sbin', 'usr/lib/cni'];
 const LIBRARY_DIRS = [`lib/${machine()}-linux-gnu`, `usr/lib/${machine()}-linux-gnu`];
 const PROGRESS_EVERY_MS = 15_000;
 
-function defaultCacheDir(): string {
+export function defaultCacheDir(): string {
   const { PODTENDER_CACHE_DIR, XDG_CACHE_HOME } = process.env;
   return PODTENDER_CACHE_DIR || join(XDG_CACHE_HOME || join(homedir(), '.cache'), 'podtender');
 }

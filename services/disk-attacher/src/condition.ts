@@ -1,21 +1,37 @@
 import { every, messageOf, type Readiness } from '@podtender/async';
-import { diskName, type VolumeStatus } from '@podtender/node-disks';
+import { diskName, ServerAbsent, type DiskServer, type VolumeStatus } from '@podtender/node-disks';
 import type { NodeContext } from './context.ts';
+import type { Evictions } from './evictions.ts';
 import { isMounted } from './mounts.ts';
 import type { Staged, Target } from './records.ts';
-import { ServerAbsent } from './server-client.ts';
 
 export interface Condition {
   state: 'well' | 'stalled' | 'failed';
   message: string;
 }
 
-/** The condition of a mount of the attachment `session`, given what the server has for that disk now. */
-export function conditionOf(uri: string, session: string | undefined, status: VolumeStatus | undefined): Condition {
+/** What the server has attached, or that none is running. */
+export type Attachments = VolumeStatus[] | ServerAbsent;
+
+export function attachmentsOf(server: DiskServer): Promise<Attachments> {
+  return server.list().catch((error: unknown) => {
+    if (error instanceof ServerAbsent) return error;
+    throw error;
+  });
+}
+
+/** The condition of a mount of the attachment `session`. */
+export function conditionOf(uri: string, session: string | undefined, attachments: Attachments): Condition {
   const disk = `the disk ${diskName(uri)}`;
-  const failed = status && status.session === session ? status.failed : 'the disk-server has ended, or given it up';
+  if (attachments instanceof ServerAbsent)
+    return { state: 'stalled', message: `I/O to ${disk} is waiting: ${attachments.message}` };
+  const status = attachments.find((each) => each.uri === uri);
+  const failed = status && status.session === session ? status.failed : 'its device has ended';
   if (failed !== undefined) {
-    return { state: 'failed', message: `All I/O to ${disk} fails: ${failed}. Delete the pod to mount it again` };
+    return {
+      state: 'failed',
+      message: `All I/O to ${disk} fails: ${failed}. Delete the pod, unless it is evicted, to mount it again`,
+    };
   }
   if (status?.stalled !== undefined)
     return { state: 'stalled', message: `I/O to ${disk} is waiting: ${status.stalled}` };
@@ -28,39 +44,41 @@ const NEWS = {
   failed: { what: 'failed', reason: 'VolumeFailed' },
 } as const;
 
+interface Watching {
+  readiness: Readiness;
+  evictions: Evictions | undefined;
+  intervalMs: number;
+  signal: AbortSignal;
+}
+
 /** Tells each pod when its volume stalls, resumes or fails. The kubelet does so only behind a feature gate. */
 export async function watchConditions(
   { records, server, events }: NodeContext,
-  { readiness, intervalMs, signal }: { readiness: Readiness; intervalMs: number; signal: AbortSignal },
+  { readiness, evictions, intervalMs, signal }: Watching,
 ): Promise<void> {
   const topic = 'the disk-server';
   const told = new WeakMap<Target, Condition['state']>();
-  const tell = (staged: Staged, target: Target, status: VolumeStatus | undefined): void => {
-    const { state, message } = conditionOf(staged.uri, target.session, status);
-    if (state === (told.get(target) ?? 'well') || !isMounted(target.path)) return;
-    told.set(target, state);
-    events.ofTarget(staged, target, { ...NEWS[state], message });
-  };
-  /** Undefined when it is not known. */
-  const ask = async (): Promise<VolumeStatus[] | undefined> => {
-    try {
-      const attached = await server.list();
-      readiness.settled(topic);
-      return attached;
-    } catch (error) {
-      readiness.waiting(topic, messageOf(error));
-      return error instanceof ServerAbsent ? [] : undefined;
+  const tell = async (staged: Staged, target: Target, attachments: Attachments): Promise<void> => {
+    const { state, message } = conditionOf(staged.uri, target.session, attachments);
+    const before = told.get(target) ?? 'well';
+    if (state === before && state !== 'failed') return;
+    if (!records.get(staged.uri)?.targets.includes(target) || !isMounted(target.path)) return;
+    if (state !== before && before !== 'failed') {
+      told.set(target, state);
+      events.ofTarget(staged, target, { ...NEWS[state], message });
     }
+    if (state === 'failed') await evictions?.replace(staged, target);
   };
   readiness.expect(topic, 'connecting');
   await every(intervalMs, signal, async () => {
     // Taken first, so that no target is newer than the server's answer.
     const volumes = records.all;
-    const attached = await ask();
-    if (!attached) return;
-    for (const staged of volumes) {
-      const status = attached.find(({ uri }) => uri === staged.uri);
-      for (const target of staged.targets) tell(staged, target, status);
-    }
+    const attachments = await attachmentsOf(server).catch(
+      (error: unknown) => void readiness.waiting(topic, messageOf(error)),
+    );
+    if (!attachments) return;
+    if (attachments instanceof ServerAbsent) readiness.waiting(topic, attachments.message);
+    else readiness.settled(topic);
+    await Promise.all(volumes.flatMap((staged) => staged.targets.map((target) => tell(staged, target, attachments))));
   });
 }

@@ -1,8 +1,7 @@
-import type { Records } from '@podtender/node-disks';
+import type { DiskServer, Records } from '@podtender/node-disks';
 import type { Logger } from '@podtender/runtime';
 import type { VolumeEvents } from './events.ts';
 import type { Staged } from './records.ts';
-import type { DiskServer } from './server-client.ts';
 
 export interface NodeContext {
   node: string;

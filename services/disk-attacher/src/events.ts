@@ -6,7 +6,7 @@ import type { Staged, Target } from './records.ts';
 type Volume = Pick<Staged, 'uri' | 'claim'>;
 type News = Pick<ServiceEvent, 'what' | 'reason' | 'message'>;
 
-const WARNINGS: ServiceEvent['what'][] = ['refused', 'stalled', 'failed'];
+const WARNINGS: ServiceEvent['what'][] = ['refused', 'stalled', 'failed', 'eviction-waiting'];
 
 /** Tells of changes to volumes. No caller waits for it. */
 export class VolumeEvents {

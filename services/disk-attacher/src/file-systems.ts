@@ -52,7 +52,8 @@ const ext4: FileSystem = {
     await runTool('resize2fs', [device]).catch((error: unknown) => {
       // Growing it while mounted is journalled, and so the first choice, but it takes CAP_SYS_RESOURCE.
       const barred = /Permission denied|does not support online/.test(messageOf(error));
-      throw barred ? new NeedsUnmount('FAILED_PRECONDITION', messageOf(error)) : error;
+      const message = `this node cannot grow ext4 while it is mounted, so it grows for the next pod: ${messageOf(error)}`;
+      throw barred ? new NeedsUnmount('FAILED_PRECONDITION', message) : error;
     });
     return true;
   },

@@ -2,6 +2,7 @@ import { messageOf } from '@podtender/async';
 import { diskName, Refusal } from '@podtender/node-disks';
 import type { NodeContext } from './context.ts';
 import type { PublishRequest, VolumeAt } from './csi/requests.ts';
+import { tryToGrow } from './growing.ts';
 import { bind, isMounted, removeMountPoint, unmount } from './mounts.ts';
 import { applyFsGroup } from './ownership.ts';
 import { sameUse, stage } from './staging.ts';
@@ -37,7 +38,9 @@ export async function publish(context: NodeContext, request: PublishRequest): Pr
     throw new Refusal('FAILED_PRECONDITION', `${uri} allows one pod, and is published at ${others[0].path}`);
   }
   // When a pod follows another at once, the kubelet does not stage again, even if the device has failed meanwhile.
-  const { staged, status } = await stage(context, request);
+  const { staged: before, status } = await stage(context, request);
+  await tryToGrow(context, request);
+  const staged = records.get(uri) ?? before;
   const writable = !readOnly && !staged.use.readOnly;
   try {
     if (fsGroup !== undefined && writable) await applyFsGroup(stagingPath, fsGroup);

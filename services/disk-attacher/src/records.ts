@@ -28,7 +28,14 @@ export const stagedSchema = z.object({
   stagingPath: z.string(),
   use: useSchema,
   /** Absent while a stage or an unstage is under way, or after one was cut short. */
-  ready: z.object({ session: z.string(), fsType: z.enum(FS_TYPES).optional() }).optional(),
+  ready: z
+    .object({
+      session: z.string(),
+      fsType: z.enum(FS_TYPES).optional(),
+      /** The size of the disk when its file system was last made to fit. */
+      fittedBytes: z.number().optional(),
+    })
+    .optional(),
   claim: z.string().optional(),
   targets: z.array(targetSchema),
 });

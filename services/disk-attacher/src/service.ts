@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import { rule } from '@podtender/contracts';
-import { claimSocket, placesIn, Records } from '@podtender/node-disks';
+import { claimSocket, DiskServer, placesIn, Records } from '@podtender/node-disks';
 import { defineService } from '@podtender/runtime';
 import { watchConditions } from './condition.ts';
 import { settings } from './config.ts';
@@ -10,16 +10,20 @@ import { serveGrpc, type OnAnswer } from './csi/grpc.ts';
 import { identityHandlers, nodeHandlers } from './csi/handlers.ts';
 import { Registration } from './csi/registration.ts';
 import { VolumeEvents } from './events.ts';
+import { Evictions } from './evictions.ts';
 import { stagedSchema } from './records.ts';
-import { DiskServer } from './server-client.ts';
 import { releaseUnused } from './unused.ts';
 import { VolumeLocks } from './volume-locks.ts';
 
 export default defineService({
   name: 'disk-attacher',
   settings,
-  // It reads nothing: the kubelet hands it all it needs, the SAS included.
-  access: { onEveryNode: true, events: ['attachment'], workloadRules: [rule('events', 'create')] },
+  // The kubelet hands it all that a mount needs, the SAS included. The rights on pods are for those of a failed volume.
+  access: {
+    onEveryNode: true,
+    events: ['attachment'],
+    workloadRules: [rule('events', 'create'), rule('pods', 'get'), rule('pods/eviction', 'create')],
+  },
   async setUp(manager) {
     const { settings: config, log, metrics, readiness } = manager;
     const { csiSocket, registrationSocket, controlSocket, attacherDir } = placesIn(config.kubeletDir);
@@ -55,7 +59,10 @@ export default defineService({
     });
 
     manager.run((signal) => registration.serve(registrationSocket, onAnswer, signal));
-    manager.run((signal) => watchConditions(context, { readiness, intervalMs: config.conditionInterval, signal }));
+    const evictions = config.keepFailedPods ? undefined : new Evictions(manager.kube, context);
+    manager.run((signal) =>
+      watchConditions(context, { readiness, evictions, intervalMs: config.conditionInterval, signal }),
+    );
     manager.run((signal) => releaseUnused(context, { locks, timeoutMs: config.unusedTimeout, signal }));
     manager.addStatus(() => ({ speaksFor: context.server.lastStatus ? [context.server.lastStatus] : [] }));
   },

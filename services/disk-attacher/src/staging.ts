@@ -1,9 +1,9 @@
 import { messageOf } from '@podtender/async';
 import { SAS_TOKEN_KEY } from '@podtender/contracts';
-import { Refusal, requireTools, type Attached, type VolumeStatus } from '@podtender/node-disks';
+import { Refusal, requireTools, ServerAbsent, type Attached, type VolumeStatus } from '@podtender/node-disks';
 import type { NodeContext } from './context.ts';
-import type { ExpandRequest, StageRequest, VolumeAt } from './csi/requests.ts';
-import { FILE_SYSTEMS, identify, NeedsUnmount, type Disk, type FsType } from './file-systems.ts';
+import type { StageRequest, VolumeAt } from './csi/requests.ts';
+import { FILE_SYSTEMS, identify, type FsType } from './file-systems.ts';
 import { isMounted, mount, vacate } from './mounts.ts';
 import type { Staged, Use } from './records.ts';
 
@@ -13,7 +13,7 @@ export interface Live {
 }
 
 /** The volume, if it is staged on a device that still works. */
-async function findLive({ records, server }: NodeContext, uri: string): Promise<Live | undefined> {
+export async function findLive({ records, server }: NodeContext, uri: string): Promise<Live | undefined> {
   const staged = records.get(uri);
   const status = staged?.ready && (await server.statusOf(uri));
   return status && status.session === staged.ready?.session && status.failed === undefined
@@ -21,23 +21,9 @@ async function findLive({ records, server }: NodeContext, uri: string): Promise<
     : undefined;
 }
 
-function mountAt({ stagingPath, use }: Staged, device: string, fsType: FsType): Promise<void> {
+export function mountAt({ stagingPath, use }: Staged, device: string, fsType: FsType): Promise<void> {
   const flags = [...FILE_SYSTEMS[fsType].mountFlags, ...use.flags, ...(use.readOnly ? ['ro'] : [])];
   return mount(device, stagingPath, fsType, flags);
-}
-
-/** A disk that was grown or cloned is larger than its file system. */
-async function growToFit(staged: Staged, disk: Disk, fsType: FsType): Promise<boolean> {
-  const fileSystem = FILE_SYSTEMS[fsType];
-  try {
-    return await fileSystem.grow(disk, staged.stagingPath);
-  } catch (error) {
-    if (!(error instanceof NeedsUnmount) || !fileSystem.growUnmounted) throw error;
-    await vacate(staged.stagingPath);
-    await fileSystem.growUnmounted(disk.device);
-    await mountAt(staged, disk.device, fsType);
-    return true;
-  }
 }
 
 async function mountFileSystem(context: NodeContext, staged: Staged, attached: Attached): Promise<FsType> {
@@ -53,15 +39,6 @@ async function mountFileSystem(context: NodeContext, staged: Staged, attached: A
     await FILE_SYSTEMS[fsType].check(device);
   }
   await mountAt(staged, device, fsType);
-  if (mustFormat || use.readOnly) return fsType;
-  try {
-    const message = `Grew the file system to ${attached.sizeBytes} bytes`;
-    if (await growToFit(staged, attached, fsType)) events.ofDisk(staged, 'grown', message, session);
-  } catch (error) {
-    // Better too small than not there; the kubelet's call to expand it will show the error.
-    if (!isMounted(staged.stagingPath)) throw error;
-    context.log.warn({ uri }, `the file system could not be grown: ${messageOf(error)}`);
-  }
   return fsType;
 }
 
@@ -99,7 +76,7 @@ async function stageAnew(context: NodeContext, request: StageRequest): Promise<L
     const status = await server.attach({ uri, sasToken, node, intent: intentOf(request) });
     staged.claim = status.claim;
     const fsType = use.block ? undefined : await mountFileSystem(context, staged, status).catch(unmountable(uri));
-    staged.ready = { session: status.session, fsType };
+    staged.ready = { session: status.session, fsType, fittedBytes: status.mustFormat ? status.sizeBytes : undefined };
     records.save(staged);
     events.ofDisk(staged, 'staged', `Attached to node ${node} as ${status.device}`, status.session);
     return { staged, status };
@@ -142,7 +119,9 @@ export function sameUse(a: Use, b: Use): boolean {
 
 /** Takes a staged volume down, and keeps its record. `why` ends the sentence of its event. */
 export async function detach(context: NodeContext, staged: Staged, why = ''): Promise<void> {
-  const { records, events, node } = context;
+  const { records, server, events, node } = context;
+  // Without a server the unmount would hang.
+  await server.list();
   records.save({ ...staged, ready: undefined });
   await takeDown(context, staged);
   events.ofDisk(staged, 'unstaged', `Detached from node ${node}${why}`, String(Date.now()));
@@ -150,7 +129,11 @@ export async function detach(context: NodeContext, staged: Staged, why = ''): Pr
 
 export async function unstage(context: NodeContext, { uri, path }: VolumeAt): Promise<void> {
   const staged = context.records.get(uri);
-  if (!staged) return takeDown(context, { uri, stagingPath: path });
+  if (!staged) {
+    return takeDown(context, { uri, stagingPath: path }).catch((error: unknown) => {
+      if (!(error instanceof ServerAbsent)) throw error;
+    });
+  }
   if (staged.stagingPath !== path) return;
   const inUse = staged.targets.find((target) => isMounted(target.path));
   if (inUse) throw new Refusal('FAILED_PRECONDITION', `${uri} is still published at ${inUse.path}`);
@@ -164,23 +147,4 @@ export function volumeAt({ records }: NodeContext, { uri, path }: VolumeAt): Sta
   const published = staged?.targets.some((target) => target.path === path) && isMounted(path);
   if (staged && (published || (staged.ready && staged.stagingPath === path))) return staged;
   throw new Refusal('NOT_FOUND', `the volume is not at ${path}`);
-}
-
-/** Staging has grown the file system already, so this mostly confirms the size. */
-export async function expand(context: NodeContext, request: ExpandRequest): Promise<number> {
-  const { uri, requiredBytes, limitBytes } = request;
-  volumeAt(context, request);
-  const live = await findLive(context, uri);
-  if (!live) throw new Refusal('FAILED_PRECONDITION', `${uri} has failed on this node; delete its pods`);
-  const { staged, status } = live;
-  const has = `${uri} is attached with ${status.sizeBytes} bytes`;
-  if (limitBytes > 0 && Math.max(status.sizeBytes, requiredBytes) > limitBytes) {
-    throw new Refusal('OUT_OF_RANGE', `${has}, and cannot have from ${requiredBytes} to ${limitBytes}`);
-  }
-  if (status.sizeBytes < requiredBytes) {
-    throw new Refusal('FAILED_PRECONDITION', `${has}, not ${requiredBytes}; a disk grows only while no pod uses it`);
-  }
-  const fsType = staged.ready?.fsType;
-  if (fsType && !staged.use.readOnly) await FILE_SYSTEMS[fsType].grow(status, staged.stagingPath);
-  return status.sizeBytes;
 }

@@ -1,5 +1,5 @@
 import { statfsSync } from 'node:fs';
-import { conditionOf } from './condition.ts';
+import { attachmentsOf, conditionOf } from './condition.ts';
 import type { NodeContext } from './context.ts';
 import { USAGE_UNIT } from './csi/definitions.ts';
 import type { VolumeAt } from './csi/requests.ts';
@@ -29,9 +29,10 @@ function usageAt(path: string): Usage[] {
 export async function volumeStats(context: NodeContext, request: VolumeAt): Promise<VolumeStats> {
   const { uri, path } = request;
   const staged = volumeAt(context, request);
-  const status = await context.server.statusOf(uri);
+  const attachments = await attachmentsOf(context.server);
+  const status = Array.isArray(attachments) ? attachments.find((each) => each.uri === uri) : undefined;
   const { session } = staged.targets.find((target) => target.path === path) ?? staged.ready ?? {};
-  const { state, message } = conditionOf(uri, session, status);
+  const { state, message } = conditionOf(uri, session, attachments);
   // The kubelet drops the condition of an answer that has no usage.
   const sizeAlone = [{ unit: USAGE_UNIT.bytes, total: status?.sizeBytes ?? 0 }];
   const usage = staged.use.block || state === 'failed' ? sizeAlone : usageAt(path);

@@ -1,6 +1,15 @@
 import type { Disk } from '@podtender/azure-disks';
 import type { Claim } from '@podtender/contracts';
-import { CLONING_FINALIZER, InUse, isOwnVolume, whyNoClone, type Metadata, type Order } from '@podtender/disks';
+import {
+  CLONING_FINALIZER,
+  InUse,
+  isOwnVolume,
+  Outgrown,
+  whyNoClone,
+  whyTooSmall,
+  type Metadata,
+  type Order,
+} from '@podtender/disks';
 import { whereaboutsOf } from './accounts.ts';
 import type { ReconcileContext } from './context.ts';
 import { holds } from './objects.ts';
@@ -15,6 +24,7 @@ const MAX_COPIES = 2;
 
 function explained(error: unknown, source: string): unknown {
   if (error instanceof InUse) error.message = `the claim ${source} is copied once no pod uses it: ${error.message}`;
+  if (error instanceof Outgrown) error.message = whyTooSmall(source, error.sourceBytes);
   return error;
 }
 
@@ -63,17 +73,17 @@ export class Cloning {
 
   /** Whether the clone is now whole. */
   async copy(
-    { claim, sizeBytes, volume }: DiskRecord,
+    { claim, volume }: DiskRecord,
     source: Source,
     clone: Disk,
-    metadata: Metadata,
+    create: (metadata: Metadata) => Promise<void>,
   ): Promise<boolean> {
     const { accounts, copying } = this.context;
     copying.add(volume);
     try {
       await this.hold(claim?.namespace, source);
       const { sdk } = await accounts.azure.get();
-      await clone.ensure(sizeBytes, { ...metadata, ...sdk.NOT_COPIED });
+      await create(sdk.NOT_COPIED);
       return await sdk.copySlice(await this.context.openDisk(source), clone, SLICE_MS);
     } catch (error) {
       throw explained(error, source.name);

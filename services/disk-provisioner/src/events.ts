@@ -13,6 +13,7 @@ const REASONS: Record<What, string | undefined> = {
   'provisioning-failed': 'ProvisioningFailed',
   cancelled: undefined,
   deleted: undefined,
+  kept: 'VolumeKept',
   'delete-failed': 'VolumeFailedDelete',
   resizing: 'Resizing',
   resized: 'VolumeResizeSuccessful',
@@ -31,6 +32,12 @@ interface Subject {
   uid: string;
 }
 
+interface Details {
+  uri?: string | undefined;
+  reason?: string | undefined;
+  severity?: 'Normal' | 'Warning';
+}
+
 export class DiskEvents {
   constructor(
     private readonly recorder: EventRecorder,
@@ -42,11 +49,10 @@ export class DiskEvents {
     { namespace, name, uid }: Subject,
     what: What,
     message: string,
-    { uri, reason = REASONS[what] }: { uri?: string | undefined; reason?: string | undefined } = {},
+    { uri, reason = REASONS[what], severity = what.endsWith('-failed') ? 'Warning' : 'Normal' }: Details = {},
   ): Promise<void> {
     const kind = namespace ? 'PersistentVolumeClaim' : 'PersistentVolume';
     const regarding = { apiVersion: 'v1', kind, namespace, name, uid };
-    const severity = what.endsWith('-failed') ? 'Warning' : 'Normal';
     const event = {
       regarding,
       topic: 'disk',

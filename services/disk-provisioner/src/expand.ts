@@ -17,6 +17,11 @@ import { afterFailure, type ReconcileContext } from './context.ts';
 import type { Entry } from './record-store.ts';
 
 const SILENT_NODE_MS = 900_000;
+/** The kubelet hands a node the volume's Secret about once a minute. */
+const NODE_GROWS_WITHIN_MS = 180_000;
+
+/** No failure yet. */
+class LeftToNode extends InUse {}
 
 /** The volume's claim as the bus has it, if that asks for more. */
 export function growingClaimOf({ views }: ReconcileContext, { spec: { claimRef } }: Volume): Claim | undefined {
@@ -36,34 +41,44 @@ async function show({ events, objects }: ReconcileContext, claim: Claim, expansi
     await events.record(
       metadata,
       'resized',
-      `The disk has grown to ${size}; its file system grows when a pod next mounts it`,
+      `The disk has grown to ${size}; its file system follows on the node that mounts it`,
       { reason: 'FileSystemResizeRequired' },
     );
   const status = statusFor(claim, expansion, new Date());
   return status ? objects.setStatus(claim, status) : claim;
 }
 
-/** Gives the disk's size afterwards. If a node has the disk, that is the size it had. */
-async function growBlob(context: ReconcileContext, disk: Disk, wantedBytes: number): Promise<number> {
+/** Gives the disk's size afterwards. If a node has the disk, that is what the node has made of it, and 0 while it is at work. */
+async function growBlob(context: ReconcileContext, disk: Disk, facts: DiskFacts, wantedBytes: number): Promise<number> {
+  const sizeOf = ({ metadata, blobBytes }: DiskFacts): number =>
+    METADATA.growingFrom in metadata ? 0 : blobBytes - FOOTER_BYTES;
+  if (facts.leased && METADATA.node in facts.metadata) return sizeOf(facts);
   try {
     return await (await context.accounts.azure.get()).sdk.grow(disk, wantedBytes);
   } catch (error) {
     if (!(error instanceof InUse)) throw error;
-    const { metadata, blobBytes } = await disk.facts();
-    if (METADATA.growingFrom in metadata) throw error;
-    return blobBytes - FOOTER_BYTES;
+    return sizeOf(await disk.facts());
   }
+}
+
+function whyWaiting(node: string | undefined, askedAt = 0): InUse {
+  const inUse = new InUse(node);
+  inUse.message += '; it grows once no pod uses it';
+  if (node === undefined || Date.now() - askedAt > NODE_GROWS_WITHIN_MS) return inUse;
+  return Object.assign(new LeftToNode(node), { message: `The node ${node} has the disk, and is asked to grow it` });
 }
 
 /** A node that is cut off renews its lease when it is back, unless someone has taken it meanwhile. */
 function mayComeBack({ expiredSince }: ReconcileContext, { uri, leaseExpired, metadata }: DiskFacts): boolean {
   const since = expiredSince.get(uri) ?? performance.now();
   expiredSince.delete(uri);
-  if (!leaseExpired || !(METADATA.node in metadata)) return false;
+  // No other node could mount a disk whose growth was cut short.
+  if (!leaseExpired || !(METADATA.node in metadata) || METADATA.growingFrom in metadata) return false;
   expiredSince.set(uri, since);
   return performance.now() - since < SILENT_NODE_MS;
 }
 
+/** Whichever of this and the node that has the disk comes first grows it. The node reads the size beside its SAS. */
 async function growVolume(
   context: ReconcileContext,
   volume: Volume,
@@ -71,21 +86,27 @@ async function growVolume(
   wantedBytes: number,
 ): Promise<Volume> {
   const { records, objects } = context;
+  const { growing, asked: earlier } = entry.record;
+  const asked = wantedBytes === 0 || wantedBytes === earlier?.bytes ? earlier : { bytes: wantedBytes, at: Date.now() };
+  const begun = growing && asked === earlier ? entry : await records.update(entry, { growing: true, asked });
   const disk = await context.openDisk(whereaboutsOf(volume));
   const facts = await disk.facts();
-  const { leased, metadata } = facts;
-  const inUse = new InUse(metadata[METADATA.node]);
-  inUse.message += '; it grows once no pod uses it';
-  if (mayComeBack(context, facts) || (leased && !entry.record.growing)) throw inUse;
-  const begun = entry.record.growing ? entry : await records.update(entry, { growing: true });
-  const sizeBytes = await growBlob(context, disk, wantedBytes);
+  const inUse = whyWaiting(facts.metadata[METADATA.node], asked?.at);
+  if (mayComeBack(context, facts)) throw inUse;
+  const sizeBytes = await growBlob(context, disk, facts, wantedBytes);
   const grown =
     sizeBytes > bytesOf(volume.spec.capacity?.storage)
       ? await objects.setCapacity(volume, quantityOf(sizeBytes))
       : volume;
-  await records.update(begun, { growing: undefined, sizeBytes });
-  if (sizeBytes < wantedBytes) throw inUse;
+  if (sizeBytes === 0 || sizeBytes < wantedBytes) throw inUse;
+  await records.update(begun, { growing: undefined, asked: undefined, sizeBytes });
   return grown;
+}
+
+function tellOf({ events }: ReconcileContext, subject: Claim['metadata'], error: unknown): Promise<void> {
+  return error instanceof LeftToNode
+    ? events.record(subject, 'resizing', error.message)
+    : events.failure(subject, 'resize-failed', error);
 }
 
 export async function expand(context: ReconcileContext, volume: Volume, entry: Entry): Promise<Outcome> {
@@ -101,7 +122,7 @@ export async function expand(context: ReconcileContext, volume: Volume, entry: E
     if (claim) await show(context, claim, judgeExpansion(claim, grown, sku));
     return done;
   } catch (error) {
-    await context.events.failure((claim ?? volume).metadata, 'resize-failed', error);
+    await tellOf(context, (claim ?? volume).metadata, error);
     return afterFailure(context, error);
   }
 }

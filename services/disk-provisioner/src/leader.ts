@@ -57,7 +57,9 @@ function startControllers(
         if (after ? gist(before) !== gist(after) && needsWork(after) : unknown) void controller.add(nameOf(key));
       }),
       watch(views.classes, ({ key, before, after, unknown }, controller) => {
-        for (const claim of (after ?? unknown) && after !== before ? views.claims.lastKnown() : [])
+        for (const claim of (after ?? unknown) && after?.metadata.uid !== before?.metadata.uid
+          ? views.claims.lastKnown()
+          : [])
           if (classNameOf(claim) === key && needsWork(claim)) void controller.add(claim.metadata);
       }),
     ],

@@ -1,30 +1,12 @@
 import { messageOf } from '@podtender/async';
 import { CachedCall } from '@podtender/async/cached-call';
 import type { BlobFacts } from '@podtender/azure-disks';
-import {
-  BadRequest,
-  DISK_DRIVER,
-  DISK_LOOK_UPS,
-  InvalidObject,
-  NotFound,
-  type Disk,
-  type ImportableDisk,
-  type Volume,
-} from '@podtender/contracts';
-import {
-  BadAddress,
-  bytesOf,
-  claimKeyOf,
-  diskUri,
-  FOOTER_BYTES,
-  GIB,
-  METADATA,
-  parseDiskUri,
-  type DiskAddress,
-} from '@podtender/disks';
+import { DISK_LOOK_UPS, NotFound, type Disk, type Volume } from '@podtender/contracts';
+import { bytesOf, claimKeyOf, GIB, METADATA, parseDiskUri } from '@podtender/disks';
 import { paged, type Manager } from '@podtender/runtime';
 import { whereaboutsOf } from './accounts.ts';
 import type { SharedContext } from './context.ts';
+import { inspect } from './inspect.ts';
 import { Inventory } from './inventory.ts';
 
 const ROUND_MS = 30_000;
@@ -62,33 +44,6 @@ function finderByLists({ openDisk }: SharedContext): Find {
     lists.set(key, list);
     return (await list).get(uri);
   };
-}
-
-function addressOf(uri: string): DiskAddress {
-  try {
-    return parseDiskUri(uri);
-  } catch (error) {
-    throw error instanceof BadAddress ? new BadRequest(error.message) : error;
-  }
-}
-
-async function inspect(
-  { accounts, objects, settings, openDisk }: SharedContext,
-  given: { uri: string; secretName?: string | undefined },
-): Promise<ImportableDisk> {
-  const address = addressOf(given.uri);
-  // The old controller's volumes may spell the endpoint another way, such as with http.
-  const { endpoint } = await accounts.open(await accounts.resolve(given));
-  const disk = await openDisk({ ...given, uri: diskUri({ ...address, endpoint }) });
-  const { uri } = disk;
-  const facts = await disk.find();
-  if (!facts) throw new NotFound(`there is no blob ${uri}`);
-  const why = METADATA.copying in facts.metadata ? 'it is a clone that is not finished' : await disk.whyNoVhd(facts);
-  if (METADATA.growingFrom in facts.metadata) throw new InvalidObject(`${uri} is not a disk: its growth was cut short`);
-  if (why) throw new InvalidObject(`${uri} is not a disk: ${why}`);
-  const [user] = await objects.volumes(({ spec: { csi } }) => csi?.driver === DISK_DRIVER && csi.volumeHandle === uri);
-  if (user) throw new InvalidObject(`${uri} already has the volume ${user.metadata.name}`);
-  return { uri, sizeBytes: facts.blobBytes - FOOTER_BYTES, leased: facts.leased, ownNamespace: settings.ownNamespace };
 }
 
 /** Any replica answers. Requests that arrive together share one round of calls to Azure. */

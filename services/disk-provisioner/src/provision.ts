@@ -4,10 +4,12 @@ import {
   classNameOf,
   judgeClaim,
   METADATA,
+  Outgrown,
   provisionedVolume,
   PROVISIONING_FINALIZER,
   quantityOf,
   volumeNameOf,
+  type Metadata,
   type Order,
 } from '@podtender/disks';
 import { isApiError } from '@podtender/kube';
@@ -18,6 +20,10 @@ import { holds } from './objects.ts';
 import { markMade, resolvePending } from './pending-records.ts';
 import { sameKind, type DiskRecord } from './record.ts';
 import type { Entry } from './record-store.ts';
+
+function versioningWarning(account: string): string {
+  return `The account ${account} has blob versioning on, so Azure keeps and bills old versions of this disk, even once it is deleted; turn it off, or add a lifecycle rule for versions`;
+}
 
 /**
  * One try at giving a claim its volume. The writes come in an order that is safe to cut short anywhere:
@@ -69,12 +75,20 @@ export class Provision {
     const { records, pool, objects, accounts, settings } = this.context;
     const { record } = entry;
     await objects.addFinalizer(this.claim, PROVISIONING_FINALIZER);
+    // It may have been given up for good.
+    if (record.state === 'cancelled') await this.cloning.sourceOf(this.claim, order);
     if (record.uri) return record.state === 'pending' ? entry : records.update(entry, { state: 'pending' });
     // Its class has been replaced, perhaps because no such account can be created.
     if (!sameKind(record.managed, pool.managedFor(order.parameters))) return void (await records.remove(entry));
     if (!accounts.managed.isReady(record.account)) return entry;
     const disk = await accounts.newDisk(record, this.#volume, this.context.guard);
     return records.update(entry, { uri: disk.uri }, await disk.account.sas(disk.address, settings.sasLifetime));
+  }
+
+  /** A clone that its source has outgrown can never be made, so it keeps neither a blob nor its source. */
+  async #giveUp(entry: Entry, error: unknown): Promise<never> {
+    if (error instanceof Outgrown) await resolvePending(this.context, entry);
+    throw error;
   }
 
   async #place(order: Order): Promise<Entry> {
@@ -127,10 +141,22 @@ export class Provision {
       [METADATA.installation]: await accounts.installation.get(),
       [METADATA.claimUid]: claim.metadata.uid,
       [METADATA.claim]: `${claim.metadata.namespace ?? ''}/${claim.metadata.name}`,
+      [METADATA.storageClass]: order.storageClass.metadata.name,
     };
-    if (!source) await disk.ensure(sizeBytes, metadata);
+    const warn = (): void =>
+      void events.record(claim.metadata, 'provisioning', versioningWarning(entry.record.account), {
+        reason: 'BlobVersioningOn',
+        severity: 'Warning',
+      });
+    const create = (more: Metadata): Promise<void> => disk.ensure(sizeBytes, { ...metadata, ...more }, warn);
+    if (!source) await create({});
     else if (this.cloning.busy) return waiting('other clones are being copied', settings.inUseInterval);
-    else if (!(await this.cloning.copy(entry.record, source, disk, metadata))) return again(250);
+    else if (
+      !(await this.cloning
+        .copy(entry.record, source, disk, create)
+        .catch((error: unknown) => this.#giveUp(entry, error)))
+    )
+      return again(250);
     const fsType = claim.spec.volumeMode === 'Block' ? undefined : (source?.fsType ?? order.parameters.fsType);
     const volume = { name: this.#volume, uri, sizeBytes, fsType, secretName, ownNamespace: settings.ownNamespace };
     await objects.createVolume(provisionedVolume(volume, claim, order.storageClass));

@@ -1,6 +1,6 @@
 import { messageOf } from '@podtender/async';
 import type { Sas } from '@podtender/azure-disks';
-import { SAS_TOKEN_KEY } from '@podtender/contracts';
+import { SAS_TOKEN_KEY, WANTED_BYTES_KEY } from '@podtender/contracts';
 import { recordNameOf } from '@podtender/disks';
 import { listAll, pathOf, SECRETS, unless } from '@podtender/kube';
 import type { Logger } from '@podtender/runtime';
@@ -40,7 +40,7 @@ function entryOf({ metadata, data }: Secret): Entry {
   }
 }
 
-function contentOf(record: DiskRecord, sas: Sas | undefined): { annotations: object; data: object | undefined } {
+function contentOf(record: DiskRecord, sas: Sas | undefined): { annotations: object; data: object } {
   const now = Date.now();
   const noted = sas && {
     renewAt: Math.round(now + (sas.expiresAt - now) * RENEW_AFTER_SHARE),
@@ -50,7 +50,7 @@ function contentOf(record: DiskRecord, sas: Sas | undefined): { annotations: obj
   const token = record.state === 'cancelled' ? null : sas && btoa(sas.token);
   return {
     annotations: { [ANNOTATION]: JSON.stringify({ ...record, sas: noted ?? record.sas }) },
-    data: token === undefined ? undefined : { [SAS_TOKEN_KEY]: token },
+    data: { [SAS_TOKEN_KEY]: token, [WANTED_BYTES_KEY]: record.asked && btoa(String(record.asked.bytes)) },
   };
 }
 
@@ -120,8 +120,13 @@ export class DiskRecordStore {
   }
 
   update({ record, version }: Entry, change: Partial<DiskRecord>, sas?: Sas): Promise<Entry> {
-    const { annotations, data } = contentOf({ ...record, ...change }, sas);
-    const body = { metadata: { resourceVersion: version, annotations }, data };
+    const changed = { ...record, ...change };
+    const { annotations, data } = contentOf(changed, sas);
+    const withdrawn = record.asked && !changed.asked;
+    const body = {
+      metadata: { resourceVersion: version, annotations },
+      data: { ...data, ...(withdrawn && { [WANTED_BYTES_KEY]: null }) },
+    };
     return this.#stored(this.objects.write({ method: 'PATCH', path: this.#path(record.volume), body }));
   }
 

@@ -28,6 +28,8 @@ export const recordSchema = z.looseObject({
   sweepAfter: z.number().optional(),
   /** A growth has begun, and must be finished whatever becomes of the claim. */
   growing: z.boolean().optional(),
+  /** The size that a node is asked to give it, and since when. */
+  asked: z.object({ bytes: z.number(), at: z.number() }).optional(),
   sas: z.object({ renewAt: z.number(), expiresAt: z.number(), signer: z.string() }).optional(),
 });
 export type DiskRecord = z.infer<typeof recordSchema>;

@@ -24,7 +24,7 @@ export class Views {
   readonly handles: Map<string, string> = new Map();
   readonly claims: View<Claim, Claim>;
   readonly volumes: View<Volume, Volume>;
-  readonly classes: View<StorageClass, string>;
+  readonly classes: View<StorageClass, StorageClass>;
 
   constructor(manager: Manager) {
     const { ownNamespace } = manager.settings;
@@ -46,7 +46,7 @@ export class Views {
     this.classes = manager.view({
       resource: STORAGE_CLASSES,
       schema: storageClassSchema,
-      select: ({ provisioner, metadata }) => (provisioner === DISK_DRIVER ? metadata.uid : undefined),
+      select: (each) => (each.provisioner === DISK_DRIVER ? each : undefined),
     });
   }
 }

@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, withTimeout } from '@podtender/async';
 import { diskName, Refusal, type VolumeStatus } from '@podtender/node-disks';
@@ -8,99 +8,164 @@ import type { BufferPool } from './buffers.ts';
 import type { Settings } from './config.ts';
 import { Device } from './device.ts';
 import { Fence } from './fence.ts';
+import { growUnderLease } from './growth.ts';
 import { IoQueue } from './io-queue.ts';
+import { Journal } from './journal.ts';
 import type { Taken } from './lease.ts';
-import { serveConnection } from './nbd/connection.ts';
-import { Link } from './nbd/link.ts';
+import type { Export } from './nbd/connection.ts';
+import { listen } from './nbd/listener.ts';
 import { ReadAhead } from './read-ahead.ts';
 
 export interface Surroundings {
   settings: Settings;
   log: Logger;
   pool: BufferPool;
-  /** Where sockets and mount points exist for a moment, each under the name of its session. */
+  /** Where each attachment has a folder and a socket, under the name of its session. */
   dir: string;
 }
 
-export const SESSION_FILE = /^[0-9a-f]{8}(\.sock)?$/;
+/** The largest page blob. The loop device's own limit keeps to the disk's present size. */
+const ANNOUNCED_BYTES = 8 * 2 ** 40;
 const LOG_RETRIES_EVERY_MS = 10_000;
+const LOOK_AT_DEVICE_MS = 1000;
 
-/** One disk that this node holds: its lease, its queue, and the block device over them. */
+/** One disk that this node holds: its lease, its queue and journal, and the block device over them. */
 export class Attachment {
-  readonly session = randomBytes(4).toString('hex');
   readonly name: string;
   readonly queue: IoQueue;
   retries = 0;
   readonly #fence: Fence;
-  #device: Device | undefined;
-  #closing = false;
+  readonly #pages: ReadAhead;
+  readonly #device: Device;
+  readonly #export: Export;
+  #stopListening: (() => void) | undefined;
+  #watch: NodeJS.Timeout | undefined;
+  #deviceEnded: string | undefined;
   #loggedAt = -Infinity;
 
+  /** Without `taken`, it goes on from where an earlier server left this session. */
   constructor(
     readonly calls: BlobCalls,
-    private readonly taken: Taken,
+    readonly session: string,
     private readonly around: Surroundings,
+    private readonly taken?: Taken,
   ) {
     const { settings, log, pool } = around;
     const { uri } = calls.access;
+    const dir = join(around.dir, session);
+    mkdirSync(dir, { recursive: true });
     this.name = diskName(uri);
+    this.#device = new Device(dir);
+    const sizeBytes = taken?.sizeBytes ?? this.#device.sizeBytes;
     this.#fence = new Fence(calls, {
       ...taken,
       leaseMs: settings.leaseSeconds * 1000,
       stallTimeoutMs: settings.stallTimeout,
       onRetry: (reason) => this.#noteRetry(reason),
-      onFailure: (reason) => log.error({ uri }, `the volume has failed: ${reason}`),
+      onFailure: (reason) => {
+        log.error({ uri }, `the volume has failed: ${reason}`);
+        // Or the next server would serve it again, under a file system that has seen errors.
+        this.#device.sever();
+      },
     });
-    this.queue = new IoQueue(new ReadAhead(this.#fence, taken.sizeBytes, pool), settings.parallelRequests);
+    this.#pages = new ReadAhead(this.#fence, sizeBytes, pool);
+    const queue = (this.queue = new IoQueue(this.#pages, settings.parallelRequests));
+    const bufferBytes = settings.bufferMib * 2 ** 20;
+    const onBroken = (reason: string): void => this.#fence.fail(reason);
+    try {
+      const journal = new Journal(join(dir, 'journal'), { queue, limitBytes: 2 * bufferBytes, onBroken });
+      this.#export = { announcedBytes: ANNOUNCED_BYTES, sizeBytes, queue, journal, pool, bufferBytes };
+    } catch (error) {
+      this.#fence.close();
+      this.#device.holder.disconnect();
+      throw error;
+    }
   }
 
   get status(): VolumeStatus {
-    const { session, calls, taken } = this;
-    const { failed, stalled } = this.#fence;
-    const device = this.#device?.path ?? '';
-    return { uri: calls.access.uri, session, device, sizeBytes: taken.sizeBytes, failed, stalled };
+    const { session, calls } = this;
+    const { failed = this.#deviceEnded, stalled } = this.#fence;
+    return {
+      uri: calls.access.uri,
+      session,
+      device: this.#device.path,
+      sizeBytes: this.#export.sizeBytes,
+      failed,
+      stalled,
+    };
   }
 
   async open(): Promise<void> {
-    const { settings, pool, dir } = this.around;
-    const disk = { ...this.taken, queue: this.queue, pool, bufferBytes: settings.bufferMib * 2 ** 20 };
-    try {
-      const { link, clientEnd } = await Link.pair(join(dir, `${this.session}.sock`));
-      serveConnection(link, disk).then(
-        () => this.#closing || this.#fence.fail('its nbdfuse process has ended'),
-        (error: unknown) => this.#fence.fail(messageOf(error)),
-      );
-      this.#device = await Device.create(clientEnd, join(dir, this.session), this.name);
-    } catch (error) {
-      this.#fence.close();
+    const { settings, dir } = this.around;
+    const device = this.#device;
+    const onError = (error: unknown): void => this.#fence.fail(messageOf(error));
+    this.#stopListening = await listen(join(dir, `${this.session}.sock`), this.#export, onError);
+    if (this.taken) await device.create(this.name, this.taken.sizeBytes, { inHolderPod: settings.useHolderPod });
+    device.holder.tell(`patience ${Math.ceil(settings.stallTimeout / 1000)}`);
+    this.#watch = setInterval(() => this.#lookAtDevice(), LOOK_AT_DEVICE_MS);
+    this.#lookAtDevice();
+  }
+
+  async grow(wantedBytes: number): Promise<void> {
+    const { attachTimeout } = this.around.settings;
+    const sizeBytes = await this.queue.whilePaused(() =>
+      growUnderLease(this.calls, this.#fence, wantedBytes, attachTimeout),
+    );
+    this.#pages.growTo(sizeBytes);
+    const before = this.#export.sizeBytes;
+    // The kernel may use the new room before the call returns.
+    this.#export.sizeBytes = sizeBytes;
+    await this.#device.resize(sizeBytes).catch((error: unknown) => {
+      this.#export.sizeBytes = before;
       throw error;
-    }
+    });
   }
 
   /** Removes the device and waits for its last writes. It refuses while either takes too long, and can be repeated. */
   async close(): Promise<void> {
     const { attachTimeout } = this.around.settings;
     const hasFailed = (): boolean => this.#fence.failed !== undefined;
-    this.#closing = true;
+    clearInterval(this.#watch);
     try {
-      if (!hasFailed()) await this.#device?.close(attachTimeout);
+      if (!hasFailed()) await this.#device.close(attachTimeout);
       if (!hasFailed()) await withTimeout(this.queue.flush(), attachTimeout, 'writing its last data');
     } catch (error) {
       const cause = this.#fence.stalled ?? 'something on this node may still have it mounted or open';
       const message = `cannot detach ${this.status.uri} yet: ${messageOf(error)}; ${cause}`;
       if (!hasFailed()) throw new Refusal('UNAVAILABLE', message);
     }
-    await this.abandon(attachTimeout);
+    await this.remove();
   }
 
-  /** Cuts the device off from whoever still uses it. Writes that were already answered get this long to land. */
-  async abandon(timeoutMs: number): Promise<void> {
-    this.#closing = true;
-    const ending = Promise.resolve(this.#device?.sever(timeoutMs)).then(() => this.queue.flush());
-    await withTimeout(ending, timeoutMs, 'writing its last data').catch((error: unknown) =>
-      this.around.log.warn({ uri: this.status.uri }, `writes that were not flushed are lost: ${messageOf(error)}`),
-    );
+  /** Cuts the device off from whoever still uses it, and leaves nothing of it on the node. */
+  async remove(): Promise<void> {
+    this.#stop();
+    await this.#device.remove(this.around.settings.attachTimeout);
+  }
+
+  /** Leaves the device, the lease and whatever cannot be written in this time to the next server. */
+  async handOver(timeoutMs: number): Promise<void> {
+    clearInterval(this.#watch);
+    this.#device.holder.disconnect();
+    this.#stopListening?.();
+    await withTimeout(this.queue.flush(), timeoutMs, 'writing its last data').catch(() => undefined);
+    this.#stop();
+  }
+
+  #stop(): void {
+    clearInterval(this.#watch);
+    this.#stopListening?.();
+    this.#export.journal.close();
     this.#fence.close();
+  }
+
+  /** What was answered still goes to Azure: the device may have ended in an unmount. */
+  #lookAtDevice(): void {
+    if (this.#device.works) return;
+    clearInterval(this.#watch);
+    const reason = (this.#deviceEnded = this.#device.holder.lastWords);
+    const fail = (): void => this.#fence.fail(reason);
+    this.queue.flush().then(fail, fail);
   }
 
   #noteRetry(reason: string): void {

@@ -3,6 +3,8 @@
 import * as http from 'node:http';
 import * as https from 'node:https';
 import { formatDuration, messageOf, RetryLater } from '@podtender/async';
+import { proxyFromEnvironment } from '@podtender/async/proxy';
+import { HttpsProxyAgent } from 'https-proxy-agent';
 import { retryAfterMsOf, type Metadata } from '@podtender/disks/blob';
 
 export const PAGE_BYTES = 512;
@@ -13,6 +15,16 @@ const META_PREFIX = 'x-ms-meta-';
 /** An idle connection lasts from one renewal of the lease to the next, unless the server says that it will not. */
 const AGENT_OPTIONS = { keepAlive: true, timeout: 60_000 };
 const AGENTS = { http: new http.Agent(AGENT_OPTIONS), https: new https.Agent(AGENT_OPTIONS) };
+/** Azure allows a transfer ten minutes for each MiB. However it creeps along, none here may take longer than this. */
+const MAX_TRANSFER_MS = 600_000;
+/** The conflicts that waiting does not cure. Any other 409, such as `BlobModifiedWhileReading`, may pass. */
+const LASTING_CONFLICT = /^Lease|^InvalidBlobType|^BlobArchived|Immutable|^ContainerBeingDeleted|Tier/;
+
+function agentFor(uri: string): http.Agent {
+  const proxy = proxyFromEnvironment(uri, process.env);
+  if (proxy !== undefined) return new HttpsProxyAgent(proxy, AGENT_OPTIONS);
+  return uri.startsWith('https:') ? AGENTS.https : AGENTS.http;
+}
 
 /** `status` is 0 when no whole answer came. The message never holds the SAS. */
 export class CallFailed extends RetryLater {
@@ -31,23 +43,29 @@ export class CallFailed extends RetryLater {
   }
 
   get transient(): boolean {
+    if (this.status === 409) return !LASTING_CONFLICT.test(this.code);
     return this.outcomeUnknown || this.status === 503 || this.status === 429;
   }
 }
 
 export interface BlobProperties {
-  bytes: number;
+  blobBytes: number;
   type: string;
   etag: string;
   sequenceNumber: number;
   copyStatus: string | undefined;
   metadata: Metadata;
+  /** Absent unless one was set. */
+  tier: string | undefined;
+  /** Each change of its metadata makes a version that Azure keeps. */
+  versioned: boolean;
 }
 
 export interface BlobAccess {
   uri: string;
   sasToken: string;
   leaseId: string;
+  /** How long a call may make no progress. */
   timeoutMs: number;
   /** Hears of each chunk of a read as it arrives. */
   onReceived?(bytes: number): void;
@@ -92,7 +110,11 @@ export class BlobCalls {
     clear: { requests: 0, bytes: 0 },
   };
 
-  constructor(readonly access: BlobAccess) {}
+  readonly #agent: http.Agent;
+
+  constructor(readonly access: BlobAccess) {
+    this.#agent = agentFor(access.uri);
+  }
 
   async properties({ leased }: { leased: boolean }): Promise<BlobProperties> {
     const { headers, rawHeaders } = await this.#send({ method: 'HEAD', headers: leased ? this.#lease : {} });
@@ -103,19 +125,31 @@ export class BlobCalls {
         : [],
     );
     return {
-      bytes: Number(headers['content-length']),
+      blobBytes: Number(headers['content-length']),
       type: String(headers['x-ms-blob-type']),
       etag: headers.etag ?? '',
       sequenceNumber: Number(headers['x-ms-blob-sequence-number']),
       copyStatus: headers['x-ms-copy-status']?.toString(),
       metadata: Object.fromEntries(metadata),
+      tier: headers['x-ms-access-tier-inferred'] === 'true' ? undefined : headers['x-ms-access-tier']?.toString(),
+      versioned: 'x-ms-version-id' in headers,
     };
   }
 
-  async setMetadata(metadata: Metadata, etag: string): Promise<void> {
+  /** Gives the new ETag. */
+  async setMetadata(metadata: Metadata, etag: string): Promise<string> {
     const entries = Object.entries(metadata).map(([key, value]): [string, string] => [META_PREFIX + key, value]);
     const headers = { ...this.#lease, 'if-match': etag, ...Object.fromEntries(entries) };
-    await this.#send({ method: 'PUT', query: 'comp=metadata', headers });
+    return (await this.#send({ method: 'PUT', query: 'comp=metadata', headers })).headers.etag ?? '';
+  }
+
+  async setTier(tier: string): Promise<void> {
+    await this.#send({ method: 'PUT', query: 'comp=tier', headers: { ...this.#lease, 'x-ms-access-tier': tier } });
+  }
+
+  async resize(blobBytes: number, etag: string): Promise<void> {
+    const headers = { ...this.#lease, 'if-match': etag, 'x-ms-blob-content-length': blobBytes };
+    await this.#send({ method: 'PUT', query: 'comp=properties', headers });
   }
 
   async acquireLease(seconds: number): Promise<void> {
@@ -214,11 +248,11 @@ export class BlobCalls {
     const { method, query, body = [] } = call;
     const { uri, sasToken, timeoutMs } = this.access;
     const url = new URL(`${uri}?${sasToken}${query ? `&${query}` : ''}`);
-    const [client, agent] = url.protocol === 'https:' ? [https, AGENTS.https] : [http, AGENTS.http];
+    const client = url.protocol === 'https:' ? https : http;
     const length = method === 'PUT' && { 'content-length': lengthOf(body) };
     const headers = { 'x-ms-version': API_VERSION, ...length, ...call.headers };
     return new Promise((resolve, reject) => {
-      const request = client.request(url, { method, headers, agent });
+      const request = client.request(url, { method, headers, agent: this.#agent });
       let over = false;
       const end = (outcome: http.IncomingMessage | CallFailed): void => {
         over = true;
@@ -229,10 +263,17 @@ export class BlobCalls {
         else resolve(outcome);
       };
       const lost = (error: unknown): void => end(new CallFailed(`no answer from ${url.host}: ${messageOf(error)}`));
-      const timer = setTimeout(() => lost(`gave up after ${formatDuration(timeoutMs)}`), timeoutMs);
+      // The kernel takes megabytes of an upload at once, so its progress cannot be seen, and it gets time by its size.
+      const patienceMs = timeoutMs * Math.max(1, lengthOf(body) / 2 ** 19);
+      const timer = setTimeout(() => lost(`gave up after ${formatDuration(patienceMs)}`), patienceMs);
+      const lastCall = performance.now() + MAX_TRANSFER_MS;
       request.on('error', lost).on('response', (response) => {
         const good = (response.statusCode ?? 0) < 300;
-        response.on('data', (chunk: Buffer) => good && !over && call.onData?.(chunk));
+        response.on('data', (chunk: Buffer) => {
+          if (over || !good) return;
+          if (performance.now() < lastCall) timer.refresh();
+          call.onData?.(chunk);
+        });
         response.on('error', lost).on('end', () => end(good ? response : refusalIn(response)));
       });
       for (const part of body) request.write(part);

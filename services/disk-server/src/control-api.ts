@@ -9,7 +9,7 @@ import type { Volumes } from './volumes.ts';
 
 async function answer(volumes: Volumes, ownStatus: () => OwnStatus, request: IncomingMessage): Promise<object | void> {
   const body = await json(request);
-  const { attach, formatted, authorize, detach } = CONTROL_CALLS;
+  const { attach, formatted, authorize, grow, detach } = CONTROL_CALLS;
   switch (request.url ?? '') {
     case '/v1/attach':
       return volumes.attach(attach.request.parse(body));
@@ -19,10 +19,14 @@ async function answer(volumes: Volumes, ownStatus: () => OwnStatus, request: Inc
       const { uri, sasToken } = authorize.request.parse(body);
       return volumes.authorize(uri, sasToken);
     }
+    case '/v1/grow': {
+      const { uri, sizeBytes } = grow.request.parse(body);
+      return volumes.grow(uri, sizeBytes);
+    }
     case '/v1/detach':
       return volumes.detach(detach.request.parse(body).uri);
     case '/v1/list':
-      return { volumes: volumes.all.map(({ status }) => status), server: ownStatus() };
+      return { volumes: volumes.all.map(({ status }) => status), server: ownStatus(), resumable: true };
     default:
       throw new Refusal('FAILED_PRECONDITION', "this node's disk-server is older than its attacher; upgrade it");
   }

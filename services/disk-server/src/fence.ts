@@ -5,10 +5,10 @@ import type { Pages } from './io-queue.ts';
 export interface FenceOptions {
   leaseMs: number;
   stallTimeoutMs: number;
-  /** By `performance.now()`, from before the lease was asked for. */
-  acquiredAt: number;
-  /** The blob's, once this holder has raised it. */
-  sequenceNumber: number;
+  /** By `performance.now()`, from before the lease was asked for. Absent if an earlier server took it. */
+  acquiredAt?: number;
+  /** The blob's, once this holder has raised it. Absent likewise. */
+  sequenceNumber?: number;
   onRetry(reason: string): void;
   onFailure(reason: string): void;
 }
@@ -16,6 +16,7 @@ export interface FenceOptions {
 const RETRY = { firstMs: 50, maxMs: 3000 };
 /** A shorter wait is ordinary throttling, and no news. */
 const STALLED_AFTER_MS = 5000;
+const UNKNOWN = -1;
 const TAKEN = 'its lease was broken or taken by another node';
 
 const isLeaseError = ({ code }: CallFailed): boolean => code.startsWith('Lease');
@@ -48,8 +49,8 @@ export class Fence implements Pages {
     private readonly calls: BlobCalls,
     private readonly options: FenceOptions,
   ) {
-    this.#renewedAt = options.acquiredAt;
-    this.#sequenceNumber = this.#wantedNumber = options.sequenceNumber;
+    this.#renewedAt = options.acquiredAt ?? -Infinity;
+    this.#sequenceNumber = this.#wantedNumber = options.sequenceNumber ?? UNKNOWN;
     void this.#keepLease();
   }
 
@@ -125,7 +126,7 @@ export class Fence implements Pages {
   #change(send: (sequenceNumber: number) => Promise<void>): Promise<void> {
     return this.#persist(async () => {
       for (;;) {
-        while (this.#sequenceNumber < this.#wantedNumber) await this.#raise();
+        while (this.#sequenceNumber === UNKNOWN || this.#sequenceNumber < this.#wantedNumber) await this.#raise();
         this.#throwIfFailed();
         const sentUnder = this.#sequenceNumber;
         try {
@@ -142,11 +143,17 @@ export class Fence implements Pages {
   }
 
   #raise(): Promise<void> {
-    const raise = async (wanted: number): Promise<void> => {
+    const raise = async (): Promise<void> => {
+      // Any write of an earlier server may still be on its way.
+      if (this.#wantedNumber === UNKNOWN) {
+        await this.#renew();
+        this.#wantedNumber = (await this.calls.properties({ leased: true })).sequenceNumber + 1;
+      }
+      const wanted = this.#wantedNumber;
       if ((await this.calls.raiseSequenceNumber(wanted)) !== wanted) throw new Error(TAKEN);
       this.#sequenceNumber = wanted;
     };
-    return (this.#raising ??= raise(this.#wantedNumber).finally(() => (this.#raising = undefined)));
+    return (this.#raising ??= raise().finally(() => (this.#raising = undefined)));
   }
 
   /** Azure renews even an expired lease, but only if nobody has touched the blob since. */

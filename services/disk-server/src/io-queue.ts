@@ -73,6 +73,7 @@ export class IoQueue {
   readonly #pieces = new Set<Piece>();
   readonly #running = new Set<Run>();
   #flushes = 0;
+  #paused = false;
   #lostWrite: Promise<void> | undefined;
   #scheduled = false;
   #timer: NodeJS.Timeout | undefined;
@@ -108,6 +109,18 @@ export class IoQueue {
     await Promise.allSettled([...this.#pieces].flatMap(({ kind, done }) => (kind === 'read' ? [] : done)));
     this.#flushes--;
     await this.#lostWrite;
+  }
+
+  /** Does `work` while no request is under way. One at a time. */
+  async whilePaused<T>(work: () => Promise<T>): Promise<T> {
+    this.#paused = true;
+    try {
+      await Promise.allSettled([...this.#pieces].flatMap(({ started, done }) => (started ? done : [])));
+      return await work();
+    } finally {
+      this.#paused = false;
+      this.#schedule();
+    }
   }
 
   async #addSplit(how: Pick<Piece, 'kind' | 'lingersUntil'>, offset: number, buffer: Buffer): Promise<void> {
@@ -146,6 +159,7 @@ export class IoQueue {
   }
 
   #startRuns(): void {
+    if (this.#paused) return;
     const ready = new Set([...this.#pieces].filter(({ started, blockers }) => !started && blockers === 0));
     for (const piece of ready) {
       if (this.#running.size >= this.parallelRequests) return;

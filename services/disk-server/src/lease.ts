@@ -1,6 +1,6 @@
 // Taking a disk and giving it back: all that is checked and written around its I/O.
 import { backoffMs, jitter, sleep } from '@podtender/async';
-import { FOOTER_BYTES, METADATA, whyBadFooter } from '@podtender/disks/blob';
+import { FOOTER_BYTES, METADATA, whyBadFooter, without } from '@podtender/disks/blob';
 import { Refusal, type AttachRequest } from '@podtender/node-disks';
 import { CallFailed, type BlobCalls, type BlobProperties } from './blob-calls.ts';
 
@@ -20,7 +20,7 @@ export interface Taken {
 type Patiently = <T>(call: () => Promise<T>) => Promise<T>;
 
 /** Repeats calls, after failures that may pass, until the time is up for them all. */
-function patienceFor(timeoutMs: number): Patiently {
+export function patienceFor(timeoutMs: number): Patiently {
   const deadline = performance.now() + timeoutMs;
   return async (call) => {
     for (let failures = 1; ; failures++) {
@@ -37,8 +37,9 @@ function patienceFor(timeoutMs: number): Patiently {
 }
 
 /** The ETag keeps a late copy of this write from bringing back a mark that has since been removed. */
-export async function changeMetadata(calls: BlobCalls, changes: Record<string, string | undefined>): Promise<void> {
+async function changeMetadata(calls: BlobCalls, changes: Record<string, string | undefined>): Promise<void> {
   const { metadata, etag } = await calls.properties({ leased: true });
+  if (Object.entries(changes).every(([key, value]) => metadata[key] === value)) return;
   const kept = Object.entries(metadata).filter(([key]) => !Object.hasOwn(changes, key.toLowerCase()));
   const added = Object.entries(changes).flatMap(([key, value]): [string, string][] =>
     value === undefined ? [] : [[key, value]],
@@ -46,9 +47,9 @@ export async function changeMetadata(calls: BlobCalls, changes: Record<string, s
   await calls.setMetadata(Object.fromEntries([...kept, ...added]), etag);
 }
 
-function whyUnusable({ type, bytes, copyStatus, metadata }: BlobProperties): string | undefined {
+function whyUnusable({ type, blobBytes, copyStatus, metadata }: BlobProperties): string | undefined {
   if (type !== 'PageBlob') return `it is a ${type}, and a disk must be a page blob`;
-  if (bytes <= FOOTER_BYTES) return 'it is too small to be a disk';
+  if (blobBytes <= FOOTER_BYTES) return 'it is too small to be a disk';
   if (copyStatus !== undefined && copyStatus !== 'success') return `the copy into it is ${copyStatus}`;
   if (METADATA.copying in metadata) return 'the disk-provisioner has not finished cloning into it';
   return METADATA.growingFrom in metadata ? 'the disk-provisioner has not finished growing it' : undefined;
@@ -84,10 +85,10 @@ async function take(calls: BlobCalls, terms: Terms): Promise<Taken> {
   await patiently(() => calls.acquireLease(terms.leaseSeconds));
   const found = await patiently(() => calls.properties({ leased: true }));
   refuse(whyUnusable(found));
-  const sizeBytes = found.bytes - FOOTER_BYTES;
+  const sizeBytes = found.blobBytes - FOOTER_BYTES;
   const footer = Buffer.alloc(FOOTER_BYTES);
   await patiently(() => calls.read(sizeBytes, [footer]));
-  const badFooter = whyBadFooter(footer, found.bytes);
+  const badFooter = whyBadFooter(footer, found.blobBytes);
   refuse(badFooter && `${badFooter}; only a fixed VHD can be a disk`);
 
   const halfFormatted = METADATA.formatting in found.metadata;
@@ -115,6 +116,12 @@ export async function takeDisk(calls: BlobCalls, terms: Terms): Promise<Taken> {
 
 export async function markFormatted(calls: BlobCalls, timeoutMs: number): Promise<void> {
   await patienceFor(timeoutMs)(() => changeMetadata(calls, { [METADATA.formatting]: undefined }));
+}
+
+/** Takes this node's name off the blob, unless that would make a version that is billed. */
+export async function removeNodeName(calls: BlobCalls): Promise<void> {
+  const { metadata, etag, versioned } = await calls.properties({ leased: true });
+  if (!versioned) await calls.setMetadata(without(metadata, METADATA.node), etag);
 }
 
 /** Ends the lease if it is still this one. Throws if Azure cannot be told; the lease then runs out by itself. */

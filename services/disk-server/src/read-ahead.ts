@@ -30,7 +30,7 @@ export class ReadAhead implements Pages {
 
   constructor(
     private readonly pages: Pages,
-    private readonly sizeBytes: number,
+    private sizeBytes: number,
     private readonly pool: BufferPool,
   ) {}
 
@@ -52,6 +52,12 @@ export class ReadAhead implements Pages {
 
   clear(offset: number, length: number): Promise<void> {
     return this.pages.clear(offset, length).finally(() => this.#forget(offset, length));
+  }
+
+  growTo(sizeBytes: number): void {
+    // The last window may be a short one.
+    this.#forget(0, this.sizeBytes);
+    this.sizeBytes = sizeBytes;
   }
 
   async #copy(offset: number, into: Buffer[]): Promise<void> {

@@ -1,23 +1,33 @@
-import { randomUUID } from 'node:crypto';
-import { readdirSync, rmSync } from 'node:fs';
+import { randomBytes, randomUUID } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '@podtender/async';
-import { METADATA } from '@podtender/disks/blob';
-import { Records, Refusal, type Attached, type AttachRequest } from '@podtender/node-disks';
+import { Records, Refusal, type Attached, type AttachRequest, type VolumeStatus } from '@podtender/node-disks';
 import * as z from 'zod';
-import { Attachment, SESSION_FILE, type Surroundings } from './attachment.ts';
+import { Attachment, type Surroundings } from './attachment.ts';
 import { BlobCalls } from './blob-calls.ts';
-import { checkMachine, removeWorkDir } from './device.ts';
+import { checkMachine, Device } from './device.ts';
 import { noteReceived } from './garbage.ts';
-import { changeMetadata, markFormatted, releaseDisk, takeDisk } from './lease.ts';
+import { markFormatted, releaseDisk, removeNodeName, takeDisk } from './lease.ts';
 
-const leaseSchema = z.object({ uri: z.string(), leaseId: z.string(), sasToken: z.string() });
+const leaseSchema = z.object({
+  uri: z.string(),
+  leaseId: z.string(),
+  sasToken: z.string(),
+  /** Present once it has a device. That and its journal last only until the machine stops. */
+  attached: z.object({ session: z.string(), bootId: z.string() }).optional(),
+});
 type Lease = z.infer<typeof leaseSchema>;
+
+/** I/O is paused meanwhile, and the journal has the rest. */
+const LAST_WRITES_MS = 2000;
+const SESSION_FILE = /^([0-9a-f]{8})(\.sock)?$/;
+
+const bootId = (): string => readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
 
 /** The disks that this node holds. Each lease is on file from before it is asked for until it is given back. */
 export class Volumes {
-  /** Refuses further disks. */
-  stopping = false;
+  #stopping = false;
   readonly #attachments = new Map<string, Attachment>();
   readonly #locks = new Map<string, Promise<unknown>>();
   readonly #leases: Records<Lease>;
@@ -30,23 +40,30 @@ export class Volumes {
     return [...this.#attachments.values()];
   }
 
-  /** The devices of an earlier process died with it, so their disks can be freed before the leases run out. */
-  async clearUp(): Promise<void> {
-    const { dir, log } = this.around;
-    for (const name of readdirSync(dir).filter((each) => SESSION_FILE.test(each))) {
-      if (name.endsWith('.sock')) rmSync(join(dir, name));
-      else await removeWorkDir(join(dir, name));
-    }
+  /** Serves the disks that an earlier server left, and clears away what it had only begun. */
+  async resume(): Promise<void> {
+    const { dir, log, settings } = this.around;
     for (const lease of this.#leases.all) {
-      log.warn({ uri: lease.uri }, 'the last disk-server ended with this disk attached; its pods must be deleted');
-      void this.#withLock(lease.uri, () => this.#release(this.#callsFor(lease), { tidy: true }));
+      const { uri, attached } = lease;
+      const calls = this.#callsFor(lease);
+      try {
+        if (attached?.bootId !== bootId()) throw new Error('it has no device');
+        await this.#open(new Attachment(calls, attached.session, this.around));
+        log.info({ uri }, 'resumed');
+      } catch (error) {
+        log.warn({ uri }, `freeing a disk that the last disk-server held: ${messageOf(error)}`);
+        void this.#withLock(uri, () => this.#release(calls, { tidy: true }));
+      }
+    }
+    for (const left of new Set(readdirSync(dir).flatMap((name) => SESSION_FILE.exec(name)?.[1] ?? []))) {
+      if (!this.all.some(({ session }) => session === left))
+        await new Device(join(dir, left)).remove(settings.attachTimeout);
     }
   }
 
   attach({ uri, sasToken, node, intent }: AttachRequest): Promise<Attached> {
     const { settings, log } = this.around;
-    return this.#withLock(uri, async () => {
-      if (this.stopping) throw new Refusal('UNAVAILABLE', "this node's disk-server is stopping");
+    return this.#step(uri, async () => {
       if (this.#attachments.has(uri)) throw new Refusal('ALREADY_EXISTS', `${uri} is already attached`);
       checkMachine();
       const lease = { uri, sasToken, leaseId: randomUUID() };
@@ -55,9 +72,9 @@ export class Volumes {
       try {
         const { leaseSeconds, attachTimeout } = settings;
         const taken = await takeDisk(calls, { node, intent, leaseSeconds, timeoutMs: attachTimeout });
-        const attachment = new Attachment(calls, taken, this.around);
-        await attachment.open();
-        this.#attachments.set(uri, attachment);
+        const session = randomBytes(4).toString('hex');
+        const attachment = new Attachment(calls, session, this.around, taken);
+        await this.#open(attachment, () => this.#leases.save({ ...lease, attached: { session, bootId: bootId() } }));
         log.info({ uri, device: attachment.status.device }, 'attached');
         return { ...attachment.status, mustFormat: taken.mustFormat, claim: taken.claim };
       } catch (error) {
@@ -67,8 +84,16 @@ export class Volumes {
     });
   }
 
+  grow(uri: string, sizeBytes: number): Promise<VolumeStatus> {
+    return this.#step(uri, async () => {
+      const attachment = this.#get(uri);
+      await attachment.grow(sizeBytes);
+      return attachment.status;
+    });
+  }
+
   formatted(uri: string): Promise<void> {
-    return this.#withLock(uri, async () => {
+    return this.#step(uri, async () => {
       const { queue, calls } = this.#get(uri);
       await queue.flush();
       await markFormatted(calls, this.around.settings.attachTimeout);
@@ -79,36 +104,49 @@ export class Volumes {
     const { access } = this.#get(uri).calls;
     if (access.sasToken === sasToken) return;
     access.sasToken = sasToken;
-    this.#leases.save({ uri, sasToken, leaseId: access.leaseId });
+    this.#leases.save({ ...this.#leases.get(uri), uri, sasToken, leaseId: access.leaseId });
     this.around.log.info({ uri }, 'took a new SAS');
   }
 
   detach(uri: string): Promise<void> {
-    return this.#remove(uri, (attachment) => attachment.close());
-  }
-
-  /** Gives up every disk, in use or not. */
-  async abandonAll(timeoutMs: number): Promise<void> {
-    const uris = this.#leases.all.map(({ uri }) => uri);
-    await Promise.all(uris.map((uri) => this.#remove(uri, (attachment) => attachment.abandon(timeoutMs))));
-  }
-
-  #remove(uri: string, end: (attachment: Attachment) => Promise<void>): Promise<void> {
-    return this.#withLock(uri, async () => {
+    return this.#step(uri, async () => {
       const attachment = this.#attachments.get(uri);
       if (!attachment) return;
-      await end(attachment);
+      await attachment.close();
       this.#attachments.delete(uri);
       await this.#release(attachment.calls, { tidy: true });
       this.around.log.info({ uri }, 'detached');
     });
   }
 
+  /** Refuses further steps, lets those in hand end, and leaves every disk to the next server. */
+  async handOver(): Promise<void> {
+    this.#stopping = true;
+    await Promise.all(this.#locks.values());
+    await Promise.all(this.all.map((attachment) => attachment.handOver(LAST_WRITES_MS)));
+  }
+
+  async #open(attachment: Attachment, record?: () => void): Promise<void> {
+    try {
+      await attachment.open();
+      record?.();
+    } catch (error) {
+      await attachment.remove();
+      throw error;
+    }
+    this.#attachments.set(attachment.status.uri, attachment);
+  }
+
+  #step<T>(uri: string, step: () => Promise<T>): Promise<T> {
+    if (this.#stopping) throw new Refusal('UNAVAILABLE', "this node's disk-server is stopping");
+    return this.#withLock(uri, step);
+  }
+
   /** `tidy` also takes this node's name off the blob, if it can. */
   async #release(calls: BlobCalls, { tidy }: { tidy: boolean }): Promise<void> {
     const { settings, log } = this.around;
     const { uri } = calls.access;
-    if (tidy) await changeMetadata(calls, { [METADATA.node]: undefined }).catch(() => undefined);
+    if (tidy) await removeNodeName(calls).catch(() => undefined);
     await releaseDisk(calls, settings.attachTimeout / 4).catch((error: unknown) =>
       log.warn({ uri }, `the lease, if it is held, is left to run out: ${messageOf(error)}`),
     );

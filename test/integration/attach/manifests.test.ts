@@ -12,18 +12,25 @@ test('the node services are the only privileged pods, and the server has no cred
   const privileged = objects.filter((object) => JSON.stringify(object).includes('"privileged":true'));
   expect(privileged).toEqual(all('DaemonSet'));
   const [attacher, server] = ['disk-attacher', 'disk-server'].map((name) => one('DaemonSet', name).spec);
-  expect([attacher, server].map(({ updateStrategy }) => updateStrategy.type)).toEqual(['RollingUpdate', 'OnDelete']);
+  expect(attacher.updateStrategy.type).toBe('RollingUpdate');
+  expect(server.updateStrategy.rollingUpdate).toEqual({ maxSurge: '10%', maxUnavailable: 0 });
+  const holder = one('DaemonSet', 'disk-holder').spec;
+  expect([holder.updateStrategy.type, holder.template.spec.automountServiceAccountToken]).toEqual(['OnDelete', false]);
+  expect(holder.template.spec.volumes).toEqual(server.template.spec.volumes);
+  expect(holder.template.metadata.labels).not.toHaveProperty(['app.kubernetes.io/version']);
   const pod = server.template.spec;
   expect(pod.containers[0].image).toMatch(/^example.com\/podtender-node:/);
-  expect(pod.containers[0]).not.toHaveProperty('livenessProbe');
   expect(pod.automountServiceAccountToken).toBe(false);
   expect(JSON.stringify(pod)).not.toMatch(/secret|nats/i);
   expect(pod.volumes.map(({ hostPath }) => hostPath.path)).toEqual([
     '/dev',
     `/data/kubelet/plugins/${DISK_DRIVER}/server`,
   ]);
-  expect(one('ClusterRole', 'disk-attacher').rules).toEqual([
-    { apiGroups: [''], resources: ['events'], verbs: ['create'] },
+  const rights = (rendered) =>
+    rendered.one('ClusterRole', 'disk-attacher').rules.map(({ verbs, resources }) => `${verbs} ${resources}`);
+  expect(rights({ one })).toEqual(['create events', 'get pods', 'create pods/eviction']);
+  expect(rights(await render({ ...values, diskAttacher: { ...on, settings: { keepFailedPods: true } } }))).toEqual([
+    'create events',
   ]);
   expect(one('CSIDriver', DISK_DRIVER).spec).toEqual(CSI_DRIVER.spec);
   expect((await template({ diskAttacher: on })).stderr).toContain('diskAttacher needs diskServer.enabled=true');

@@ -64,9 +64,9 @@ describe('the handshake', () => {
     const leaving = await connect();
     await leaving.greet();
     expect(await leaving.option(2)).toEqual([[1, '']]);
-    expect(await leaving.served).toBeUndefined();
+    expect(await leaving.served()).toBeUndefined();
     client.socket.write(filled('x', 28));
-    expect((await client.served).message).toMatch(/other than a request/);
+    expect((await client.served()).message).toMatch(/other than a request/);
   });
 });
 

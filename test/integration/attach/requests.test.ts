@@ -35,6 +35,9 @@ test("a node's requests are those that Azure's own SDK sends", async ({ disk, pr
       () => ours.setMetadata({ a: 'b' }, '*'),
       () => sdk.setMetadata({ a: 'b' }, { conditions: { leaseId, ifMatch: '*' } }),
     ],
+    [() => ours.resize(2 ** 31, '*'), () => sdk.resize(2 ** 31, { conditions: { leaseId, ifMatch: '*' } })],
+    // Azurite has no tiers for page blobs.
+    [() => ours.setTier('P6').catch(String), () => sdk.setAccessTier('P6', leased).catch(String)],
     [() => ours.releaseLease(), () => lease.acquireLease(60).then(() => proxy.calls.pop() && lease.releaseLease())],
   ];
   for (const [byHand, bySdk] of pairs) {

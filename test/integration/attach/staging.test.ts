@@ -16,7 +16,7 @@ import { BLOCK, forPod, mountAs } from './support/machine.ts';
 function pathWith({ workDir }, scripts) {
   const dir = workDir.data(`bin-${randomBytes(3).toString('hex')}`);
   mkdirSync(dir);
-  for (const tool of ['sh', 'sleep', ...Object.values(NODE_TOOLS).flat()]) {
+  for (const tool of ['sh', ...Object.values(NODE_TOOLS).flat()]) {
     const real = workDir.programs.find(tool);
     if (scripts[tool] === undefined) symlinkSync(real, `${dir}/${tool}`);
     else if (scripts[tool])
@@ -161,7 +161,6 @@ test.for(['ext4', 'xfs'])('%s keeps its data, and grows with its disk', async (f
   const volume = machine.volume(disk, mountAs({ fsType, mountFlags: ['noatime', 'discard'] }));
   const sum = await machine.sh('head -c 4M /dev/urandom | tee "$1/file" | sha256sum', await volume.up());
   expect(machine.mounts[1]).toMatchObject({ type: fsType, options: expect.stringMatching(/noatime.*discard/) });
-  expect(await refusal(volume.expand({ requiredBytes: 2 * GIB }))).toMatch(/^9 .*grows only while no pod uses it/);
   expect(await refusal(volume.expand({ limitBytes: MIB }))).toMatch(/^11 /);
   await volume.down();
 

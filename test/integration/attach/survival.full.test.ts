@@ -1,11 +1,12 @@
 import { describe } from 'vitest';
-import { testKilledServer, testStalledNode } from './support/survival.ts';
+import { testKilledHolder, testStalledNode } from './support/survival.ts';
 
-describe.concurrent('one writer', () => testStalledNode(['holds it', 'has died too']));
+describe.concurrent('one writer', () =>
+  testStalledNode([
+    ['stalled', 'has released it'],
+    ...['stalled', 'dead'].flatMap((away) => ['holds it', 'has died too'].map((fate) => [away, fate])),
+  ]),
+);
 
-describe('kill -9 of the block server under load', () =>
-  testKilledServer(
-    [1, 5, 25, 60].flatMap((files) =>
-      ['ext4', 'xfs'].map((fsType, index) => ({ fsType, alone: (files + index) % 2 === 0, files })),
-    ),
-  ));
+describe('kill -9 of the server and the holder under load', () =>
+  testKilledHolder([1, 12, 60].flatMap((files) => ['ext4', 'xfs'].map((fsType) => ({ fsType, files })))));

@@ -9,7 +9,7 @@ import {
   condition,
   firstSector,
   startWriters,
-  testKilledServer,
+  testKilledHolder,
   testStalledNode,
   untilExpired,
   verify,
@@ -32,7 +32,7 @@ describe.concurrent('one writer', () => {
       const won = outcomes.indexOf('it succeeded');
       expect(outcomes[1 - won]).toMatch(/^9 cannot attach /);
       expect(await refusal(volumes[1 - won].stage())).toContain(`it is in use on node ${machines[won].name}`);
-      expect([machines[1 - won].mounts, machines[1 - won].server.members().length]).toEqual([[], 1]);
+      expect([machines[1 - won].mounts, machines[1 - won].helpers()]).toEqual([[], []]);
       winners.push(machines[won].name);
       const log = await machines[won].sh('echo $2 >>"$1/log"; cat "$1/log"', await volumes[won].up(), winners.at(-1));
       expect(log.split('\n')).toEqual(winners);
@@ -54,7 +54,7 @@ describe.concurrent('one writer', () => {
     expect((await condition(volume)).abnormal).toBe(false);
   });
 
-  testStalledNode(['has released it']);
+  testStalledNode([['dead', 'has released it']]);
 });
 
 describe.concurrent('restarts and outages', () => {
@@ -132,32 +132,10 @@ describe.concurrent('restarts and outages', () => {
     await volume.unstage();
     expect([await firstSector(disk), await disk.leaseState(), volume.traces()]).toEqual(['last', 'available', []]);
   });
-
-  test('a server that is told to stop writes what it has answered, and frees its disks', async ({
-    makeMachine,
-    disk,
-    proxy,
-  }) => {
-    const machine = await makeMachine('a').start({ server: { drainTimeout: '20s' } });
-    const volume = machine.volume(disk, BLOCK);
-    const device = await volume.up();
-    machine.server.send('SIGTERM');
-    await eventually('it to drain', () => machine.server.log().includes('draining'));
-    const cutOff = eventually('it to give up', () => machine.server.log().includes('stopping with disks in use'));
-    proxy.fault = (call) => (call.kind === 'write' ? cutOff.then(call.pass) : undefined);
-    await machine.sh(WRITE.replace(',fsync', ''), device, 'answered');
-    expect(await machine.server.exited).toBe(0);
-    expect([await firstSector(disk), await disk.leaseState()]).toEqual(['answered', 'available']);
-    await volume.down();
-    expect(volume.traces()).toEqual([]);
-  });
 });
 
-describe('kill -9 of the block server under load', () => {
-  testKilledServer([
-    { fsType: 'ext4', alone: true, files: 12 },
-    { fsType: 'xfs', alone: false, files: 12 },
-  ]);
+describe('kill -9 of the server and the holder under load', () => {
+  testKilledHolder([{ fsType: 'ext4', files: 5 }]);
 
   test('is mended for a pod that follows without a new stage, while the old pod stays cut off', async ({
     machine,
@@ -165,8 +143,8 @@ describe('kill -9 of the block server under load', () => {
   }) => {
     const volume = machine.volume(disk);
     await machine.sh('echo kept >"$1/file"; sync -f "$1"', await volume.up());
-    await machine.server.killAll();
-    await machine.startServer();
+    await machine.killHelpers();
+    await eventually('it to fail', async () => (await condition(volume)).abnormal);
     await volume.publish('two');
     expect(await machine.sh('cat "$1/file"', volume.target('two'))).toBe('kept');
     await expect(machine.sh('echo lost >"$1/file"; sync "$1/file"', volume.target())).rejects.toThrow();

@@ -76,7 +76,7 @@ test('a long copy goes on where it was after a restart, and its source outlasts 
   const source = await diskEnv.disk('source');
   const intact = await fill(source.blob, 12 * 2 ** 20);
   // Longer than a step copies for.
-  diskEnv.proxy.fault(isCopy(diskEnv, source), ({ pass }) => sleep(5100).then(pass));
+  diskEnv.proxy.fault(isCopy(diskEnv, source), ({ pass }) => sleep(5100).then(() => pass()));
   diskEnv.proxy.fault(
     ({ kind }) => kind === 'metadata' && diskEnv.proxy.of('metadata').length === 2,
     diskEnv.killAfter,
@@ -89,4 +89,29 @@ test('a long copy goes on where it was after a restart, and its source outlasts 
   await intact((await diskEnv.bound('copy')).blob);
   expect(diskEnv.proxy.of('page').length - written).toBe(1);
   await diskEnv.gone(source.name);
+});
+
+test('Y2: a clone that its source outgrows gets one Event, and keeps neither a blob nor the source', async ({
+  testEnv,
+  diskEnv,
+}) => {
+  await diskEnv.start();
+  const source = await diskEnv.disk('source');
+  let detach;
+  diskEnv.proxy.fault('create', async ({ pass }) => ((detach = await diskEnv.attach(source.blob)), pass()));
+  await diskEnv.claim('copy', cloneOf('source'));
+  await testEnv.kubeEvent('copy', 'ProvisioningFailed');
+  expect(await diskEnv.blobs()).toHaveLength(2);
+  await diskEnv.service.stop();
+  await detach();
+  await source.blob.resize(2 * GIB + 512);
+  await diskEnv.start();
+  const refusals = async () =>
+    (await testEnv.kubeEvents('copy')).filter(({ message }) => /its clone/.test(message)).map(({ message }) => message);
+  await eventually('its blob to go', async () => (await diskEnv.blobs()).length === 1 && (await refusals()).length > 0);
+  await diskEnv.bound('source');
+  expect(await refusals()).toEqual(['the claim source has 2Gi; its clone must ask for at least that']);
+  await diskEnv.deleteClaim('source');
+  await diskEnv.gone(source.name);
+  expect(await diskEnv.blobs()).toEqual([]);
 });

@@ -64,7 +64,7 @@ test('disks lists them with their leases, accounts says how full, and audit find
   });
 });
 
-test("the old controller's disk is imported, gets a SAS, can grow, and is never deleted", async ({
+test("the old controller's disk is imported, gets a SAS, can grow, and is kept whatever its policy", async ({
   testEnv,
   diskEnv,
 }) => {
@@ -109,10 +109,45 @@ test("the old controller's disk is imported, gets a SAS, can grow, and is never 
     spec: { persistentVolumeReclaimPolicy: 'Delete' },
   });
   await diskEnv.deleteClaim('old');
-  await eventually('its release', async () => (await diskEnv.getVolume(volume.metadata.name)).status.phase !== 'Bound');
+  // Y5
+  expect((await diskEnv.volumeEvent(volume.metadata.name, 'VolumeKept')).message).toContain(uri);
   await testEnv.api('DELETE', `${VOLUMES}/${volume.metadata.name}`);
   await eventually('its record to go', async () => (await diskEnv.records()).length === 0);
   await expectWhole(blob, 2);
   await intact();
   expect((await blob.getProperties()).metadata).toEqual({ createdby: 'k8sAzureDataDisk' });
+});
+
+test("Y3, Y4: a retained disk is imported under its old claim and class, by the class's Secret, and a wrong class or a claim that exists is refused", async ({
+  testEnv,
+  diskEnv,
+}) => {
+  await (await diskEnv.start()).ready();
+  const storageClassName = await diskEnv.addClass({ secretName: 'account' }, { reclaimPolicy: 'Retain' });
+  const [{ name, uri }] = await Promise.all([diskEnv.disk('data', { storageClassName }), diskEnv.disk('taken')]);
+  await diskEnv.deleteClaim('data');
+  await testEnv.api('DELETE', `${VOLUMES}/${name}`);
+  await diskEnv.gone(name);
+  const importing = (...flags) => testEnv.cli('disks', 'import', uri, '-o', 'json', ...flags);
+  const imported = async (...flags) => {
+    const { stdout, stderr } = await importing(...flags);
+    expect(stdout, stderr).not.toBe('');
+    const [volume, claim] = JSON.parse(stdout).items;
+    return [
+      claim.metadata,
+      claim.spec.storageClassName,
+      volume.metadata.annotations['podtender.io/account-secret'],
+      stderr,
+    ];
+  };
+  const claim = { namespace: testEnv.namespace, name: 'data' };
+  expect(await imported()).toEqual([claim, storageClassName, 'account', '']);
+  expect(await imported('--class', diskEnv.given)).toEqual([claim, diskEnv.given, 'account', '']);
+  for (const [flags, why] of [
+    [['--class', 'absent'], 'there is no StorageClass absent'],
+    [['--claim', 'taken', '-n', testEnv.namespace], '/taken exists'],
+  ])
+    expect(await importing(...flags)).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining(why) });
+  await diskEnv.deleteClass(storageClassName);
+  expect(await imported()).toEqual([claim, '', 'account', expect.stringContaining('can never grow')]);
 });

@@ -27,7 +27,7 @@ test('a disk grows once its node lets go, and is handed to the kubelet; a size t
   expect(await status(diskEnv, 'data', 'ControllerResizeInProgress')).toMatchObject({
     conditions: [{ type: 'Resizing' }],
   });
-  const waiting = 'the disk is still in use on the node node-1; it grows once no pod uses it';
+  const waiting = 'The node node-1 has the disk, and is asked to grow it';
   await eventually('it to say why it waits', async () =>
     (await testEnv.kubeEvents('data')).some(({ message }) => message === waiting),
   );

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { messageOf } from '@podtender/async';
 import { ask } from '@podtender/bus';
-import { DISK_LOOK_UPS } from '@podtender/contracts';
+import { DISK_LOOK_UPS, type ImportableDisk } from '@podtender/contracts';
 import { FILE_SYSTEMS, importedVolume, parseDiskUri, type DiskAddress } from '@podtender/disks';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { withConnectionOptions, withSession, type Session } from '../connect.ts';
@@ -11,7 +11,7 @@ import { outputOption, printData, warn } from '../output.ts';
 interface ImportOptions {
   namespace?: string;
   claim?: string;
-  class: string;
+  class?: string;
   secretName?: string;
   fsType: string;
   block?: boolean;
@@ -40,20 +40,37 @@ function nameFor({ blob }: DiskAddress): string {
   return plain.slice(-50).replace(/^-|-$/g, '') || 'disk';
 }
 
+/** The claim that the blob was made for, as far as the options do not say otherwise. */
+function claimFor(disk: ImportableDisk, options: ImportOptions, session: Session): { namespace: string; name: string } {
+  const [, namespace, name] = /^([-a-z0-9]+)\/([-.a-z0-9]+)$/.exec(disk.claim ?? '') ?? [];
+  return {
+    namespace: options.namespace ?? (options.claim ? undefined : namespace) ?? session.defaultNamespace(),
+    name: options.claim ?? name ?? nameFor(addressOf(disk.uri)),
+  };
+}
+
 async function printManifests(session: Session, given: string, options: ImportOptions): Promise<void> {
-  const { secretName } = options;
-  const disk = await ask(session.bus, DISK_LOOK_UPS.inspect, { uri: given, secretName }, session.timeoutMs);
-  const name = nameFor(addressOf(disk.uri));
+  const request = { uri: given, secretName: options.secretName, storageClass: options.class };
+  const disk = await ask(session.bus, DISK_LOOK_UPS.inspect, request, session.timeoutMs);
   const source = {
     ...disk,
-    name: `${name}-${hash('sha256', disk.uri).slice(0, 8)}`,
+    name: `${nameFor(addressOf(disk.uri))}-${hash('sha256', disk.uri).slice(0, 8)}`,
     fsType: options.block ? undefined : options.fsType,
-    secretName,
+    secretName: options.secretName ?? disk.secretName,
   };
-  const claim = { namespace: options.namespace ?? session.defaultNamespace(), name: options.claim ?? name };
-  const items = importedVolume(source, claim, options.class);
+  const claim = claimFor(disk, options, session);
+  // Only now is it known which claim must not exist.
+  await ask(
+    session.bus,
+    DISK_LOOK_UPS.inspect,
+    { ...request, claim: { ...claim, volumeName: source.name } },
+    session.timeoutMs,
+  );
+  const items = importedVolume(source, claim, options.class ?? disk.storageClass?.name ?? '');
   if (options.output === 'json') printData('json', { apiVersion: 'v1', kind: 'List', items });
   else for (const item of items) printData('yaml', item, { stream: true });
+  if (!disk.storageClass?.allowsExpansion)
+    warn('This disk can never grow. To let it, give --class a StorageClass that allows expansion.');
   if (disk.leased)
     warn('The blob is leased, perhaps by a virtual machine. No pod can mount it until that lease is released.');
 }
@@ -62,12 +79,16 @@ export function importCommand(): Command {
   const command = new Command('import')
     .description('print a volume and a claim for an existing VHD blob, which podtender will never delete')
     .argument('<uri>', 'the blob, such as https://ACCOUNT.blob.core.windows.net/vhds/NAME.vhd')
-    .option('-n, --namespace <name>', "the claim's namespace (default: the context's)", objectName)
-    .option('--claim <name>', "the claim's name (default: from the blob's)", objectName)
-    .addOption(
-      new Option('--class <name>', 'a StorageClass that allows expansion, if it is ever to grow')
-        .default('', 'none')
-        .argParser(objectName),
+    .option(
+      '-n, --namespace <name>',
+      "the claim's namespace (default: its earlier claim's, or the context's)",
+      objectName,
+    )
+    .option('--claim <name>', "the claim's name (default: its earlier claim's, or from the blob's)", objectName)
+    .option(
+      '--class <name>',
+      "its StorageClass, whose Secret gives the account (default: its earlier claim's)",
+      objectName,
     )
     .option('--secret-name <name>', "a Secret in podtender's namespace that gives the blob's account", objectName)
     .addOption(new Option('--fs-type <type>', 'the file system on it').choices(FILE_SYSTEMS).default('ext4'))

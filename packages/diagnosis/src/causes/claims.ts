@@ -98,7 +98,9 @@ async function growing(claim: Claim, sources: Sources): Promise<Found> {
     return { ...ours, cause: 'disk-refused', why: `${wish}: ${expansion.why}.`, next: ['Ask for less.'] };
   const holder = expansion?.step === 'grow' && (await holderOf(claim, sources));
   if (holder) {
-    const next = ['A disk grows only while no node has it. Stop the pods that use it, and start them again.'];
+    const next = [
+      'That node grows it within a minute or two. If it does not, stop the pods that use it, and start them again.',
+    ];
     return { ...ours, cause: 'disk-leased', why: `${wish}: its disk is ${holder.told}.`, next };
   }
   const about = volume ? ours : { cause: 'claim-growing', since };

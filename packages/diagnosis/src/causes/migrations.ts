@@ -120,10 +120,12 @@ function waitingFor(situation: Situation, release: string, now: number): Found {
   const foreign = adviceIfForeign(release, scene);
   const advice = foreign ? [sentence(foreign)] : [];
   // A release that is tried again still has its old failure in the history.
+  const isReplaced = ({ reason, release: next }: Progress): boolean =>
+    reason === 'MigrationsRunning' || (reason === 'StaleJob' && next === release);
   const retried =
     own === 'running' ||
     (scene.due.includes(release) && own !== 'failed') ||
-    (own && progressFor(release, scene).reason === 'MigrationsRunning');
+    (own && isReplaced(progressFor(release, scene)));
   if (!failure || retried) return unmigrated(release, waits, advice, scene);
   const next = [
     ...advice,

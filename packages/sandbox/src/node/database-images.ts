@@ -11,11 +11,11 @@ async function copyPostgres(bin: string, rootfs: string): Promise<void> {
   const [share = '', modules = ''] = folders.trim().split('\n');
   // conda-forge's build names the folder that it was installed into, which has been renamed since.
   const source = (folder: string): string => (existsSync(folder) ? folder : join(bin, '..', basename(folder)));
-  for (const name of ['postgres', 'initdb', 'psql']) {
+  for (const name of ['postgres', 'initdb', 'psql', 'pgbench', 'pg_amcheck']) {
     await copyProgram(join(bin, name), rootfs, join(bin, name));
     await symlink(join(bin, name), join(rootfs, 'bin', name));
   }
-  for (const name of ['plpgsql.so', 'dict_snowball.so'])
+  for (const name of ['plpgsql.so', 'dict_snowball.so', 'amcheck.so'])
     await copyProgram(join(source(modules), name), rootfs, join(modules, name));
   // conda-forge's folder is shared with other packages.
   await cp(source(share), join(rootfs, share), {

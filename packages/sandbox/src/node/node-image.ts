@@ -5,14 +5,18 @@ import { type ProgramName, Programs } from '@podtender/programs';
 import { buildImage, copyProgram, REGISTRY } from './images.ts';
 
 /** One of each package that a machine may lack. */
-export const DISK_PROGRAMS: ProgramName[] = ['nbdfuse', 'mkfs.ext4', 'mkfs.xfs'];
+export const DISK_PROGRAMS: ProgramName[] = ['nbdfuse', 'qemu-nbd', 'mkfs.ext4', 'mkfs.xfs'];
 
 /** All that the node services run, by the Debian package that has it. */
 export const NODE_TOOLS: Record<string, string[]> = {
+  bash: ['bash'],
+  coreutils: ['mkfifo', 'sleep'],
   e2fsprogs: ['mkfs.ext4', 'e2fsck', 'dumpe2fs', 'resize2fs'],
   'libnbd-bin': ['nbdfuse'],
   mount: ['mount', 'umount', 'losetup'],
-  'util-linux': ['blkid'],
+  'perl-base': ['perl'],
+  'qemu-utils': ['qemu-nbd'],
+  'util-linux': ['blkid', 'flock', 'setpriv'],
   xfsprogs: ['mkfs.xfs', 'xfs_growfs'],
 };
 

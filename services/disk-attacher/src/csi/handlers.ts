@@ -3,7 +3,8 @@ import { DISK_DRIVER, VERSION } from '@podtender/contracts';
 import { Refusal, requireTools } from '@podtender/node-disks';
 import type { NodeContext } from '../context.ts';
 import { publish, republish, unpublish } from '../publishing.ts';
-import { expand, stage, unstage } from '../staging.ts';
+import { expand, tryToGrow } from '../growing.ts';
+import { stage, unstage } from '../staging.ts';
 import { volumeStats } from '../stats.ts';
 import type { VolumeLocks } from '../volume-locks.ts';
 import { NODE_CAPABILITY } from './definitions.ts';
@@ -30,7 +31,7 @@ export function nodeHandlers(context: NodeContext, locks: VolumeLocks): Handlers
     NodeGetCapabilities: () => ({ capabilities: Object.values(NODE_CAPABILITY).map((type) => ({ rpc: { type } })) }),
     NodeStageVolume(given) {
       const request = readStage(given);
-      return locks.hold(request.uri, 'staged', async () => void (await stage(context, request)));
+      return locks.hold(request.uri, 'staged', () => stage(context, request).then(() => tryToGrow(context, request)));
     },
     NodeUnstageVolume(given) {
       const request = readVolumeAt('stagingTargetPath', given);
@@ -38,8 +39,10 @@ export function nodeHandlers(context: NodeContext, locks: VolumeLocks): Handlers
     },
     async NodePublishVolume(given) {
       const request = readPublish(given);
-      if (await republish(context, request)) return;
-      await locks.hold(request.uri, 'published', () => publish(context, request));
+      const { uri, wantedBytes } = request;
+      if (!(await republish(context, request))) return locks.hold(uri, 'published', () => publish(context, request));
+      // If it cannot be done now, the next repeat comes within a minute or two.
+      if (wantedBytes > 0) await locks.hold(uri, 'grown', () => tryToGrow(context, request)).catch(() => undefined);
     },
     NodeUnpublishVolume(given) {
       const request = readVolumeAt('targetPath', given);

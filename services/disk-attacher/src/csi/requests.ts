@@ -1,7 +1,7 @@
 // CSI requests, checked and put into this service's own words.
 import { resolve } from 'node:path';
 import { messageOf } from '@podtender/async';
-import { SAS_TOKEN_KEY } from '@podtender/contracts';
+import { SAS_TOKEN_KEY, WANTED_BYTES_KEY } from '@podtender/contracts';
 import { parseDiskUri } from '@podtender/disks/blob';
 import { Refusal } from '@podtender/node-disks';
 import * as z from 'zod';
@@ -19,6 +19,8 @@ export interface StageRequest {
   stagingPath: string;
   use: Use;
   sasToken: string | undefined;
+  /** The size that the claim has been raised to, while the disk is smaller. Otherwise 0. */
+  wantedBytes: number;
 }
 
 export interface PublishRequest extends StageRequest {
@@ -108,6 +110,7 @@ function stageRequestOf(given: z.infer<typeof stageSchema>): StageRequest {
     stagingPath: given.stagingTargetPath,
     use: useOf(given.volumeCapability),
     sasToken: sasTokenIn(given.secrets),
+    wantedBytes: Number(given.secrets[WANTED_BYTES_KEY]) || 0,
   };
 }
 

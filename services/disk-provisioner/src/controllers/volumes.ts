@@ -1,6 +1,14 @@
 import { messageOf } from '@podtender/async';
 import type { Volume } from '@podtender/contracts';
-import { bytesOf, isOwnVolume, judgeExpansion, judgeVolume, parseDiskUri, RECLAIM_FINALIZER } from '@podtender/disks';
+import {
+  bytesOf,
+  isKeptAgainstPolicy,
+  isOwnVolume,
+  judgeExpansion,
+  judgeVolume,
+  parseDiskUri,
+  RECLAIM_FINALIZER,
+} from '@podtender/disks';
 import { again, done, type Outcome } from '@podtender/runtime';
 import { whereaboutsOf } from '../accounts.ts';
 import { afterFailure, type ReconcileContext } from '../context.ts';
@@ -22,6 +30,7 @@ export function volumeNeedsWork(context: ReconcileContext, name: string): boolea
   if (context.views.volumes.unknown.has(name)) return true;
   if (!volume) return record !== undefined && context.views.volumes.whyStale() === undefined;
   if (!record || record.growing || !isCurrent(record, volume) || judgeVolume(volume) !== 'keep') return true;
+  if (isKeptAgainstPolicy(volume)) return true;
   const claim = growingClaimOf(context, volume);
   return claim !== undefined && judgeExpansion(claim, volume).step !== 'none';
 }
@@ -61,6 +70,11 @@ async function keep(context: ReconcileContext, volume: Volume, entry: Entry | un
   const verdict = judgeVolume(volume);
   if (verdict === 'protect') await context.objects.addFinalizer(volume, RECLAIM_FINALIZER);
   if (verdict === 'let-go') await context.objects.removeFinalizer(volume, RECLAIM_FINALIZER);
+  if (isKeptAgainstPolicy(volume)) {
+    const { uri } = whereaboutsOf(volume);
+    const message = `The blob is kept whatever the policy, since this volume was imported; delete the volume and ${uri} yourself`;
+    await context.events.record(volume.metadata, 'kept', message, { uri, severity: 'Warning' });
+  }
   // A volume that has been reclaimed lingers for a moment, and must not get a record again.
   if (!entry && volume.metadata.deletionTimestamp && volume.status?.phase !== 'Bound') return done;
   const renewed = await renew(context, volume, entry).catch(async (error: unknown) => {

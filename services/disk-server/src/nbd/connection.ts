@@ -1,5 +1,6 @@
 import { capacityFor, type BufferPool } from '../buffers.ts';
 import type { IoQueue } from '../io-queue.ts';
+import type { Journal } from '../journal.ts';
 import { shakeHands } from './handshake.ts';
 import { ConnectionClosed, type Link } from './link.ts';
 import {
@@ -14,8 +15,11 @@ import {
 } from './protocol.ts';
 
 export interface Export {
+  /** What the client is told. It can never learn another size, so this leaves room to grow. */
+  announcedBytes: number;
   sizeBytes: number;
   queue: IoQueue;
+  journal: Journal;
   pool: BufferPool;
   /** The most that requests in hand may hold. One larger request is taken when it is alone. */
   bufferBytes: number;
@@ -58,6 +62,8 @@ class Transmission {
     );
     const data = carriesData ? pool.take(length) : undefined;
     if (data && command === COMMAND.write) await this.link.fill(data);
+    // The client sends it again on its next connection, and what follows it there must not be overtaken.
+    if (this.link.socket.destroyed) throw new ConnectionClosed('the NBD client has gone');
     this.#inHand++;
     this.#heldBytes += cost;
     void this.#perform(request, data).finally(() => {
@@ -70,13 +76,13 @@ class Transmission {
 
   async #perform(request: Request, data: Buffer | undefined): Promise<void> {
     const { command, flags, offset, length } = request;
-    const { queue } = this.disk;
+    const { queue, journal } = this.disk;
     if (!data)
       return this.#answerAfter(request, command === COMMAND.flush ? queue.flush() : queue.clear(offset, length));
     if (command === COMMAND.read) return this.#answerAfter(request, queue.read(offset, data), data);
     const urgent = (flags & FORCE_UNIT_ACCESS) !== 0 || !queue.sound;
-    const written = queue.write(offset, data, { urgent });
-    if (urgent) return this.#answerAfter(request, written);
+    const written = urgent ? undefined : journal.take(offset, data);
+    if (!written) return this.#answerAfter(request, queue.write(offset, data, { urgent: true }));
     // Like a disk with a write cache: the write is on its way, and the next flush tells whether it arrived.
     await Promise.allSettled([this.#answer(request, ERROR.none), written]);
   }
@@ -107,7 +113,7 @@ class Transmission {
 /** Serves one client until it leaves, and rejects if it breaks the protocol. Writes may still be in the queue then. */
 export async function serveConnection(link: Link, disk: Export): Promise<void> {
   try {
-    if (await shakeHands(link, disk.sizeBytes)) await new Transmission(link, disk).run();
+    if (await shakeHands(link, disk.announcedBytes)) await new Transmission(link, disk).run();
   } catch (error) {
     if (!(error instanceof ConnectionClosed)) throw error;
   } finally {

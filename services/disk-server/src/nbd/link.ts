@@ -1,5 +1,4 @@
-import { once } from 'node:events';
-import { connect, createServer, type Socket } from 'node:net';
+import { Socket } from 'node:net';
 
 const SCRATCH_BYTES = 16 * 1024;
 const MAX_EARLY_CHUNKS = 8;
@@ -23,27 +22,17 @@ export class Link {
   readonly #early: Buffer[] = [];
   #want: Want | undefined;
 
-  private constructor(path: string) {
+  /** Takes over a connection that was accepted with `pauseOnConnect`. */
+  constructor(accepted: Socket) {
     const onread = { buffer: () => this.#nextBuffer(), callback: this.#received.bind(this) };
-    this.socket = connect({ path, onread })
+    // Node.js reads into a caller's buffers only on a socket that was made with `onread`, which a server's are not.
+    const handle: unknown = Reflect.get(accepted, '_handle');
+    const options = { handle, onread, allowHalfOpen: false };
+    Reflect.set(accepted, '_handle', null);
+    accepted.destroy();
+    this.socket = new Socket(options)
       .on('error', () => undefined)
       .on('close', () => this.#want?.settle(new ConnectionClosed('the NBD client has gone')));
-  }
-
-  /** Two connected ends. `path` exists only meanwhile, so nothing else can ever connect. */
-  static async pair(path: string): Promise<{ link: Link; clientEnd: Socket }> {
-    const server = createServer({ pauseOnConnect: true });
-    try {
-      await once(server.listen(path), 'listening');
-      const link = new Link(path);
-      const clientEnd = await new Promise<Socket>((resolve, reject) => {
-        server.once('connection', resolve);
-        link.socket.once('error', reject);
-      });
-      return { link, clientEnd };
-    } finally {
-      server.close();
-    }
   }
 
   async read(length: number): Promise<Buffer> {

@@ -6,7 +6,8 @@ function kindOf(method, url, headers) {
   const comp = new URL(url, 'http://blob').searchParams.get('comp');
   if (comp === 'page') return headers['x-ms-page-write'] === 'clear' ? 'clear' : 'write';
   if (comp === 'lease') return headers['x-ms-lease-action'];
-  const others = { properties: 'raise', metadata: 'metadata', pagelist: 'ranges' };
+  if (headers['x-ms-blob-content-length']) return 'resize';
+  const others = { tier: 'tier', properties: 'raise', metadata: 'metadata', pagelist: 'ranges' };
   return others[comp] ?? (method === 'HEAD' ? 'properties' : 'read');
 }
 
@@ -52,6 +53,7 @@ export class BlobProxy {
     const reply = (answer) => response.writeHead(answer.status, answer.headers).end(answer.body);
     const call = {
       ...seen,
+      response,
       deliver,
       reply,
       pass: async () => reply(await deliver()),

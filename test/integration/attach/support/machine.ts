@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { credentials, makeGenericClientConstructor } from '@grpc/grpc-js';
 import { isServed, placesIn } from '@podtender/node-disks';
@@ -12,14 +12,22 @@ export const BLOCK = { block: {}, accessMode: { mode: 7 } };
 export const mountAs = (mount, mode = 7) => ({ mount, accessMode: { mode } });
 
 /** What the kubelet adds to a publish. */
-export function forPod(testEnv, name) {
-  const pod = Object.entries({ namespace: testEnv.namespace, name, uid: `uid-${name}` });
+export function forPod(testEnv, name, uid = `uid-${name}`) {
+  const pod = Object.entries({ namespace: testEnv.namespace, name, uid });
   return { volumeContext: Object.fromEntries(pod.map(([key, value]) => [`csi.storage.k8s.io/pod.${key}`, value])) };
 }
 
 function read(file) {
   try {
     return readFileSync(file, 'utf8');
+  } catch {
+    return '';
+  }
+}
+
+function logOf(pid) {
+  try {
+    return readlinkSync(`/proc/${pid}/fd/2`);
   } catch {
     return '';
   }
@@ -118,6 +126,22 @@ export class Machine {
     });
   }
 
+  /** The processes that hold its devices. They are no part of the server's, as in the disk-holder's pod. */
+  helpers() {
+    return pids().filter((pid) => logOf(pid).includes(`${this.places.serverDir}/`));
+  }
+
+  /** As when the disk-holder's pod ends. */
+  async killHelpers() {
+    for (const pid of this.helpers()) signal(pid, 'SIGKILL');
+    await eventually('the helpers to end', () => this.helpers().length === 0);
+  }
+
+  async restartServer(settings) {
+    await this.server.killAll();
+    await this.startServer(settings);
+  }
+
   #inside(command) {
     return ['nsenter', `--target=${this.nodePid}`, '--mount', '--pid', ...command];
   }
@@ -174,19 +198,36 @@ export class Machine {
       down: async () => (await volume.unpublish(), await volume.unstage()),
       /** All that this machine has of the disk. */
       traces: () => [
+        // A socket or a folder that no disk's record accounts for.
+        ...this.#strays(),
         ...loopDevicesOf(disk.name),
         ...this.mounts.flatMap(({ path }) => (path.includes(disk.name) || path.endsWith('/fuse') ? path : [])),
         ...processesNaming(disk.name).map((pid) => read(`/proc/${pid}/cmdline`)),
         ...[this.places.serverDir, this.places.attacherDir]
-          .flatMap((dir) => (existsSync(dir) ? readdirSync(dir).map((name) => join(dir, name)) : []))
+          .flatMap((dir) =>
+            existsSync(dir)
+              ? readdirSync(dir)
+                  .filter((name) => name.endsWith('.json'))
+                  .map((name) => join(dir, name))
+              : [],
+          )
           .filter((file) => read(file).includes(disk.name)),
       ],
     };
     return volume;
   }
 
+  #strays() {
+    const names = existsSync(this.places.serverDir) ? readdirSync(this.places.serverDir) : [];
+    const records = names
+      .flatMap((name) => (name.endsWith('.json') ? read(join(this.places.serverDir, name)) : []))
+      .join();
+    return names.filter((name) => /^[0-9a-f]{8}(\.sock)?$/.test(name) && !records.includes(name.slice(0, 8)));
+  }
+
   async close() {
     await Promise.all(this.#started.map(({ killAll }) => killAll()));
+    await this.killHelpers();
     for (const { path } of this.mounts.toReversed()) await this.sh('umount --lazy --no-canonicalize "$1"', path);
     await eventually('its mounts to go', () => this.mounts.length === 0);
     await this.sh('rm -rf --one-file-system "$1"', this.dir);

@@ -4,7 +4,7 @@ import { eventually } from '../../../support/test-env.ts';
 import { nodeTest as test } from './fixtures.ts';
 import { BLOCK, forPod, mountAs } from './machine.ts';
 
-const CHECK = { ext4: 'e2fsck -fn "$1"', xfs: 'xfs_repair -n "$1"' };
+export const CHECK = { ext4: 'e2fsck -fn "$1"', xfs: 'xfs_repair -n "$1"' };
 export const WRITE = 'printf "%-512s" "$2" | dd of="$1" bs=512 oflag=direct conv=notrunc,fsync 2>&1';
 
 export const untilExpired = (disk) =>
@@ -42,22 +42,28 @@ export function startWriters(machine, dir, count = 1) {
 export const verify = (machine, dir, { list }) =>
   machine.sh('cd "$1"; sha256sum --check --quiet --strict "$2"', dir, list);
 
-export function testStalledNode(fates) {
-  test.for(fates)(
-    'a stalled node never writes again once another has had the disk and %s',
-    async (fate, { testEnv, makeMachine, disk, proxy }) => {
+export function testStalledNode(cases) {
+  test.for(cases)(
+    'V4: a node whose server is %s never writes again once another has had the disk and %s',
+    async ([away, fate], { testEnv, makeMachine, disk, proxy }) => {
       const [a, b] = await Promise.all([makeMachine('a').start(), makeMachine('b').start()]);
       const [onA, onB] = [a.volume(disk, BLOCK), b.volume(disk, BLOCK)];
       await onA.stage();
       await onA.publish('one', forPod(testEnv, 'one'));
       await a.sh(WRITE, onA.target(), 'from A');
-      a.server.send('SIGSTOP');
+      // This one is answered, and only the journal has it.
+      proxy.fault = (call) => (call.kind === 'write' ? call.refuse(503, 'ServerBusy') : undefined);
+      await a.sh(WRITE.replace(',fsync', ''), onA.target(), 'unflushed from A');
+      if (away === 'dead') await a.server.killAll();
+      else a.server.send('SIGSTOP');
       const late = a.sh(WRITE, onA.target(), 'late from A').catch(({ message }) => message);
       await untilExpired(disk);
+      proxy.fault = () => undefined;
       await b.sh(WRITE, await onB.up(), 'from B');
       if (fate === 'has released it') await onB.down();
       if (fate === 'has died too') await b.server.killAll().then(() => untilExpired(disk));
-      a.server.send('SIGCONT');
+      if (away === 'dead') await a.startServer();
+      else a.server.send('SIGCONT');
 
       expect(await late).toMatch(/Input\/output error/);
       await expect(a.sh('dd if="$1" of=/dev/null count=1 iflag=direct', onA.target())).rejects.toThrow(/Input\/output/);
@@ -68,25 +74,28 @@ export function testStalledNode(fates) {
       expect(await firstSector(disk)).toBe('from B');
       expect(proxy.of('acquire')).toHaveLength(2);
       if (fate === 'holds it') await b.sh(WRITE, onB.target(), 'B goes on');
-      else expect(await onB.down().then(() => onA.traces())).toEqual([]);
+      if (fate === 'has died too') await b.startServer();
+      await onB.down();
+      expect(onA.traces()).toEqual([]);
     },
   );
 }
 
-export function testKilledServer(crashes) {
+export function testKilledHolder(crashes) {
   test.for(crashes)(
-    'leaves $fsType clean and every synced file whole (after $files files, without its helpers: $alone)',
-    async ({ fsType, alone, files }, { machine, disk }) => {
+    'leaves $fsType clean and every synced file whole (after $files files)',
+    async ({ fsType, files }, { machine, disk }) => {
       const volume = machine.volume(disk, mountAs({ fsType }));
       const writers = startWriters(machine, await volume.up(), 3);
       await writers.untilMore(files);
-      if (alone) machine.server.send('SIGKILL');
-      else await machine.server.killAll();
+      await Promise.all([machine.server.killAll(), machine.killHelpers()]);
       expect(await writers.ended).toEqual(Array(3).fill(expect.stringMatching(/^nsenter failed/)));
-      expect((await condition(volume)).message).toMatch(/disk-server has ended/);
+      await machine.startServer();
+      expect((await condition(volume)).message).toMatch(
+        /^All I\/O .* fails: the programs that hold its device have ended/,
+      );
       await volume.down();
 
-      await machine.startServer();
       await verify(machine, await volume.up(), writers);
       await volume.down();
       const raw = machine.volume(disk, BLOCK);

@@ -4,19 +4,20 @@ import { messageOf } from '@podtender/async';
 import type { OwnStatus } from '@podtender/contracts';
 import {
   CONTROL_CALLS,
-  nobodyListens,
-  Refusal,
   refusalSchema,
   type Attached,
   type AttachRequest,
+  type Listing,
   type VolumeStatus,
-} from '@podtender/node-disks';
+} from './control.ts';
+import { Refusal } from './refusal.ts';
+import { nobodyListens } from './sockets.ts';
 
 /** The server gives up on its own steps well before this. */
 const STEP_TIMEOUT_MS = 600_000;
 const QUESTION_TIMEOUT_MS = 20_000;
 
-/** A disk-server is upgraded by hand, and one that has not been says nothing of itself. */
+/** A disk-server of the first release says nothing of itself. */
 const UNDESCRIBED: OwnStatus = {
   service: 'disk-server',
   replica: 'unknown',
@@ -27,16 +28,11 @@ const UNDESCRIBED: OwnStatus = {
   waitingFor: [],
 };
 
-/** No process serves the socket, so none has a disk attached. */
+/** No process serves the socket. The node's disks wait for the next one. */
 export class ServerAbsent extends Refusal {
   constructor() {
     super('UNAVAILABLE', 'no disk-server is running on this node; see the pods of its DaemonSet');
   }
-}
-
-function unlessAbsent(error: unknown): undefined {
-  if (error instanceof ServerAbsent) return undefined;
-  throw error;
 }
 
 /** This node's disk-server. Every method throws Refusal. */
@@ -58,13 +54,22 @@ export class DiskServer {
     await this.#call('authorize', { uri, sasToken }, QUESTION_TIMEOUT_MS);
   }
 
+  /** Makes the blob and its device at least this large. */
+  async grow(uri: string, sizeBytes: number): Promise<VolumeStatus> {
+    return CONTROL_CALLS.grow.reply.parse(await this.#call('grow', { uri, sizeBytes }, STEP_TIMEOUT_MS));
+  }
+
   async detach(uri: string): Promise<void> {
-    await this.#call('detach', { uri }, STEP_TIMEOUT_MS).catch(unlessAbsent);
+    await this.#call('detach', { uri }, STEP_TIMEOUT_MS);
+  }
+
+  async describe(): Promise<Listing> {
+    return CONTROL_CALLS.list.reply.parse(await this.#call('list', {}, QUESTION_TIMEOUT_MS));
   }
 
   async list(): Promise<VolumeStatus[]> {
     try {
-      const { volumes, server } = CONTROL_CALLS.list.reply.parse(await this.#call('list', {}, QUESTION_TIMEOUT_MS));
+      const { volumes, server } = await this.describe();
       this.lastStatus = server ?? UNDESCRIBED;
       return volumes;
     } catch (error) {
@@ -75,7 +80,7 @@ export class DiskServer {
 
   /** Undefined when the disk is not attached. */
   async statusOf(uri: string): Promise<VolumeStatus | undefined> {
-    return (await this.list().catch(unlessAbsent))?.find((each) => each.uri === uri);
+    return (await this.list()).find((each) => each.uri === uri);
   }
 
   #call(name: keyof typeof CONTROL_CALLS, body: object, timeoutMs: number): Promise<unknown> {
