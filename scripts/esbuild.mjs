@@ -16,7 +16,7 @@ const kubeconfigOnly = {
   },
 };
 
-export function bundle({ plugins = [], ...options }) {
+export function bundle({ plugins = [], external = [], ...options }) {
   return build({
     bundle: true,
     platform: 'node',
@@ -32,7 +32,7 @@ export function bundle({ plugins = [], ...options }) {
       js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
     },
     // fastify requires these only when it is given no compilers of ours, or is asked to inject a request.
-    external: ['@fastify/ajv-compiler', '@fastify/fast-json-stringify-compiler', 'light-my-request'],
+    external: ['@fastify/ajv-compiler', '@fastify/fast-json-stringify-compiler', 'light-my-request', ...external],
     plugins: [kubeconfigOnly, ...plugins],
     logLevel: 'warning',
     ...options,

@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { sleep } from '@podtender/async';
 import { Azurite, DISK_PROGRAMS } from '@podtender/sandbox';
@@ -22,8 +23,8 @@ const RANDOM = [
   [4096, 16],
 ];
 const WORKLOADS = [
-  { name: 'sequential writes', operation: 'write', shapes: SEQUENTIAL, target: 0.8 },
-  { name: 'sequential reads', operation: 'read', shapes: SEQUENTIAL, target: 0.8 },
+  { name: 'sequential writes', operation: 'write', shapes: SEQUENTIAL, target: 0.85 },
+  { name: 'sequential reads', operation: 'read', shapes: SEQUENTIAL, target: 0.85 },
   { name: 'random 4 KiB reads', operation: 'read', shapes: RANDOM, target: 0.7 },
   { name: 'random 4 KiB writes', operation: 'write', shapes: RANDOM, target: 0.7 },
 ];
@@ -115,7 +116,9 @@ async function idleVolumes(machine, azurite) {
   for (let count = 0; count < FURTHER_VOLUMES; count++) await machine.volume(await newDisk(azurite)).up();
   await sleep(12_000);
   const after = memoryOfAll(machine, 'now');
-  const detail = `from ${round(before)} MiB with one idle volume to ${round(after)} with ${FURTHER_VOLUMES} more, mounted`;
+  const shareOf = (pid) => Number(/^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))[1]) / 1024;
+  const shared = machine.helpers().reduce((sum, pid) => sum + shareOf(pid), 0) / (FURTHER_VOLUMES + 1);
+  const detail = `from ${round(before)} MiB with one idle volume to ${round(after)} with ${FURTHER_VOLUMES} more, mounted; with shared pages counted once, a volume's helpers have ${round(shared)}`;
   return atMost(20, {
     name: 'each further idle volume',
     value: (after - before) / FURTHER_VOLUMES,

@@ -48,6 +48,11 @@ export async function* idle(cluster) {
     const { now, peak } = memoryOf(all.child.pid);
     const detail = `${round(now / apart)}x the ${apart} MiB of the same services apart; its peak was ${round(peak)} MiB`;
     yield atMost(130, { name: `idle run all, ${pods} pods`, value: now, unit: 'MiB', baseline: apart, detail });
+    if (index === 0) {
+      const nats = memoryOf(testEnv.nats.process.child.pid).now;
+      const parts = `${round(now)} MiB, and ${round(nats)} for NATS`;
+      yield atMost(150, { name: `a compact install, ${pods} pods`, value: now + nats, unit: 'MiB', detail: parts });
+    }
     await all.stop();
   }
   await testEnv.close();

@@ -1,6 +1,7 @@
 import { parseArgs } from 'node:util';
 import { startSharedCluster } from '../support/shared-cluster.ts';
 import { attach } from './attach.ts';
+import { cli } from './cli.ts';
 import { coldSync } from './cold-sync.ts';
 import { disks } from './disks.ts';
 import { explain } from './explain.ts';
@@ -17,6 +18,7 @@ const BENCHMARKS = {
   sync: { run: coldSync, node: 'none' },
   latency: { run: latency, node: 'none' },
   idle: { run: idle, node: 'none' },
+  cli: { run: cli, node: 'none' },
   stop: { run: stop, node: 'if-possible' },
   recovery: { run: recovery, node: 'none' },
   'look-up': { run: lookUp, node: 'none' },

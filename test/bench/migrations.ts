@@ -65,7 +65,7 @@ async function* admission(testEnv, rig) {
     }
     const [baseline, measured] = [0, 1].map((side) => round(median(rounds.slice(1).map((pair) => pair[side]))));
     const detail = `${measured} against ${baseline} reviews a second, of ${body.length} bytes, with ${MIGRATORS} Migrators in the pod's namespace`;
-    yield atLeast(0.7, {
+    yield atLeast(0.75, {
       name: `admission throughput, ${name}`,
       value: measured / baseline,
       unit: 'x',
@@ -161,5 +161,6 @@ export async function* migrations(cluster) {
   yield* admission(testEnv, rig);
   yield* release(testEnv, rig);
   yield* postStep(testEnv, rig);
+  await rig.injector.stop();
   await testEnv.close();
 }

@@ -113,7 +113,7 @@ export async function* recovery(cluster) {
       baseline,
       detail: `${measured} ms ${against}; median of ${ROUNDS}`,
     });
-    yield atMost(3, {
+    yield atMost(2.5, {
       name: `recovery with nothing stored, ${pods} pods`,
       value: first.ms / baseline,
       unit: 'x',

@@ -58,7 +58,8 @@ export class Replay {
   version = 1;
   lists = 0;
   #finished = new Map();
-  #onExec = new Map();
+  /** For each finished pod, when it passed each step of its way. */
+  #ways = new Map();
   #watches = new Set();
 
   static async start(testEnv, size, replacing) {
@@ -76,6 +77,8 @@ export class Replay {
       exchange.call.query.watch ? exchange.response.flushHeaders() : replay.#listNodes(exchange),
     );
     serve(/\/pods\/finished-\d+/, (exchange) => replay.#answerForFinished(exchange));
+    const callback = (_, { subject }) => replay.#note(Number(/finished-(\d+)/.exec(subject)?.[1]), 'published');
+    testEnv.bus.connection.subscribe(`podtender.state.pods.${testEnv.namespace}.*`, { callback });
     return replay;
   }
 
@@ -151,8 +154,8 @@ export class Replay {
 
   #answerForFinished({ call, response, socket }) {
     const version = Number(/finished-(\d+)/.exec(call.path)[1]);
+    this.#note(version, socket ? 'stopped' : 'read');
     if (!socket) return response.end(this.#finished.get(version));
-    this.#onExec.get(version)?.();
     socket.destroy();
     // The stop has worked, as far as the unmounter can tell.
     this.#finished.set(
@@ -161,12 +164,18 @@ export class Replay {
     );
   }
 
+  #note(version, step) {
+    const way = this.#ways.get(version);
+    if (way) way[step] ??= performance.now() - way.began;
+    if (step === 'stopped') way.resolve(way);
+  }
+
   change(count) {
     this.version += count;
     for (const watch of this.#watches) this.#send(watch);
   }
 
-  /** Adds a pod whose work is done. Resolves with the milliseconds until its sidecar's stop is asked for. */
+  /** Adds a pod whose work is done. Resolves with the milliseconds until it was `published`, `read` and `stopped`. */
   finishPod() {
     const version = this.version + 1;
     const metadata = {
@@ -179,8 +188,9 @@ export class Replay {
     const containerStatuses = [statusOf('fluid-fuse-0', STARTED), statusOf('app', { terminated: { exitCode: 0 } })];
     const spec = { restartPolicy: 'Never', containers: [sidecar(), app()] };
     this.#finished.set(version, JSON.stringify({ metadata, spec, status: { phase: 'Running', containerStatuses } }));
-    const began = performance.now();
-    this.change(1);
-    return new Promise((resolve) => this.#onExec.set(version, () => resolve(performance.now() - began)));
+    return new Promise((resolve) => {
+      this.#ways.set(version, { began: performance.now(), resolve });
+      this.change(1);
+    });
   }
 }

@@ -84,9 +84,11 @@ async function* underLoad(run) {
     unit: 'changes',
     detail: `after ${LOAD_SECONDS} s of ${CHANGES_PER_SECOND} a second; ${unpublished} of them in the watcher`,
   });
-  const times = (await withTimeout(Promise.all(stops), PATIENCE_MS, 'the stops')).sort((a, b) => a - b);
-  const detail = `the slowest of ${times.length} under that load, with a sweep every 10 s; the median is ${round(times[times.length >> 1])} ms`;
-  yield atMost(1000, { name: 'finished pod to its stop', value: times.at(-1), unit: 'ms', detail });
+  const ways = (await withTimeout(Promise.all(stops), PATIENCE_MS, 'the stops')).sort((a, b) => a.stopped - b.stopped);
+  const { published, read, stopped } = ways.at(-1);
+  const trace = `the watcher published it after ${round(published)} ms, and the unmounter read it after ${round(read)}`;
+  const detail = `the slowest of ${ways.length} under that load, with a sweep every 10 s: ${trace}; the median is ${round(ways[ways.length >> 1].stopped)} ms`;
+  yield atMost(1000, { name: 'finished pod to its stop', value: stopped, unit: 'ms', detail });
 }
 
 async function* takeovers({ testEnv, replay, services }) {

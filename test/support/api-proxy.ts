@@ -49,8 +49,8 @@ export class ApiProxy {
   }
 
   async listen(port) {
-    this.port = port;
     await once(this.server.listen(port, '127.0.0.1'), 'listening');
+    this.port = this.server.address().port;
     return this;
   }
 

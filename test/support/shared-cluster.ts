@@ -12,9 +12,9 @@ export async function startSharedCluster(node) {
     const { kube, ...cluster } = await startCluster(workDir, node);
     await installMigratorCrd(kube);
     kube.close();
-    const stop = async () => {
+    const stop = async ({ keep = false } = {}) => {
       await workDir.processes.close();
-      rmSync(dir, { recursive: true, force: true });
+      rmSync(keep ? workDir.data() : dir, { recursive: true, force: true });
     };
     return { cluster: { ...cluster, dir }, stop };
   } catch (error) {
@@ -26,5 +26,5 @@ export async function startSharedCluster(node) {
 export default async function setup(project) {
   const { cluster, stop } = await startSharedCluster(process.env.CI ? 'required' : 'if-possible');
   project.provide('cluster', cluster);
-  return stop;
+  return () => stop();
 }

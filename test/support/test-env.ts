@@ -46,8 +46,12 @@ export function podtender(args, env = {}) {
   return execute(process.execPath, [PODTENDER, ...args], { env });
 }
 
+/** Takes settings by their camel-case names. */
+export const flagsFor = (settings) =>
+  Object.entries(settings).map(([key, value]) => `--${key.replace(/[A-Z]/g, '-$&').toLowerCase()}=${value}`);
+
 /** Short waits, where the defaults would make tests slow. */
-const BRISK = {
+export const BRISK = {
   watcher: { heartbeatInterval: '300ms', retryDelay: '100ms', maxRetryDelay: '1s' },
   'sidecar-unmounter': { retryDelay: '300ms' },
   recovery: { heartbeatInterval: '300ms' },
@@ -176,8 +180,7 @@ export class TestEnv {
       ...(this.brisk && BRISK[service]),
       ...settings,
     };
-    const flags = Object.entries(all).map(([key, value]) => `--${key.replace(/[A-Z]/g, '-$&').toLowerCase()}=${value}`);
-    return this.launch(name, [definition], flags, env);
+    return this.launch(name, [definition], flagsFor(all), env);
   }
 
   /** Runs services together, with these flags and variables alone. */
@@ -203,9 +206,13 @@ export class TestEnv {
   /** Kills a leader and frees its Leases, so that the next one need not wait for them. */
   async crash(leader) {
     await leader.stop('SIGKILL');
+    await this.freeLeaderLeases();
+  }
+
+  async freeLeaderLeases() {
     await this.api(
       'DELETE',
-      `/apis/coordination.k8s.io/v1/namespaces/${this.ownNamespace}/leases?labelSelector=!podtender.io/incident`,
+      `/apis/coordination.k8s.io/v1/namespaces/${this.ownNamespace}/leases?labelSelector=!podtender.io/incident,!podtender.io/sidecar-of`,
     );
   }
 

@@ -39,6 +39,7 @@ spec:
             - bash
             - -c
             - |
+              hash qemu-nbd nbdfuse losetup setpriv perl || exit
               trap exit TERM
               [ -p holder ] || mkfifo -m 600 holder
               while read -r session; do bash "$PWD/$session/hold" </dev/null & done <>holder

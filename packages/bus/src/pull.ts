@@ -4,6 +4,8 @@ import type { Bus } from './bus.ts';
 
 export interface Pull {
   consumer: ConsumerInfo;
+  /** How many messages may be on their way. */
+  batch?: number | undefined;
   onMessage(message: JsMsg): void;
 }
 
@@ -13,7 +15,7 @@ export interface Pull {
  */
 export async function pullWhile(bus: Bus, pull: Pull, signal: AbortSignal, meanwhile: Task): Promise<void> {
   const messages = await bus.jetstream.consumers.getPullConsumerFor(pull.consumer).consume({
-    max_messages: 1000,
+    max_messages: pull.batch ?? 1000,
     // Short, so that pulling resumes soon after a change of stream leader.
     expires: 2000,
     idle_heartbeat: 1000,

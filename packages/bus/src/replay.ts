@@ -16,10 +16,13 @@ export interface StoredMessage {
 }
 
 export interface ReplayOptions extends Slice {
+  batch?: number;
   onMessage(message: StoredMessage): void;
 }
 
 const REREAD_HEAD_MS = 250;
+/** A writer's acknowledgements share the connection with its audit, and would queue behind larger batches. */
+const AUDIT_BATCH = 100;
 
 /** A reader's place in a slice of a stream. */
 export class Position {
@@ -95,7 +98,7 @@ export async function replay(
     options.onMessage(stored(message, streamSequence));
   };
   try {
-    await pullWhile(bus, { consumer, onMessage }, signal, (scope) => meanwhile(position, scope));
+    await pullWhile(bus, { consumer, onMessage, batch: options.batch }, signal, (scope) => meanwhile(position, scope));
   } finally {
     await removeConsumer(bus, consumer);
   }
@@ -111,6 +114,6 @@ export async function scan(bus: Bus, options: ReplayOptions, signal: AbortSignal
 export async function storedSequences(bus: Bus, filter: string, signal: AbortSignal): Promise<Map<string, number>> {
   const sequences = new Map<string, number>();
   const onMessage = ({ subject, sequence }: StoredMessage): void => void sequences.set(subject, sequence);
-  await scan(bus, { filter, headersOnly: true, onMessage }, signal);
+  await scan(bus, { filter, headersOnly: true, batch: AUDIT_BATCH, onMessage }, signal);
   return sequences;
 }

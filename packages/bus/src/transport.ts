@@ -24,6 +24,16 @@ class ClosingTransport extends NodeTransport {
     return super.close(error);
   }
 
+  /** The client writes each publish by itself. Those of one turn of the event loop go out in one system call. */
+  override send(frame: Uint8Array): void {
+    const { socket } = this;
+    if (this.connected && socket.writableCorked === 0) {
+      socket.cork();
+      process.nextTick(() => socket.uncork());
+    }
+    super.send(frame);
+  }
+
   /** The original first waits for its writes, which a server that has stopped reading never takes. */
   override disconnect(): void {
     if (!this.done) this.socket.destroy();

@@ -2,6 +2,13 @@ import * as z from 'zod';
 
 export const stringMap = z.record(z.string(), z.string());
 
+/** The same for a hot path. `z.record` makes a copy, which costs several times the check. */
+export const stringMapInPlace = z.custom<Record<string, string>>(
+  (value) =>
+    typeof value === 'object' && value !== null && Object.values(value).every((each) => typeof each === 'string'),
+  'expected a map of strings',
+);
+
 export const objectMetaSchema = z.looseObject({
   name: z.string().min(1),
   namespace: z.string().optional(),

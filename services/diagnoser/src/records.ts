@@ -62,6 +62,11 @@ export class Records {
     return this.#inTurn(() => Promise.resolve(this.known.sort((a, b) => a.openedAt - b.openedAt)));
   }
 
+  /** A leader that was paused may have added one since. */
+  reread(): Promise<void> {
+    return this.#inTurn(async () => void (this.#byId = await this.#read()));
+  }
+
   /** Two leaders that open the same incident pick the same name, and so one of them fails. */
   add(record: IncidentRecord): Promise<void> {
     return this.#inTurn((byId) => {
@@ -94,11 +99,13 @@ export class Records {
     });
   }
 
-  async #write(record: IncidentRecord, { name, namespace, resourceVersion }: Lease['metadata']): Promise<void> {
+  async #write(record: IncidentRecord, { name, namespace, resourceVersion, uid }: Lease['metadata']): Promise<void> {
     const metadata = {
       name,
       namespace,
       resourceVersion,
+      // Without it, an update of a Lease that has been deleted makes it again.
+      uid,
       labels: { [LABEL]: 'true' },
       annotations: { [LABEL]: JSON.stringify(record) },
     };

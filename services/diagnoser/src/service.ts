@@ -22,6 +22,8 @@ function startControllers(
 ): Records {
   const { kube, settings: config } = manager;
   const records = new Records(kube, config.ownNamespace, term.guard);
+  // If it fails, the next reconcile reads them again and tells why.
+  term.run((signal) => every(config.alertInterval, signal, () => records.reread().catch(() => undefined)));
   const sinks = sinksOf(manager);
   const deliverer = new DeliveryReconciler(manager, records, sinks, failures);
   const deliveries = term.control<Sink>({
@@ -42,6 +44,8 @@ function startControllers(
       every(config.scanInterval / 4, signal, () => {
         for (const namespace of suspects.namespaces())
           if (!confined || config.namespaces.includes(namespace)) controller.addAfter(namespace, config.scanInterval);
+        for (const { scope, resolvedAt } of records.known)
+          if (!resolvedAt) controller.addAfter(scope, config.scanInterval);
         if (!confined) controller.addAfter(CLUSTER, CLUSTER_EVERY * config.scanInterval);
       }),
   };

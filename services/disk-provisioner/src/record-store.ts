@@ -122,10 +122,11 @@ export class DiskRecordStore {
   update({ record, version }: Entry, change: Partial<DiskRecord>, sas?: Sas): Promise<Entry> {
     const changed = { ...record, ...change };
     const { annotations, data } = contentOf(changed, sas);
-    const withdrawn = record.asked && !changed.asked;
+    // The size stays beside the SAS, since a node may have grown the blob and not yet its device.
+    const reached = record.asked && !changed.asked && { [WANTED_BYTES_KEY]: btoa(String(changed.sizeBytes)) };
     const body = {
       metadata: { resourceVersion: version, annotations },
-      data: { ...data, ...(withdrawn && { [WANTED_BYTES_KEY]: null }) },
+      data: { ...data, ...reached },
     };
     return this.#stored(this.objects.write({ method: 'PATCH', path: this.#path(record.volume), body }));
   }

@@ -41,6 +41,7 @@ export class Attachment {
   #stopListening: (() => void) | undefined;
   #watch: NodeJS.Timeout | undefined;
   #deviceEnded: string | undefined;
+  #cannotListen: string | undefined;
   #loggedAt = -Infinity;
 
   /** Without `taken`, it goes on from where an earlier server left this session. */
@@ -74,7 +75,15 @@ export class Attachment {
     const onBroken = (reason: string): void => this.#fence.fail(reason);
     try {
       const journal = new Journal(join(dir, 'journal'), { queue, limitBytes: 2 * bufferBytes, onBroken });
-      this.#export = { announcedBytes: ANNOUNCED_BYTES, sizeBytes, queue, journal, pool, bufferBytes };
+      this.#export = {
+        announcedBytes: ANNOUNCED_BYTES,
+        sizeBytes,
+        measure: () => this.#measure(),
+        queue,
+        journal,
+        pool,
+        bufferBytes,
+      };
     } catch (error) {
       this.#fence.close();
       this.#device.holder.disconnect();
@@ -84,7 +93,7 @@ export class Attachment {
 
   get status(): VolumeStatus {
     const { session, calls } = this;
-    const { failed = this.#deviceEnded, stalled } = this.#fence;
+    const { failed = this.#deviceEnded, stalled = this.#cannotListen } = this.#fence;
     return {
       uri: calls.access.uri,
       session,
@@ -96,10 +105,9 @@ export class Attachment {
   }
 
   async open(): Promise<void> {
-    const { settings, dir } = this.around;
+    const { settings } = this.around;
     const device = this.#device;
-    const onError = (error: unknown): void => this.#fence.fail(messageOf(error));
-    this.#stopListening = await listen(join(dir, `${this.session}.sock`), this.#export, onError);
+    await (this.taken ? this.#listen() : this.#listenAgain());
     if (this.taken) await device.create(this.name, this.taken.sizeBytes, { inHolderPod: settings.useHolderPod });
     device.holder.tell(`patience ${Math.ceil(settings.stallTimeout / 1000)}`);
     this.#watch = setInterval(() => this.#lookAtDevice(), LOOK_AT_DEVICE_MS);
@@ -111,14 +119,8 @@ export class Attachment {
     const sizeBytes = await this.queue.whilePaused(() =>
       growUnderLease(this.calls, this.#fence, wantedBytes, attachTimeout),
     );
-    this.#pages.growTo(sizeBytes);
-    const before = this.#export.sizeBytes;
-    // The kernel may use the new room before the call returns.
-    this.#export.sizeBytes = sizeBytes;
-    await this.#device.resize(sizeBytes).catch((error: unknown) => {
-      this.#export.sizeBytes = before;
-      throw error;
-    });
+    await this.#device.resize(sizeBytes, attachTimeout);
+    this.#measure();
   }
 
   /** Removes the device and waits for its last writes. It refuses while either takes too long, and can be repeated. */
@@ -152,6 +154,26 @@ export class Attachment {
     this.#stop();
   }
 
+  /** The device grows by itself once it has been told to, perhaps by an earlier server. */
+  #measure(): number {
+    const { sizeBytes } = this.#device;
+    if (sizeBytes > this.#export.sizeBytes) this.#pages.growTo((this.#export.sizeBytes = sizeBytes));
+    return this.#export.sizeBytes;
+  }
+
+  async #listen(): Promise<void> {
+    const onError = (error: unknown): void => this.#fence.fail(messageOf(error));
+    this.#stopListening = await listen(join(this.around.dir, `${this.session}.sock`), this.#export, onError);
+  }
+
+  /** A volume in use must not be given up because, say, the node's disk is full just now. */
+  async #listenAgain(): Promise<void> {
+    this.#cannotListen = await this.#listen().then(
+      () => undefined,
+      (error: unknown) => `the disk-server cannot make its socket: ${messageOf(error)}`,
+    );
+  }
+
   #stop(): void {
     clearInterval(this.#watch);
     this.#stopListening?.();
@@ -161,6 +183,7 @@ export class Attachment {
 
   /** What was answered still goes to Azure: the device may have ended in an unmount. */
   #lookAtDevice(): void {
+    if (this.#cannotListen !== undefined) void this.#listenAgain();
     if (this.#device.works) return;
     clearInterval(this.#watch);
     const reason = (this.#deviceEnded = this.#device.holder.lastWords);

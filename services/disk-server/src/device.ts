@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { waitFor } from '@podtender/async';
 import { Refusal, requireTools, runTool } from '@podtender/node-disks';
 import { PAGE_BYTES } from './blob-calls.ts';
 import { Holder } from './holder.ts';
@@ -7,14 +8,8 @@ import { Holder } from './holder.ts';
 /** Enough for a sequential reader to have several requests in flight. */
 const READ_AHEAD_KIB = 4096;
 
-/** losetup cannot change the size limit of a device in use. These are LOOP_GET_STATUS64 and LOOP_SET_STATUS64. */
-const SET_SIZE_LIMIT = `open my $device, '<', $ARGV[0] or die $!;
-ioctl $device, 0x4C05, my $status = "\\0" x 232 or die $!;
-substr $status, 32, 8, pack 'Q', $ARGV[1];
-ioctl $device, 0x4C04, $status or die $!`;
-
 export function checkMachine(): void {
-  requireTools(['bash', 'losetup', 'mkfifo', 'nbdfuse', 'qemu-nbd', 'setpriv', 'sleep', 'umount']);
+  requireTools(['bash', 'losetup', 'mkfifo', 'nbdfuse', 'perl', 'qemu-nbd', 'setpriv', 'sleep', 'umount']);
   const missing = ['/dev/fuse', '/dev/loop-control'].find((path) => !existsSync(path));
   if (missing === undefined) return;
   const remedy = "load the kernel modules fuse and loop, and give the disk-server the host's /dev";
@@ -57,10 +52,9 @@ export class Device {
     }
   }
 
-  async resize(sizeBytes: number): Promise<void> {
-    // Once the device has gone, its name may be another disk's.
-    if (!this.holder.tell()) throw new Refusal('FAILED_PRECONDITION', this.holder.lastWords);
-    await runTool('perl', ['-e', SET_SIZE_LIMIT, this.path, String(sizeBytes)]);
+  async resize(sizeBytes: number, timeoutMs: number): Promise<void> {
+    this.holder.tell(`size ${sizeBytes}`);
+    await waitFor(`${this.path} to grow`, () => this.sizeBytes >= sizeBytes, { timeoutMs, intervalMs: 5 });
   }
 
   /** Lets go of the device, and waits until it is gone, which proves that all its writes have reached the server. */

@@ -91,15 +91,26 @@ export class Fence implements Pages {
   }
 
   async #persist(attempt: () => Promise<void>): Promise<void> {
+    const { stallTimeoutMs } = this.options;
     const since = performance.now();
+    const giveUp = (): void =>
+      this.fail(
+        `I/O waited for ${formatDuration(stallTimeoutMs)}: ${this.#troubles.get(attempt)?.reason ?? 'Azure did not answer'}`,
+      );
+    const timer = setTimeout(giveUp, stallTimeoutMs);
+    await this.#repeat(attempt, since).finally(() => {
+      clearTimeout(timer);
+      this.#troubles.delete(attempt);
+    });
+  }
+
+  async #repeat(attempt: () => Promise<void>, since: number): Promise<void> {
     let leaseInDoubt = false;
     for (let failures = 1; ; failures++) {
       this.#throwIfFailed();
       try {
         if (leaseInDoubt) await this.#renew();
-        await attempt();
-        this.#troubles.delete(attempt);
-        return;
+        return await attempt();
       } catch (error) {
         leaseInDoubt ||= error instanceof CallFailed && isLeaseError(error);
         await this.#recover(error, { attempt, since, failures });
@@ -113,11 +124,7 @@ export class Fence implements Pages {
 
   async #recover(error: unknown, trying: { attempt: object; since: number; failures: number }): Promise<void> {
     const { attempt, since, failures } = trying;
-    const { stallTimeoutMs } = this.options;
     if (!(error instanceof CallFailed) || !(mayPass(error) || isLeaseError(error))) return this.fail(messageOf(error));
-    if (performance.now() - since > stallTimeoutMs) {
-      return this.fail(`I/O waited for ${formatDuration(stallTimeoutMs)}: ${explain(error)}`);
-    }
     this.#troubles.set(attempt, { since, reason: explain(error) });
     this.options.onRetry(explain(error));
     await sleep(jitter(Math.max(error.retryAfterMs, backoffMs(RETRY, failures))), this.#closing.signal);

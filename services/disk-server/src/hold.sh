@@ -7,6 +7,9 @@
 cd "${0%/*}" && exec 2>log || exit
 mkfifo -m 600 orders && exec 4<>orders 3<orders 4>&- || exit
 
+# glibc would map and unmap the buffer of every large request.
+export MALLOC_MMAP_THRESHOLD_=4194304 MALLOC_TRIM_THRESHOLD_=8388608
+
 # However this script ends, its programs end too, and all I/O to the device then fails.
 tied() { exec setpriv --pdeathsig=KILL "$@" 3<&-; }
 
@@ -19,6 +22,14 @@ losetup --detach "$device"
 umount --lazy --no-canonicalize fuse
 echo "$device" >device
 exec sleep infinity'
+
+# losetup cannot change the size limit of a device in use. These are LOOP_GET_STATUS64 and LOOP_SET_STATUS64. The second
+# waits for I/O, so in the server's container it could keep that from ever ending.
+set_size_limit='
+open my $device, "<", $ARGV[0] or die $!;
+ioctl $device, 0x4C05, my $status = "\0" x 232 or die $!;
+substr $status, 32, 8, pack "Q", $ARGV[1];
+ioctl $device, 0x4C04, $status or die $!'
 
 # Fails all I/O. The device stays, or the next disk would get its number while a pod still has that.
 cut() {
@@ -50,6 +61,7 @@ while :; do
         tied bash -ec "$make_device" bash "$argument" "$file" &
         keeper=$!
         ;;
+      size) [ -z "$keeper" ] || tied perl -e "$set_size_limit" "$(<device)" "$argument" & ;;
       patience) patience=$argument ;;
       close) [ -z "$keeper" ] || kill "$keeper" && keeper= ;;
       cut) cut ;;

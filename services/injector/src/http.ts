@@ -6,5 +6,8 @@ function unused(): never {
 /** What every fastify server is made with. */
 export const SERVER_OPTIONS = {
   requestTimeout: 10_000,
+  // Nothing merges a body into another object, so the two scans of each one would guard nothing.
+  onProtoPoisoning: 'ignore',
+  onConstructorPoisoning: 'ignore',
   schemaController: { compilersFactory: { buildValidator: unused, buildSerializer: unused } },
-};
+} as const;

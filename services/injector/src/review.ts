@@ -1,4 +1,4 @@
-import { stringMap } from '@podtender/contracts';
+import { stringMapInPlace as stringMap } from '@podtender/contracts';
 import * as z from 'zod';
 
 const securitySchema = z

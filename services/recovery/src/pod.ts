@@ -1,10 +1,5 @@
+import { stringMapInPlace as stringMap } from '@podtender/contracts';
 import * as z from 'zod';
-
-/** Checked in place, since `z.record` would copy the labels of every pod. */
-const stringMap = z.custom<Record<string, string>>((value) => {
-  if (typeof value !== 'object' || value === null) return false;
-  return Object.values(value).every((each) => typeof each === 'string');
-}, 'expected a map of strings');
 
 const requesting = {
   restartPolicy: z.string().optional(),

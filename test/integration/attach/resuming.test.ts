@@ -6,7 +6,7 @@ import { FULL } from '../../support/fixtures.ts';
 import { eventually } from '../../support/test-env.ts';
 import { nodeTest as test, refusal } from './support/fixtures.ts';
 import { BLOCK, forPod } from './support/machine.ts';
-import { condition, firstSector, untilExpired, WRITE } from './support/survival.ts';
+import { firstSector, untilExpired, WRITE } from './support/survival.ts';
 
 const KILLS = FULL ? 50 : 4;
 

@@ -101,7 +101,6 @@ async function wait({ bus, timeoutMs, signal }: Session): Promise<void> {
 
 export function appsCommand(): Command {
   const apps = new Command('apps')
-    .description('show applications, oldest first, or one with its pods')
     .argument('[id]')
     .option('-n, --namespace <name>', "the namespace (default: the kube context's)")
     .option('-A, --all-namespaces', 'every namespace')

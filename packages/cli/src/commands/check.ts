@@ -23,7 +23,6 @@ async function resultsOf(options: CheckOptions, session: ClusterSession): Promis
 
 export function checkCommand(): Command {
   const command = new Command('check')
-    .description('say whether podtender works on this cluster, with a remedy for each failure; exit 1 if any fails')
     .option('--pre', 'say whether `install` would work, with the same values')
     .addOption(outputOption());
   withExamples(command, 'check --pre -f values.yaml', 'check -o json');

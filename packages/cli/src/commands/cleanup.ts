@@ -65,7 +65,6 @@ async function cleanUp(session: ClusterSession, options: Options): Promise<void>
 
 export function cleanupCommand(): Command {
   const command = new Command('cleanup')
-    .description('list what a removed podtender has left in the way, and on request release it; deletes no data')
     .option(
       '-n, --namespace <name>',
       'only the pods, Jobs and disks of this namespace, and no webhook without --own-namespace',

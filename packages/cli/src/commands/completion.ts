@@ -31,7 +31,6 @@ type Shell = keyof typeof SCRIPTS;
 
 export function completionCommand(): Command {
   const command = new Command('completion')
-    .description("print a shell's completion script")
     .addArgument(new Argument('[shell]').choices(Object.keys(SCRIPTS)))
     .option('--line <text>', 'print the words that could end this command line, as the scripts ask');
   withExamples(

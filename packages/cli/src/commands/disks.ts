@@ -75,10 +75,7 @@ function looking(
 }
 
 export function disksCommand(): Command {
-  const disks = new Command('disks')
-    .alias('disk')
-    .description('list the page-blob disks, with their claims and leases')
-    .enablePositionalOptions();
+  const disks = new Command('disks').alias('disk').enablePositionalOptions();
   const accounts = new Command('accounts').description('show how full each storage account is');
   const auditing = new Command('audit').description(
     'compare the blobs with the volumes, and delete nothing; exit 1 for an orphaned or missing blob',

@@ -37,7 +37,6 @@ async function showEvents(
 
 export function eventsCommand(): Command {
   const command = new Command('events')
-    .description('show what the services did or noticed, oldest first')
     .option('-f, --follow', 'go on to show new events')
     .option('-n, --namespace <name>', 'only this namespace')
     .option('-A, --all-namespaces', 'every namespace, which is the default')

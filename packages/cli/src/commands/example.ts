@@ -5,7 +5,6 @@ import { print } from '../output.ts';
 
 export function exampleCommand(): Command {
   return withExamples(new Command('example'), 'example fuse-job | kubectl apply -f -')
-    .description('print an example manifest, to pipe into `kubectl apply -f -`')
     .addArgument(new Argument('<name>').choices(EXAMPLE_NAMES))
     .action(async (name: ExampleName) => {
       const { PODTENDER_IN_SANDBOX, PODTENDER_SANDBOX_DIR: dir } = process.env;

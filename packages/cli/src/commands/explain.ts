@@ -97,7 +97,6 @@ async function explain(words: string[], options: ExplainOptions, command: Comman
 
 export function explainCommand(): Command {
   const command = new Command('explain')
-    .description('say what holds an object and what to do next, or list all that is stuck; it only reads')
     .argument('[object...]', 'a pod, or KIND/NAME of a workload, a pvc, a pv, a migrator, a namespace or a node')
     .option('-n, --namespace <name>', "the namespace (default: the kube context's for an object, and all for the list)")
     .option('-A, --all-namespaces', 'list every namespace, and fail if that is not allowed')

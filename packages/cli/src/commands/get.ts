@@ -126,7 +126,6 @@ async function get(session: Session, [first = '', ...rest]: string[], options: G
 
 export function getCommand(): Command {
   const command = new Command('get')
-    .description('show a watched resource, from the bus')
     .argument('<resource>', 'as for kubectl: pods, po, pod/NAME, deployments.apps')
     .argument('[names...]')
     .option('-n, --namespace <name>', "the namespace (default: the kube context's)")

@@ -19,7 +19,7 @@ export function withImageOptions(command: Command): Command {
 }
 
 export function imageCommand(): Command {
-  const image = new Command('image').description("make podtender's image, with no Docker");
+  const image = new Command('image');
   withImageOptions(image.command('push'))
     .description('put this podtender on a base image, push it, and print its name with the digest')
     .argument('<image>', "such as registry.example.com/podtender; the tag is podtender's version unless given")

@@ -7,7 +7,6 @@ import { withImageOptions } from './image.ts';
 
 export function installCommand(): Command {
   const command = new Command('install')
-    .description('check the cluster, push the image, install or upgrade the Helm release, and wait until it works')
     .option('--registry <name>', "where you can push and the cluster can pull (default: the installed release's)")
     .option('--export', 'push the image, and print the YAML in place of installing it')
     .option('--no-rollback', 'leave a release that does not come up, to look into it');

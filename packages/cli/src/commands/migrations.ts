@@ -71,7 +71,6 @@ async function list(
 export function migrationsCommand(): Command {
   const command = new Command('migrations')
     .aliases(['migrators', 'migration'])
-    .description('list Migrators, and steer their migrations, with your own Kubernetes rights')
     .enablePositionalOptions()
     .allowExcessArguments(false)
     .option('-n, --namespace <name>', "the namespace; by default the context's")

@@ -11,7 +11,7 @@ function printSecret({ name, namespace, users = '' }: { name: string; namespace?
 }
 
 export function natsCommand(): Command {
-  const nats = new Command('nats').description("help with setting up NATS's users");
+  const nats = new Command('nats');
   nats
     .command('secret')
     .description("print a Secret of new passwords, for the chart's nats.existingSecret")

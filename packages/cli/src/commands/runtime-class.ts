@@ -53,9 +53,6 @@ async function show({ bus }: Session, name: string | undefined, output: string |
 export function runtimeClassCommand(): Command {
   const command = new Command('runtime-class')
     .aliases(['runtime-classes', 'runtimeclass'])
-    .description(
-      'show RuntimeClasses, the nodes that support them and the pods in trouble; exit 1 for an unknown class',
-    )
     .argument('[name]')
     .addOption(outputOption());
   withExamples(command, 'runtime-class', 'runtime-class gvisor # its nodes, and its pods in trouble');

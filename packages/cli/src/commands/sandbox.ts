@@ -18,7 +18,7 @@ function withStartOptions(command: Command): Command {
 }
 
 export function sandboxCommand(): Command {
-  const sandbox = new Command('sandbox').description('a throwaway cluster of real servers on this machine');
+  const sandbox = new Command('sandbox');
   const dir = (): Option => new Option('--dir <folder>', "the sandbox's folder").makeOptionMandatory();
   withStartOptions(sandbox.command('up').description('start one in the background').addOption(dir())).action(
     async (options: StartOptions & InDir) => (await actions()).up(options),

@@ -30,9 +30,7 @@ function rowOf(rule: Rule): string[] {
 }
 
 export function sidecarRulesCommand(): Command {
-  const command = new Command('sidecar-rules')
-    .description('check a file of sidecar rules, and show them with the built-in ones; it needs no cluster')
-    .addOption(outputOption());
+  const command = new Command('sidecar-rules').addOption(outputOption());
   withExamples(
     command,
     'sidecar-rules -o yaml # the built-in rules in full',

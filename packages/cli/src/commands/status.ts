@@ -34,9 +34,7 @@ function printHealth({ services, feeds, problems }: Health): void {
 }
 
 export function statusCommand(): Command {
-  const command = new Command('status')
-    .description("show each service, each feed's freshness and the work waiting; exit 1 when something is unwell")
-    .addOption(outputOption());
+  const command = new Command('status').addOption(outputOption());
   withExamples(command, 'status', 'status --context prod -o json');
   return withConnectionOptions(command).action(({ output }: { output?: string }) =>
     withSession(command, async (session) => {

@@ -72,9 +72,6 @@ async function wait(words: string[], options: WaitOptions, command: Command): Pr
 
 export function waitCommand(): Command {
   const command = new Command('wait')
-    .description(
-      `wait until workloads are rolled out or complete; exit ${EXIT.stuck} with the cause as soon as one cannot be`,
-    )
     .argument('<object...>', 'KIND/NAME of a deployment, a statefulset, a daemonset, a job or a pod')
     .option('-n, --namespace <name>', "the namespace (default: the kube context's)")
     .addOption(

@@ -42,7 +42,9 @@ export function nodeHandlers(context: NodeContext, locks: VolumeLocks): Handlers
       const { uri, wantedBytes } = request;
       if (!(await republish(context, request))) return locks.hold(uri, 'published', () => publish(context, request));
       // If it cannot be done now, the next repeat comes within a minute or two.
-      if (wantedBytes > 0) await locks.hold(uri, 'grown', () => tryToGrow(context, request)).catch(() => undefined);
+      const status = wantedBytes > 0 ? await context.server.statusOf(uri).catch(() => undefined) : undefined;
+      if (status && status.sizeBytes < wantedBytes)
+        await locks.hold(uri, 'grown', () => tryToGrow(context, request)).catch(() => undefined);
     },
     NodeUnpublishVolume(given) {
       const request = readVolumeAt('targetPath', given);

@@ -19,7 +19,7 @@ export interface StageRequest {
   stagingPath: string;
   use: Use;
   sasToken: string | undefined;
-  /** The size that the claim has been raised to, while the disk is smaller. Otherwise 0. */
+  /** The size that the claim has been raised to, or 0. */
   wantedBytes: number;
 }
 

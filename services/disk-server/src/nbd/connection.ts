@@ -18,6 +18,8 @@ export interface Export {
   /** What the client is told. It can never learn another size, so this leaves room to grow. */
   announcedBytes: number;
   sizeBytes: number;
+  /** Gives the size as it is now, for a request that does not fit. */
+  measure(): number;
   queue: IoQueue;
   journal: Journal;
   pool: BufferPool;
@@ -41,7 +43,7 @@ class Transmission {
     for (;;) {
       const request = parseRequest(await this.link.read(REQUEST_BYTES));
       if (request.command === COMMAND.disconnect) return this.#until(() => this.#inHand === 0);
-      const error = errorFor(request, this.disk.sizeBytes);
+      const error = errorFor(request, this.disk.sizeBytes) && errorFor(request, this.disk.measure());
       if (error === ERROR.none) {
         await this.#take(request);
         continue;

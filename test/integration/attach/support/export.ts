@@ -30,7 +30,7 @@ export async function exportDisk({ uri, sasToken, sizeBytes }, options = {}) {
   const onBroken = (reason) => fence.fail(reason);
   const journal = new Journal(journalFile, { queue, limitBytes: 2 * bufferBytes, onBroken });
   const errors = [];
-  const disk = { sizeBytes, announcedBytes: sizeBytes, queue, journal, pool, bufferBytes };
+  const disk = { sizeBytes, announcedBytes: sizeBytes, measure: () => sizeBytes, queue, journal, pool, bufferBytes };
   const stopListening = await listen(socket, disk, (error) => errors.push(error));
   /** A client that has not yet shaken hands. Its `served` gives the error, if any, with which the server ends. */
   const connect = async () => {

@@ -5,7 +5,7 @@ import { isServed, placesIn } from '@podtender/node-disks';
 import { run } from '@podtender/programs';
 import { writeKubeconfig } from '@podtender/sandbox';
 import { IDENTITY, NODE, REGISTRATION } from '../../../../services/disk-attacher/src/csi/definitions.ts';
-import { cleanEnvironment, eventually, PODTENDER } from '../../../support/test-env.ts';
+import { cleanEnvironment, eventually, flagsFor, PODTENDER } from '../../../support/test-env.ts';
 
 export const MOUNT = { mount: {}, accessMode: { mode: 7 } };
 export const BLOCK = { block: {}, accessMode: { mode: 7 } };
@@ -92,9 +92,7 @@ export class Machine {
   }
 
   async launch(service, settings, env) {
-    const flags = Object.entries({ kubeletDir: this.dir, ...settings }).map(
-      ([key, value]) => `--${key.replace(/[A-Z]/g, '-$&').toLowerCase()}=${value}`,
-    );
+    const flags = flagsFor({ kubeletDir: this.dir, ...settings });
     const withEnv = ['env', ...Object.entries(env).map(([name, value]) => `${name}=${value}`)];
     const command = this.#inside([...withEnv, process.execPath, PODTENDER, 'run', service, ...flags]);
     const name = `${this.name}-${service}-${this.#started.length}`;

@@ -1,0 +1,174 @@
+import { ok } from 'node:assert';
+import { GATED, Migrations, webPod } from '../../support/migrations.ts';
+import { eventually } from '../../support/test-env.ts';
+
+const isHeld = ({ spec }) => spec.schedulingGates?.length > 0;
+
+/** The real Job controller makes the Jobs' pods, and this is their kubelet. It notes what has run. */
+class Releases {
+  /** The name of the pod that has run each migration or post step. */
+  ran = new Map();
+  migrated = new Set(['web:v1']);
+  wanted = 'web:v2';
+  fenced = false;
+
+  constructor(rig, name, failing) {
+    Object.assign(this, { rig, name, failing, testEnv: rig.testEnv });
+  }
+
+  createPod(suffix, image) {
+    return this.rig.createPod(this.name + suffix, image, { labels: { app: this.name } });
+  }
+
+  /** Checks what must always hold, and gives the application's pods. */
+  async step() {
+    const { items } = await this.testEnv.api('GET', this.testEnv.pods);
+    const own = items.filter(({ metadata }) => metadata.name.startsWith(this.name));
+    const [ofJobs, pods] = [true, false].map((owned) =>
+      own.filter(({ metadata }) => Boolean(metadata.ownerReferences) === owned),
+    );
+    for (const { image } of pods.filter((pod) => !isHeld(pod)).map(({ spec }) => spec.containers[0])) {
+      ok(this.migrated.has(image), `a pod of ${image} was let go before its migration`);
+      ok(
+        !this.fenced || image === this.wanted,
+        `a pod of ${image} was let go after the post step of ${this.wanted} began`,
+      );
+    }
+    for (const pod of ofJobs.filter(({ status }) => status.phase === 'Pending')) await this.#run(pod);
+    return (this.pods = pods);
+  }
+
+  /** A pod runs from the look that finds it until the next. */
+  async #run(pod) {
+    const [{ image, command }] = pod.spec.containers;
+    const work = `${command[0]} ${image}`;
+    const earlier = this.ran.get(work);
+    ok((earlier ?? pod.metadata.name) === pod.metadata.name, `${work} was run twice`);
+    this.ran.set(work, pod.metadata.name);
+    this.fenced ||= command[0] === 'contract';
+    if (!earlier) return;
+    if (image !== this.failing) this.migrated.add(image);
+    await this.rig.endPod(pod, image === this.failing ? 1 : 0).catch(() => undefined);
+  }
+
+  async state() {
+    const [{ status }, jobs] = await Promise.all([this.rig.migrator(this.name), this.rig.allJobs()]);
+    const entry = status.history.find(({ release }) => release === this.wanted);
+    return {
+      conditions: status.conditions.map(({ type, status }) => `${type} ${status}`).sort(),
+      results: [entry.result, entry.post?.state],
+      jobs: jobs.filter(({ metadata }) => metadata.name.startsWith(this.name)).length,
+      held: this.pods.map(isHeld),
+    };
+  }
+}
+
+/** `meanwhile` is what the user does at each look. */
+function scenario({ spec, failing, meanwhile, held, remakes = false, weight }) {
+  return {
+    weight,
+    remakes,
+    async prepare({ rig, testEnv }, name) {
+      const annotations = { ...GATED, 'podtender.io/job-backoff-limit': '0' };
+      await rig.createMigrator({
+        name,
+        annotations,
+        migrated: 'web:v1',
+        spec: { selector: { matchLabels: { app: name } }, ...spec },
+      });
+      const releases = new Releases(rig, name, failing);
+      return {
+        begin: () => releases.createPod('', releases.wanted),
+        async remake() {
+          await testEnv.deletePod(name);
+          await releases.createPod('', (releases.wanted += '.1'));
+        },
+        step: () => releases.step().then((pods) => meanwhile?.(releases, pods)),
+        state: () => releases.state(),
+        isOver: (state) =>
+          state.jobs === 0 &&
+          state.held.join() === held.join() &&
+          state.results.join() === ['Succeeded', spec && 'Succeeded'].join(),
+        async end() {
+          await testEnv.api('DELETE', `${rig.migrators}/${name}`);
+          await testEnv.api('DELETE', `${testEnv.pods}?gracePeriodSeconds=0`);
+        },
+      };
+    },
+  };
+}
+
+export const MIGRATIONS = {
+  service: 'migration-runner',
+  leads: true,
+  lanes: 6,
+  async prepare({ testEnv }) {
+    const rig = await new Migrations(testEnv).start({ runner: false });
+    // So that the namespace's webhook stays as it is between runs.
+    await rig.createMigrator();
+    return { rig, settings: { namespaces: testEnv.namespace, leaseDuration: '60s', admissionWait: '1s' } };
+  },
+  scenarios: {
+    migration: scenario({ held: [false], remakes: true, weight: 4 }),
+    'failed-migration': scenario({
+      failing: 'web:v2',
+      held: [true, false],
+      weight: 2,
+      async meanwhile(releases, pods) {
+        const { status } = await releases.rig.migrator(releases.name);
+        if (pods.length === 1 && status.history?.some(({ result }) => result === 'Failed'))
+          await releases.createPod('-next', (releases.wanted = 'web:v3'));
+      },
+    }),
+    'post-step': scenario({
+      spec: { post: { command: ['contract'] } },
+      held: [false, true],
+      weight: 2,
+      async meanwhile(releases, [pod, rollback]) {
+        if (!isHeld(pod) && pod.status.phase === 'Pending') await releases.rig.serve(pod);
+        if (releases.fenced && !rollback) await releases.createPod('-rollback', 'web:v1');
+      },
+    }),
+  },
+};
+
+export const WEBHOOKS = {
+  service: 'injector',
+  lanes: 1,
+  async prepare({ testEnv }) {
+    const rig = await new Migrations(testEnv).register();
+    await Promise.all([rig.startWatcher(), rig.createMigrator()]);
+    return { rig, settings: { ...rig.settings, webhookSyncInterval: '300ms' } };
+  },
+  scenarios: {
+    'lost-certificate': {
+      async prepare({ rig, testEnv }) {
+        const secret = `/api/v1/namespaces/${testEnv.ownNamespace}/secrets/${rig.settings.certSecret}`;
+        const isAdmitted = async () => (await rig.dryRun(webPod('web:v1'))).spec.initContainers.length === 1;
+        await eventually('the webhook to answer', isAdmitted);
+        return {
+          begin: () => testEnv.api('PATCH', secret, { data: null }),
+          async state() {
+            const [{ data }, ...configurations] = await Promise.all(
+              [secret, rig.webhookPath('required'), rig.webhookPath('namespaces')].map((path) =>
+                testEnv.api('GET', path),
+              ),
+            );
+            const bundles = configurations.flatMap(({ webhooks }) =>
+              webhooks.map(({ clientConfig }) => atob(clientConfig.caBundle)),
+            );
+            const { status } = await rig.post({}, { ca: bundles[0] });
+            return {
+              keys: Object.keys(data).sort(),
+              bundles: new Set(bundles).size,
+              answers: status > 0,
+              admitted: await isAdmitted(),
+            };
+          },
+          isOver: ({ bundles, admitted }) => bundles === 1 && admitted,
+          end() {},
+        };
+      },
+    },
+  },
+};
