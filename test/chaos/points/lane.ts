@@ -10,14 +10,16 @@ const PATIENCE_MS = 60_000;
 const MISLED_MS = 400;
 const QUIET_MS = 200;
 
+async function dieAfter(lane, { passUnanswered }, whileDown) {
+  lane.replica.isDead = true;
+  await passUnanswered();
+  await lane.restart(whileDown);
+}
+
 /** What can happen at a write. Each takes the lane and the write's exchange. */
-export const FAULTS = {
+const FAULTS = {
   before: (lane, { drop }) => (drop(), lane.restart()),
-  async after(lane, { passUnanswered }) {
-    lane.replica.isDead = true;
-    await passUnanswered();
-    await lane.restart();
-  },
+  after: dieAfter,
   lost: (_, { passUnanswered }) => passUnanswered(),
   /** Another replica leads to the end. Then this one's write lands, and it goes on as if it still led. */
   async paused(lane, { pass }) {
@@ -36,11 +38,8 @@ export const FAULTS = {
     await sleep(MISLED_MS);
     if (!lane.paused.some((each) => each.nats === nats)) nats.hold(false);
   },
-  async wiped(lane, { passUnanswered }) {
-    lane.replica.isDead = true;
-    await passUnanswered();
-    await lane.restart(() => lane.testEnv.nats.wipe());
-  },
+  replaced: (lane, exchange) => dieAfter(lane, exchange, () => lane.remake()),
+  wiped: (lane, exchange) => dieAfter(lane, exchange, () => lane.testEnv.nats.wipe()),
 };
 
 /** One service with a namespace and a NATS of its own, which plays one scenario after another. */
@@ -112,7 +111,7 @@ export class Lane {
     await this.#asUser(() => run.play.step?.());
     await Promise.all(paused.map((replica) => replica.kill()));
     // What they wrote for an object that has gone is found at a leader's next full listing, which is minutes away.
-    if (run.met.some(({ kind }) => kind === 'remade')) await this.restart();
+    if (run.met.some(({ kind }) => kind === 'remade' || kind === 'replaced')) await this.restart();
   }
 
   async #settle(expected) {

@@ -18,7 +18,13 @@ const MAX_TRIES = 3;
 
 function kindsFor({ subject, remakes }, point) {
   const mayRemake = remakes === true || (remakes && remakes(point));
-  return ['before', 'after', 'lost', ...(subject.leads ? ['paused'] : []), ...(mayRemake ? ['remade'] : [])];
+  return [
+    'before',
+    'after',
+    'lost',
+    ...(subject.leads ? ['paused'] : []),
+    ...(mayRemake ? ['remade', 'replaced'] : []),
+  ];
 }
 
 /** Each plan gives the runs of a scenario, from the points of its undisturbed run. */
