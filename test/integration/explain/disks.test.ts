@@ -27,7 +27,7 @@ test('a disk that another node has leased names that node, for a pod and for a c
   expect((await explain(testEnv, 'new')).stdout).toContain(`leased by node ${first}, for pod old,`);
   await diskEnv.resize('data', '2Gi');
   expect((await explainWithBus(testEnv, 'pvc/data')).stdout).toMatch(
-    /has not grown to 2Gi: its disk is leased by .*\nNext: .*Stop the pods/,
+    /has not grown to 2Gi: its disk is leased by .*\nNext: +That node grows it/,
   );
 });
 

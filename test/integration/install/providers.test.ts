@@ -27,7 +27,7 @@ test('C1, C2, C3, C5: every pod selects Linux, AKS leaves the webhooks alone, no
     chart
       .all('DaemonSet')
       .map(({ spec }) => spec.template.metadata.annotations['cluster-autoscaler.kubernetes.io/enable-ds-eviction']),
-  ).toEqual(['false', 'false']);
+  ).toEqual(['false', 'false', 'false']);
   expect(chart.one('ResourceQuota', 'critical-pods').spec.scopeSelector.matchExpressions[0].values).toEqual([
     'system-node-critical',
   ]);
