@@ -78,8 +78,10 @@ export function assertSafe(world) {
     ...fenceProblems(log),
     ...diskProblems(log),
     ...(log.some(([word]) => word === 'corrupt') ? ["the steady writer's disk has lost its data"] : []),
+    // The blob of a deleted claim goes if its lease runs out before the unmount. Any other deletion is found at the end.
     ...world.replicas.flatMap(
-      ({ service, process }) => (service === 'disk-server' && process.log().match(/the volume has failed.*/g)) || [],
+      ({ service, process }) =>
+        (service === 'disk-server' && process.log().match(/the volume has failed: (?!.*BlobNotFound).*/g)) || [],
     ),
   ]);
 }

@@ -300,7 +300,10 @@ test('compact runs the services of a cluster in one Deployment, each with its ow
 }) => {
   const { all, one, envOf } = await render(COMPACT);
   const names = (kind) => all(kind).map(({ metadata }) => metadata.name.replace('podtender-', ''));
-  expect([names('Deployment'), names('DaemonSet')]).toEqual([['compact'], ['disk-attacher', 'disk-server', 'disk-holder']]);
+  expect([names('Deployment'), names('DaemonSet')]).toEqual([
+    ['compact'],
+    ['disk-attacher', 'disk-server', 'disk-holder'],
+  ]);
   const { metadata, spec } = one('Deployment', 'compact').spec.template;
   expect([spec.containers[0].args, metadata.labels.a]).toEqual([['run', ...CLUSTER_SERVICES], 'b']);
   expect(envOf('compact')).toMatchObject({

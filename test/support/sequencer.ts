@@ -4,10 +4,12 @@ import { BaseSequencer } from 'vitest/node';
 const LONG =
   /test\/e2e\/|\.full\.test\.ts$|unmounter\/r|explain\/|install\/|attach\/|migrations\/|crashes|points|copies|paused|convergence|views/;
 
+const LONGEST = /crashes\.full|disk\.full/;
+
 /** Starts the long files first, so that none of them is left to run alone at the end. */
 export default class LongFirst extends BaseSequencer {
   async sort(files) {
-    const isLong = ({ moduleId }) => Number(LONG.test(moduleId));
+    const isLong = ({ moduleId }) => Number(LONG.test(moduleId)) + Number(LONGEST.test(moduleId));
     return (await super.sort(files)).sort(
       (a, b) => a.project.name.localeCompare(b.project.name) || isLong(b) - isLong(a),
     );

@@ -186,6 +186,8 @@ export class Attachment {
     if (this.#cannotListen !== undefined) void this.#listenAgain();
     if (this.#device.works) return;
     clearInterval(this.#watch);
+    // An earlier server was detaching it, and the attacher will ask again.
+    if (this.#device.holder.read('closed')) return void (this.#deviceEnded = 'it is being detached');
     const reason = (this.#deviceEnded = this.#device.holder.lastWords);
     const fail = (): void => this.#fence.fail(reason);
     this.queue.flush().then(fail, fail);

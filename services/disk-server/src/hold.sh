@@ -63,16 +63,20 @@ while :; do
         ;;
       size) [ -z "$keeper" ] || tied perl -e "$set_size_limit" "$(<device)" "$argument" & ;;
       patience) patience=$argument ;;
-      close) [ -z "$keeper" ] || kill "$keeper" && keeper= ;;
+      close)
+        [ -z "$keeper" ] || kill "$keeper"
+        keeper=
+        echo yes >closed
+        ;;
       cut) cut ;;
       end) exit ;;
     esac
     # Keeps bash's notices of their ends out of the log.
     disown -a
-    [ -z "$relay" ] || kill -CONT "$relay"
+    [ -z "$relay" ] || kill -CONT "$relay" 2>/dev/null
   else
     # No server has the pipe open. Left running, qemu-nbd would lengthen its pauses between tries to 16 seconds.
-    [ -z "$relay" ] || kill -STOP "$relay"
+    [ -z "$relay" ] || kill -STOP "$relay" 2>/dev/null
     { [ -z "$relay" ] || is_idle; } && heard=$SECONDS
     ((SECONDS - heard <= patience)) || { echo "I/O waited for ${patience}s while no disk-server ran" >&2; cut; }
     sleep 0.1
