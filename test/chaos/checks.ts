@@ -68,6 +68,14 @@ function diskProblems(log) {
   );
 }
 
+/** The blob of a deleted claim goes if its lease runs out before the unmount. Any other deletion is found at the end. */
+function failedVolumes({ replicas }) {
+  const log = replicas.find(({ service }) => service === 'disk-server').process.log();
+  const failures = [...log.matchAll(/"uri":"([^"]+)".*(the volume has failed.*)/g)];
+  const deleted = failures.flatMap(([, uri, why]) => (why.includes('BlobNotFound') ? uri : []));
+  return failures.flatMap(([, uri, why]) => (deleted.includes(uri) ? [] : why));
+}
+
 /** What may never happen, at any moment. */
 export function assertSafe(world) {
   const { log } = world;
@@ -78,11 +86,7 @@ export function assertSafe(world) {
     ...fenceProblems(log),
     ...diskProblems(log),
     ...(log.some(([word]) => word === 'corrupt') ? ["the steady writer's disk has lost its data"] : []),
-    // The blob of a deleted claim goes if its lease runs out before the unmount. Any other deletion is found at the end.
-    ...world.replicas.flatMap(
-      ({ service, process }) =>
-        (service === 'disk-server' && process.log().match(/the volume has failed: (?!.*BlobNotFound).*/g)) || [],
-    ),
+    ...failedVolumes(world),
   ]);
 }
 
