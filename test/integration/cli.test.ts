@@ -193,6 +193,9 @@ test('every command has examples in its help', async () => {
 
 test("bash completes commands, flags, values and the cluster's names", async ({ testEnv }) => {
   await testEnv.createPods('web-0', 'db-0');
+  // These fill the first page of the list.
+  for (let batch = 0; batch < 10; batch++)
+    await testEnv.createPods(...Array.from({ length: 50 }, (_, index) => `a-${batch}-${index}`));
   const bin = testEnv.workDir.data('bin');
   mkdirSync(bin, { recursive: true });
   symlinkSync(PODTENDER, `${bin}/podtender`);

@@ -1,16 +1,15 @@
 // The words that could come next on a command line, from the commands' own definitions and from the cluster.
 import { isNamespaced, kindOf, TYPES } from '@podtender/diagnosis';
-import { contextsIn, defaultKubeconfig, Kube, NAMESPACES, pathOf, type ResourceType } from '@podtender/kube';
+import { contextsIn, defaultKubeconfig, Kube, listAll, NAMESPACES, pathOf, type ResourceType } from '@podtender/kube';
 import { SERVICE_NAMES } from '@podtender/manifests';
 import type { Command, Option } from 'commander';
 import * as z from 'zod';
 import { commandFirst } from './arguments.ts';
 
-const TIMEOUT_MS = 2000;
-const MAX_NAMES = 500;
+const TIMEOUT_MS = 5000;
 /** A shell must never be handed a cluster's text that it would expand. */
 const PLAIN = /^[\w@=:./-]+$/;
-const namesSchema = z.object({ items: z.array(z.object({ metadata: z.object({ name: z.string() }) })) });
+const namedSchema = z.object({ metadata: z.object({ name: z.string() }) });
 
 interface Place {
   command: Command;
@@ -47,8 +46,7 @@ async function namesOf(type: ResourceType, place: Place): Promise<string[]> {
   const kube = new Kube({ ...choice, name: 'podtender', timeoutMs: TIMEOUT_MS });
   const namespace = place.values.get('namespace') ?? kube.credentials.namespace ?? 'default';
   const path = pathOf(type, isNamespaced(kindOf(type.plural) ?? 'pod') ? namespace : undefined);
-  const { items } = await kube.read({ path, query: { limit: MAX_NAMES } }, namesSchema);
-  return items.map(({ metadata }) => metadata.name);
+  return listAll(kube, { path }, (item) => namedSchema.parse(item).metadata.name, AbortSignal.timeout(TIMEOUT_MS));
 }
 
 async function valuesOf(option: Option, place: Place): Promise<string[]> {
