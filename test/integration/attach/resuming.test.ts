@@ -1,4 +1,3 @@
-import { sleep } from '@podtender/async';
 import { Programs } from '@podtender/programs';
 import { describe, expect } from 'vitest';
 import { randomFor } from '../../chaos/random.ts';
@@ -19,12 +18,9 @@ test(
     const random = randomFor(17, 'kills');
     const volume = machine.volume(disk, BLOCK);
     const device = await volume.up();
-    // Azure lags, so that a kill always finds writes that were answered and have not landed. Those are then lost.
-    let [generation, lost] = [0, 0];
-    proxy.fault = (call) => {
-      const sentBy = generation;
-      return call.kind === 'write' ? sleep(30).then(() => (sentBy === generation ? call.pass() : lost++)) : undefined;
-    };
+    // Azure stalls before each kill, so that the server dies with writes that were answered and never land.
+    let [generation, stalled, lost] = [0, false, 0];
+    proxy.fault = (call) => (stalled && call.kind === 'write' ? Promise.resolve(lost++) : undefined);
     const job =
       '--name=v --filename="$2" --direct=1 --ioengine=libaio --iodepth=8 --rw=randwrite --bsrange=4k-256k --size=24m --verify=crc32c --verify_state_save=0 --verify_fatal=1';
     const rounds = [];
@@ -44,14 +40,16 @@ test(
       while (generation < KILLS) {
         const written = proxy.of('write').length + random.between(20, 150);
         await eventually('more writes', () => proxy.of('write').length >= written);
+        [stalled, lost] = [true, 0];
+        await eventually('a write that is lost', () => lost > 0);
         await machine.server.killAll();
+        stalled = false;
         generation++;
         await machine.startServer();
       }
     };
     await Promise.all([work(), kill()]);
     expect(rounds).toEqual(rounds.map(() => expect.stringMatching(/err= 0[^]*READ: /)));
-    expect(lost).toBeGreaterThan(KILLS);
     await volume.down();
     expect([volume.traces(), proxy.of('acquire').length]).toEqual([[], 1]);
   },

@@ -23,12 +23,14 @@ describe.concurrent.for([...CLUSTER_SERVICES, 'diagnoser'])('%s', (name) => {
       await says(service, 'waiting for NATS');
       await says(service, 'waiting for the API server: cannot reach');
       expect([(await service.http('/healthz')).status, (await service.http('/readyz')).status]).toEqual([200, 503]);
+      expect(await service.metric('ready')).toBe(0);
       await mend();
       await service.ready();
       await next();
     }
 
-    expect(await service.metric('ready')).toBe(1);
+    // A view that starts again after the outage takes readiness away for a moment.
+    await eventually('the metric to say so too', async () => (await service.metric('ready')) === 1);
     expect(await service.stop()).toBe(0);
     const messages = service
       .log()
