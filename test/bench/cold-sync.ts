@@ -1,7 +1,7 @@
 import { sleep } from '@podtender/async';
 import { run } from '@podtender/programs';
 import { eventually } from '../support/test-env.ts';
-import { atMost, logTime, median, memoryOf, openTestEnv, round } from './measure.ts';
+import { atMost, logTime, median, memoryOf, openTestEnv, round, withoutTarget } from './measure.ts';
 import { loadPods, SIZES } from './pods.ts';
 
 const ROUNDS = 5;
@@ -44,16 +44,21 @@ export async function* coldSync(cluster) {
     }
     const [baseline, measured] = [bare, ours].map((runs) => median(runs.map(({ ms }) => ms)));
     const detail = `${measured} ms against ${baseline} ms for a bare paged download; pods of ${round(bare[0].bytes / pods / 1000)} KB; median of ${ROUNDS}`;
-    yield atMost(1.3, {
+    const figure = {
       name: `cold sync, ${pods} pods`,
       value: measured / baseline,
       unit: 'x',
       measured,
       baseline,
       detail,
-    });
+    };
+    // The small sync is over before V8 has compiled its paths, so it measures warm-up.
+    if (pods !== SIZES.at(-1)) {
+      yield withoutTarget(figure);
+      continue;
+    }
+    yield atMost(1.3, figure);
 
-    if (pods !== SIZES.at(-1)) continue;
     const [peak, informer] = [Math.max(...ours.map((each) => each.peak)), await informerPeak(testEnv, pods)].map(round);
     const memory = {
       name: `peak memory, ${pods} pods`,

@@ -20,6 +20,10 @@ export function atLeast(target, figure) {
   return { ...atMost(target, figure), met: figure.value >= target };
 }
 
+export function withoutTarget({ name, value, ...rest }) {
+  return { name, value: round(value), target: null, met: null, ...rest };
+}
+
 /** Resident memory in MiB, now and at its peak. Off Linux the peak is not known, and the present figure stands in. */
 export function memoryOf(pid) {
   if (!existsSync(`/proc/${pid}/status`)) {
