@@ -39,7 +39,7 @@ export class ApiReader implements Reader {
   readonly #migrations = once((key) => {
     const [namespace, ...name] = key.split('/');
     return this.attempt('migrators and their Jobs', () =>
-      readSituation(this.kube, { namespace, name: name.join('/') }, this.signal),
+      readSituation(this.kube, { namespace, name: name.join('/') }, this.signal, { cached: true }),
     );
   });
   readonly podsWithClaims: (namespace: string) => Promise<Pod[]> = once((namespace) =>

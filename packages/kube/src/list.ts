@@ -6,6 +6,8 @@ export interface Collection {
   path: string;
   labelSelector?: string | undefined;
   fieldSelector?: string | undefined;
+  /** From the API server's memory, which may be a moment behind. Otherwise a selector can cost a scan of etcd. */
+  cached?: boolean | undefined;
 }
 
 export interface ListPart {
@@ -19,13 +21,14 @@ const PAGE_SIZE = 500;
 /** One consistent list, a few items at a time. The server prepares the next page while this one is read. */
 export async function* listInParts(
   kube: Kube,
-  { path, labelSelector, fieldSelector }: Collection,
+  { path, labelSelector, fieldSelector, cached }: Collection,
   { pageSize, signal }: { pageSize: number; signal: AbortSignal | undefined },
 ): AsyncGenerator<ListPart> {
   const ask = (token?: string): Promise<IncomingMessage> => {
+    const resourceVersion = cached && !token ? '0' : undefined;
     const response = kube.open({
       path,
-      query: { limit: pageSize, continue: token, labelSelector, fieldSelector },
+      query: { limit: pageSize, continue: token, resourceVersion, labelSelector, fieldSelector },
       signal,
     });
     // It may fail before it is awaited.

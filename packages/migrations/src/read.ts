@@ -36,11 +36,6 @@ const leanPodSchema = podSchema.transform((pod): Pod => ({
   metadata: { ...pod.metadata, managedFields: undefined },
 }));
 
-function podsWith(kube: Kube, namespace: string, labelSelector: string, signal: AbortSignal): Promise<Pod[]> {
-  const list = { path: pathOf(PODS, namespace), labelSelector };
-  return listAll(kube, list, (item) => leanPodSchema.safeParse(item).data, signal);
-}
-
 /** The Warnings about each Job that has not begun, or about its pod once it has one. */
 async function readWarnings(kube: Kube, facts: Facts, signal: AbortSignal): Promise<Warning[]> {
   const { migrator, run, postRun, jobPods, postJobPods = [] } = facts;
@@ -74,12 +69,17 @@ async function readWorkloads(kube: Kube, namespace: string, signal: AbortSignal)
   return (await Promise.all(lists)).flat();
 }
 
-/** Reads all that a Migrator's next step depends on. Undefined when there is no such Migrator. */
+/** Reads all that a Migrator's next step depends on. Undefined when there is no such Migrator. `cached` pods will do to tell, not to act. */
 export async function readSituation(
   kube: Kube,
   named: ObjectName,
   signal: AbortSignal,
+  { cached = false } = {},
 ): Promise<Situation | undefined> {
+  const podsWith = (labelSelector: string): Promise<Pod[]> => {
+    const list = { path: pathOf(PODS, named.namespace), labelSelector, cached };
+    return listAll(kube, list, (item) => leanPodSchema.safeParse(item).data, signal);
+  };
   const jobOf = (name: string): Promise<Job | undefined> =>
     kube.get(pathOf(JOBS, named.namespace, name), jobSchema, signal);
   // The Job first. A success is saved before its Job is deleted, so a Migrator read afterwards has every earlier one.
@@ -92,9 +92,9 @@ export async function readSituation(
   const hasPost = migrator.spec?.post !== undefined || migrator.status?.history?.some(({ post }) => post);
   const postJob = hasPost ? await jobOf(postJobName(name)) : undefined;
   const [pods, jobPods, postJobPods] = await Promise.all([
-    selector === undefined ? [] : podsWith(kube, namespace, selector, signal),
-    podsWith(kube, namespace, `job-name=${jobName(name)}`, signal),
-    hasPost ? podsWith(kube, namespace, `job-name=${postJobName(name)},${MIGRATION_POD}`, signal) : [],
+    selector === undefined ? [] : podsWith(selector),
+    podsWith(`job-name=${jobName(name)}`),
+    hasPost ? podsWith(`job-name=${postJobName(name)},${MIGRATION_POD}`) : [],
   ]);
   const situation = { migrator, job, pods, jobPods, postJob, postJobPods };
   return {
