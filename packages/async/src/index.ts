@@ -1,5 +1,6 @@
 export * from './backoff.ts';
 export * from './errors.ts';
+export * from './in-turn.ts';
 export * from './loops.ts';
 export * from './shell.ts';
 export * from './time.ts';

@@ -1,7 +1,7 @@
 // Each incident is a Lease in podtender's own namespace, so it outlives the diagnoser and the bus. The Leases are also
 // the queue of what the sinks have yet to hear.
 import { hash } from 'node:crypto';
-import type { Guard } from '@podtender/async';
+import { oneAtATime, type Guard } from '@podtender/async';
 import { LEASES, leaseSchema, listAll, pathOf, unless, writeLease, type Kube, type Lease } from '@podtender/kube';
 import * as z from 'zod';
 
@@ -44,7 +44,7 @@ function recordIn({ metadata }: Lease): IncidentRecord | undefined {
 /** One leader's copy. Its writes go one at a time, and after any doubt it is read again. */
 export class Records {
   #byId: Map<string, { record: IncidentRecord; lease: Lease }> | undefined;
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #queue = oneAtATime();
 
   constructor(
     private readonly kube: Kube,
@@ -115,13 +115,16 @@ export class Records {
   }
 
   #inTurn<T>(work: (byId: Map<string, { record: IncidentRecord; lease: Lease }>) => Promise<T>): Promise<T> {
-    const turn = this.#last.then(async () => {
-      this.#byId ??= await this.#read();
-      this.guard.assertActive();
-      return work(this.#byId);
+    return this.#queue(async () => {
+      try {
+        this.#byId ??= await this.#read();
+        this.guard.assertActive();
+        return await work(this.#byId);
+      } catch (error) {
+        this.#byId = undefined;
+        throw error;
+      }
     });
-    this.#last = turn.catch(() => (this.#byId = undefined));
-    return turn;
   }
 
   async #read(): Promise<Map<string, { record: IncidentRecord; lease: Lease }>> {

@@ -20,7 +20,10 @@ export async function auditFeed(feed: FeedContext, publisher: Publisher, signal:
       signal.throwIfAborted();
       await publisher.erase(subject);
     }
-    await publisher.index.audit(bus, stateFilter(feed.resource, feed.namespace), signal);
+    await feed.auditInTurn(() => {
+      signal.throwIfAborted();
+      return publisher.index.audit(bus, stateFilter(feed.resource, feed.namespace), signal);
+    });
     audited = identity;
     dueAt = performance.now() + jitter(interval);
   }

@@ -1,4 +1,4 @@
-import type { Guard } from '@podtender/async';
+import type { Guard, InTurn } from '@podtender/async';
 import type { Manager } from '@podtender/runtime';
 import type { Settings } from './config.ts';
 import type { FeedCounters } from './metrics.ts';
@@ -16,4 +16,6 @@ export interface FeedContext
   signal: AbortSignal;
   guard: Guard;
   counters: FeedCounters;
+  /** Shared by all feeds. NATS serves a connection in order, so audits that start together hold up every publish. */
+  auditInTurn: InTurn;
 }

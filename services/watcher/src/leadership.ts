@@ -1,4 +1,4 @@
-import { scoped, sleep, supervise } from '@podtender/async';
+import { scoped, sleep, supervise, type InTurn } from '@podtender/async';
 import { discover } from '@podtender/kube';
 import type { Manager, Term } from '@podtender/runtime';
 import type { Settings } from './config.ts';
@@ -9,7 +9,12 @@ import { scopeOf } from './retire.ts';
 import { Standby } from './standby.ts';
 
 /** Competes for the Lease of one resource, and runs the resource's feeds while it holds it. */
-export function leadFeeds(manager: Manager<Settings>, watched: WatchedResource, metrics: FeedMetrics): void {
+export function leadFeeds(
+  manager: Manager<Settings>,
+  watched: WatchedResource,
+  metrics: FeedMetrics,
+  auditInTurn: InTurn,
+): void {
   const { name, replica, settings, bus, kube, readiness } = manager;
   const { resource } = watched;
   const standby = new Standby(manager, resource);
@@ -21,6 +26,7 @@ export function leadFeeds(manager: Manager<Settings>, watched: WatchedResource, 
         namespace,
         log: manager.log.child({ resource, namespace }),
         counters: metrics.of(resource, namespace),
+        auditInTurn,
       };
       return runFeed({ ...shared, ...own }, standby);
     });

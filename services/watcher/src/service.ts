@@ -1,3 +1,4 @@
+import { oneAtATime } from '@podtender/async';
 import { ensureEventsStream } from '@podtender/bus';
 import { LEADER_ELECTION } from '@podtender/contracts';
 import { isNodeService } from '@podtender/manifests/catalog';
@@ -21,7 +22,8 @@ export default defineService({
     }));
     // A replica that cannot reach NATS must not take a Lease from one that can.
     await manager.bus.whenConnected(manager.signal);
-    for (const resource of watched) leadFeeds(manager, resource, metrics);
+    const auditInTurn = oneAtATime();
+    for (const resource of watched) leadFeeds(manager, resource, metrics, auditInTurn);
     // The other services' stream. Trouble with it must not hold up any feed.
     const limits = { replicas: streamReplicas, maxAgeMs: eventsMaxAge, maxBytes: eventsMaxMib * 2 ** 20 };
     manager.repeat({ topic: 'the stream of events', everyMs: heartbeatInterval }, () =>
