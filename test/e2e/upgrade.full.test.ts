@@ -195,6 +195,8 @@ test(
     await release.underLoad(() =>
       succeeds(helm('rollback', 'podtender', '1', ...release.inside, wait, '--timeout=5m')),
     );
+    // The earlier chart has no holder, and never replaces a server's pod by itself.
+    await succeeds(kubectl('delete', 'pod', ...release.inside, '-l', 'app.kubernetes.io/component=disk-server'));
     await expectWhole(7, /:earlier/);
     await upgradeTo('compact');
     await upgradeTo('separate');
