@@ -6,7 +6,7 @@ import { eventually } from '../support/test-env.ts';
 import { untilApiIsBack } from './faults.ts';
 import { test } from './own-cluster.ts';
 import { Workload } from './workload.ts';
-import { World } from './world.ts';
+import { NAMESPACE, World } from './world.ts';
 
 test(
   'a kubelet that refused the plugin while the API server was away mounts disks once it is back',
@@ -29,7 +29,12 @@ test(
     const workload = new Workload(world, 1);
     await workload.createClaim('data');
     await workload.write('data');
-    await eventually('a pod to write to the disk', () => world.log.length > 0, 180_000);
+    const hasWritten = async () => {
+      if (world.log.length > 0) return true;
+      const events = await world.list(`/api/v1/namespaces/${NAMESPACE}/events`);
+      throw new Error([...events.map(({ message }) => message), attacher.process.log().slice(-1000)].join('\n'));
+    };
+    await eventually('a pod to write to the disk', hasWritten, 180_000);
     expect(world.log).toEqual([['wrote', 'data']]);
   },
 );

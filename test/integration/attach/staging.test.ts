@@ -302,10 +302,13 @@ test('it registers as the kubelet expects, again after a refusal, and mounts whi
   expect(await machine.call('NodeGetInfo')).toEqual({ nodeId: 'node-a' });
   expect(await machine.call('Probe')).toEqual({ ready: { value: true } });
   const socketMadeAt = () => statSync(machine.places.registrationSocket).mtimeMs;
-  const refusedSocket = socketMadeAt();
+  let refusedSocket = socketMadeAt();
   await machine.call('NotifyRegistrationStatus', { error: 'no such node' });
   expect(await machine.attacher.http('/readyz')).toContain('the kubelet: it refused this plugin: no such node');
-  await eventually('a new socket', async () => socketMadeAt() > refusedSocket && (await machine.call('GetInfo')));
+  for (const what of ['a new socket', 'another, since the kubelet has not answered that one']) {
+    await eventually(what, async () => socketMadeAt() > refusedSocket && (await machine.call('GetInfo')));
+    refusedSocket = socketMadeAt();
+  }
   await machine.call('NotifyRegistrationStatus', { pluginRegistered: true });
   await machine.volume(disk, BLOCK).up();
 

@@ -6,6 +6,7 @@ import { serveGrpc, type Handlers, type OnAnswer } from './grpc.ts';
 
 const TOPIC = 'the kubelet';
 const RETRY_MS = 5000;
+const ANSWER_MS = 10_000;
 const IDLE_MS = 3_600_000;
 const statusSchema = z.object({ pluginRegistered: z.boolean(), error: z.string() });
 
@@ -28,7 +29,6 @@ export class Registration {
   /** Makes the socket anew after each refusal, since a kubelet may never try the same one again (kubernetes#133725). */
   async serve(socket: string, onAnswer: OnAnswer, signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      this.#refused = false;
       const server = await serveGrpc(socket, [[REGISTRATION, this.#handlers]], onAnswer);
       await this.#untilRefusalStands(signal);
       // Closing a socket removes its file, which is what deregisters the plugin.
@@ -45,7 +45,8 @@ export class Registration {
 
   async #untilRefusalStands(signal: AbortSignal): Promise<void> {
     do {
-      await this.#answered.wait(IDLE_MS, signal);
+      // A refusal also stands when the kubelet passes over the new socket in silence.
+      await this.#answered.wait(this.#refused ? ANSWER_MS : IDLE_MS, signal);
       if (this.#refused) await sleep(RETRY_MS, signal);
     } while (!this.#refused && !signal.aborted);
   }
