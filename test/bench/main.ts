@@ -47,7 +47,7 @@ for (const name of positionals.length > 0
     for await (const result of BENCHMARKS[name].run(cluster)) {
       results.push(result);
       const { name, value, unit, target, met, detail } = result;
-      const verdict = target === null ? '' : `, target ${target}: ${met ? 'met' : 'MISSED'}`;
+      const verdict = met === null ? '' : `, target ${target}: ${met ? 'met' : 'MISSED'}`;
       console[values.json ? 'error' : 'log'](`${name}: ${value} ${unit}${verdict}\n    ${detail}`);
     }
   } finally {
