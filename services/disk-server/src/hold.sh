@@ -5,7 +5,9 @@
 #
 # nbdfuse cannot reconnect. qemu-nbd can, and sends again whatever was not answered.
 cd "${0%/*}" && exec 2>log || exit
-mkfifo -m 600 orders && exec 4<>orders 3<orders 4>&- || exit
+mkfifo -m 600 orders && exec 4<>orders 3<orders || exit
+# The server's first line says that it has the pipe open. From then on, the pipe's end says that no server has.
+read -r -t 30 -u 3 && exec 4>&- || exit
 
 # glibc would map and unmap the buffer of every large request.
 export MALLOC_MMAP_THRESHOLD_=4194304 MALLOC_TRIM_THRESHOLD_=8388608

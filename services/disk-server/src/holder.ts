@@ -51,6 +51,7 @@ export class Holder {
       timeoutMs: START_TIMEOUT_MS,
       intervalMs: 2,
     });
+    this.tell();
   }
 
   /** Whether the script was there to be told. An empty order makes it look at its programs. */
