@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 import LongFirst from './test/support/sequencer.ts';
 
@@ -6,19 +7,22 @@ const FULL = Boolean(process.env.TEST_FULL);
 const FULL_ONLY = FULL ? [] : ['**/*.full.test.ts'];
 /** These need the whole node, or all of the cores. */
 const ALONE = ['test/e2e/{crowd,upgrade}.full.test.ts', 'test/chaos/registration.full.test.ts'];
-/** It starts a cluster of its own, and leaves enough of the cores for the unit tests and the checks. */
-const CHAOS = ['test/chaos/short.test.ts'];
+
+// The suite is bound by the processor. The servers, which are Go programs, use less of it with more memory and fewer threads.
+Object.assign(process.env, { GOGC: '400', GOMAXPROCS: String(Math.max(1, availableParallelism() >> 1)) });
+/** Most of what a test runs is run too briefly to repay V8's optimising compiler. */
+const execArgv = ['--interrupt-budget=2000000', '--min-semi-space-size=16', '--single-threaded-gc'];
 
 // A worker loads the libraries once, and not for each file.
-const project = (name, groupOrder, more) => ({ test: { name, isolate: false, sequence: { groupOrder }, ...more } });
-const slow = { testTimeout: 180_000, hookTimeout: 180_000 };
-const onCluster = { ...slow, globalSetup: 'test/support/shared-cluster.ts' };
+const project = (name, groupOrder, more) => ({
+  test: { name, isolate: false, execArgv, sequence: { groupOrder }, ...more },
+});
+const onCluster = { testTimeout: 180_000, hookTimeout: 180_000, globalSetup: 'test/support/shared-cluster.ts' };
 
 export default defineConfig({
   test: {
     sequence: { sequencer: LongFirst },
     projects: [
-      project('chaos', 1, { ...slow, include: CHAOS, maxWorkers: 2 }),
       project('unit', 1, {
         include: ['{packages,services}/*/src/**/*.test.ts', 'test/generated/*.test.ts', 'test/chaos/guards.test.ts'],
         testTimeout: 30_000,
@@ -27,9 +31,9 @@ export default defineConfig({
       project('system', 2, {
         ...onCluster,
         include: ['test/{integration,e2e,chaos}/**/*.test.ts'],
-        exclude: ['test/chaos/guards.test.ts', ...ALONE, ...CHAOS, ...FULL_ONLY],
+        exclude: ['test/chaos/guards.test.ts', ...ALONE, ...FULL_ONLY],
         // More than the cores, since most of such a test is waiting.
-        maxWorkers: 5,
+        maxWorkers: 6,
       }),
       project('alone', 3, { ...onCluster, include: ALONE, exclude: FULL_ONLY, maxWorkers: 1 }),
     ],

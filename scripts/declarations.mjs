@@ -1,12 +1,10 @@
 // Writes the types of `podtender/client` as one file. It runs in packages/client.
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { generateDtsBundle } from 'dts-bundle-generator';
+import { rollup } from 'rollup';
+import { dts } from 'rollup-plugin-dts';
 
-const entry = { filePath: 'src/main.ts', output: { noBanner: true, exportReferencedTypes: false } };
-const [types] = generateDtsBundle([entry], { preferredConfigPath: 'tsconfig.types.json' });
-mkdirSync('../../dist', { recursive: true });
-// The generator loses a namespace import.
-writeFileSync(
-  '../../dist/client.d.mts',
-  `import type * as z from 'zod';\n${types.replace(/^import .* from 'zod';\n/gm, '')}`,
-);
+const types = await rollup({
+  input: 'src/main.ts',
+  external: ['zod'],
+  plugins: [dts({ tsconfig: 'tsconfig.types.json' })],
+});
+await types.write({ file: '../../dist/client.d.mts' });

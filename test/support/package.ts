@@ -48,14 +48,11 @@ export async function install(source, onTestFinished) {
   ]);
   expect(existsSync(join(project, 'node_modules', 'podtender', 'deploy', 'chart', 'values.yaml'))).toBe(true);
 
-  const compile = (file, text) => {
-    writeFileSync(join(project, file), text);
-    const flags = ['--strict', '--module', 'nodenext', '--target', 'es2022'];
-    return execute(resolve('node_modules/.bin/tsc'), [...flags, file], { cwd: project });
-  };
-  expect(await compile('subscriber.ts', SUBSCRIBER)).toMatchObject({ code: 0, stdout: '' });
-  const wrong = await compile('wrong.ts', `${SUBSCRIBER}\npods.list()[0]?.spec.containers[0]?.name.toFixed();`);
-  expect(wrong.stdout).toContain("'toFixed' does not exist on type 'string'");
+  writeFileSync(join(project, 'subscriber.ts'), SUBSCRIBER);
+  writeFileSync(join(project, 'wrong.ts'), `${SUBSCRIBER}\npods.list()[0]?.spec.containers[0]?.name.toFixed();`);
+  const flags = ['--strict', '--module', 'nodenext', '--target', 'es2022', 'subscriber.ts', 'wrong.ts'];
+  const { stdout } = await execute(resolve('node_modules/.bin/tsc'), flags, { cwd: project });
+  expect(stdout).toMatch(/^wrong\.ts.*'toFixed' does not exist on type 'string'.*\n$/);
   const podtender = (...args) => run(project, join(project, 'node_modules', '.bin', 'podtender'), ...args);
   return { project, podtender };
 }

@@ -10,7 +10,9 @@ import { resourcesReadBy, rulesOf } from '@podtender/manifests';
 import { apply, freePort, grantAccess, NatsServer, openWorkDir, writeKubeconfig } from '@podtender/sandbox';
 import { execa } from 'execa';
 import { ApiProxy } from './api-proxy.ts';
+import { runWarm } from './warm-cli.ts';
 
+const BINDINGS = '/apis/rbac.authorization.k8s.io/v1/clusterrolebindings';
 export const PODTENDER = join(process.cwd(), 'dist', 'podtender.mjs');
 
 /** Looks often at first, and then less, since the polling of many tests would itself keep a core busy. */
@@ -42,8 +44,11 @@ export async function execute(program, args, { signal, ...options } = {}) {
   return { code: exitCode, stdout, stderr };
 }
 
+/** `run` and `sandbox` look after processes, so each gets its own. */
 export function podtender(args, env = {}) {
-  return execute(process.execPath, [PODTENDER, ...args], { env });
+  return ['run', 'sandbox'].includes(args[0])
+    ? execute(process.execPath, [PODTENDER, ...args], { env })
+    : runWarm(args, { ...cleanEnvironment(), ...env });
 }
 
 /** Takes settings by their camel-case names. */
@@ -133,6 +138,8 @@ export class TestEnv {
   /** Waits until the API server's authorizer knows the new roles, so that tests can count calls. */
   async token(service, watched = ['pods']) {
     const token = await grantAccess(this.kube, { service, ownNamespace: this.ownNamespace, watched });
+    // The authorizer reads every ClusterRoleBinding for each request.
+    this.#cleanups.push(() => unless(this.api('DELETE', `${BINDINGS}/${this.ownNamespace}:${service}`), 404));
     const [own] = rulesOf(service, { ownNamespace: this.ownNamespace, watched }).own;
     if (!own) return token;
     const user = `system:serviceaccount:${this.ownNamespace}:podtender-${service}`;

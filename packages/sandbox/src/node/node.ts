@@ -66,7 +66,8 @@ function nodeEnvironment(workDir: WorkDir): Record<string, string> {
   for (const name of ['iptables', 'ip6tables'].flatMap((tool) => [tool, `${tool}-save`, `${tool}-restore`])) {
     symlinkSync(workDir.programs.path('xtables-nft-multi'), join(links, name));
   }
-  return { ...env, PATH: [links, env.PATH].join(delimiter) };
+  const { GOGC = '', GOMAXPROCS = '' } = process.env;
+  return { ...env, GOGC, GOMAXPROCS, PATH: [links, env.PATH].join(delimiter) };
 }
 
 /** BusyBox serves as the pause image, and with bindfs as the image of the examples. */
