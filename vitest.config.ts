@@ -11,7 +11,7 @@ const ALONE = ['test/e2e/{crowd,upgrade}.full.test.ts', 'test/chaos/registration
 // The suite is bound by the processor. The servers, which are Go programs, use less of it with more memory and fewer threads.
 Object.assign(process.env, { GOGC: '400', GOMAXPROCS: String(Math.max(1, availableParallelism() >> 1)) });
 /** Most of what a test runs is run too briefly to repay V8's optimising compiler. */
-const execArgv = ['--interrupt-budget=2000000', '--min-semi-space-size=16', '--single-threaded-gc'];
+const execArgv = ['--interrupt-budget=2000000', '--min-semi-space-size=16'];
 
 // A worker loads the libraries once, and not for each file.
 const project = (name, groupOrder, more) => ({
@@ -33,7 +33,7 @@ export default defineConfig({
         include: ['test/{integration,e2e,chaos}/**/*.test.ts'],
         exclude: ['test/chaos/guards.test.ts', ...ALONE, ...FULL_ONLY],
         // More than the cores, since most of such a test is waiting.
-        maxWorkers: 6,
+        maxWorkers: 4,
       }),
       project('alone', 3, { ...onCluster, include: ALONE, exclude: FULL_ONLY, maxWorkers: 1 }),
     ],

@@ -108,6 +108,10 @@ test('50 stuck pods are one alert, which outlives a kill and a wiped bus, and is
   ]);
   expect(await testEnv.busEvents()).toMatchObject([{ type: 'io.podtender.incident.opened', id: hook.heard[0].id }]);
 
+  // A kill between a delivery and its record rightly repeats that delivery.
+  await eventually('the delivery to be recorded', async () =>
+    JSON.stringify(await records(testEnv)).includes('\\"webhook\\":\\"opened'),
+  );
   await testEnv.crash(first);
   await testEnv.nats.wipe();
   const second = await testEnv.start('diagnoser', settings);

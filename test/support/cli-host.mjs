@@ -1,10 +1,10 @@
 // Runs one command of the built command line after another, and so loads its libraries once.
+import { randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers';
 import { pathToFileURL } from 'node:url';
 
 const [, , entry] = process.argv;
 const exit = process.exit.bind(process);
-let turn = 0;
 
 function capture(output, name) {
   process[name].removeAllListeners('error').write = (text, done) => {
@@ -34,5 +34,5 @@ process.on('message', ({ args, env }) => {
     setTimeout(() => process.send({ result, spent: isSpent() }), 5).unref();
   };
   // The query makes Node.js run the entry again. What that imports stays loaded.
-  void import(`${pathToFileURL(entry)}?turn=${turn++}`);
+  void import(`${pathToFileURL(entry)}?${randomUUID()}`);
 });

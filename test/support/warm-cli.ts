@@ -27,11 +27,6 @@ export async function runWarm(args, env) {
   const [{ result, spent, crashed }] = await Promise.race([once(child, 'message'), crash]);
   clearTimeout(timer);
   if (!result) throw new Error(`podtender ${args.join(' ')} has crashed or timed out\n${crashed}`);
-  if (process.env.SPENT)
-    (await import('node:fs')).appendFileSync(
-      '/tmp/w/spent.txt',
-      `${spent} ${args.filter((a) => /^[a-z]+$/.test(a))[0]}\n`,
-    );
   if (spent) child.disconnect();
   else idle.push(host);
   return result;

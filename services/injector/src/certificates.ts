@@ -68,11 +68,18 @@ function inMemory(settings: Settings): CertificateSource {
   };
 }
 
+/** A file is empty while it is being rewritten. Node.js would take that for no certificate, and fail every handshake. */
+async function readPem(file: string): Promise<string> {
+  const text = await readFile(file, 'utf8');
+  if (text === '') throw new Error(`${file} is empty; it must hold the webhook's certificate or key`);
+  return text;
+}
+
 export function certificateSource(kube: Kube, settings: Settings): CertificateSource {
   const { tlsCertFile, tlsKeyFile, certSecret } = settings;
   if (!tlsCertFile || !tlsKeyFile) return certSecret ? fromSecret(kube, certSecret, settings) : inMemory(settings);
   return async () => {
-    const [cert, key] = await Promise.all([readFile(tlsCertFile, 'utf8'), readFile(tlsKeyFile, 'utf8')]);
+    const [cert, key] = await Promise.all([readPem(tlsCertFile), readPem(tlsKeyFile)]);
     return { serving: { cert, key }, bundle: undefined };
   };
 }

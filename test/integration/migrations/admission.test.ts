@@ -188,11 +188,14 @@ test("serves cert-manager's files as they change, and passes its bundle on", asy
   const served = async () => (await rig.post({}, { ca: authority.certificate })).fingerprint256;
   const before = await served();
 
-  writeFileSync(files.tlsCertFile, second.certificate);
-  await eventually('the mismatch to be told', async () =>
-    (await rig.injector.http('/readyz')).text.includes('certificate'),
-  );
-  expect(await served()).toBe(before);
+  for (const [content, trouble] of [
+    ['', /certificate.*tls.crt is empty/],
+    [second.certificate, /certificate.*mismatch/],
+  ]) {
+    writeFileSync(files.tlsCertFile, content);
+    await eventually(`${trouble} to be told`, async () => trouble.test((await rig.injector.http('/readyz')).text));
+    expect(await served()).toBe(before);
+  }
   writeFileSync(files.tlsKeyFile, second.key);
   await eventually('the new certificate', async () => (await served()) !== before);
   expect(await rig.injector.metric('certificate_expiry_seconds')).toBeGreaterThan(300 * 86_400);
