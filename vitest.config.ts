@@ -32,8 +32,8 @@ export default defineConfig({
         ...onCluster,
         include: ['test/{integration,e2e,chaos}/**/*.test.ts'],
         exclude: ['test/chaos/guards.test.ts', ...ALONE, ...FULL_ONLY],
-        // More than the cores, since most of such a test is waiting.
-        maxWorkers: 4,
+        // More than the cores, since much of such a test is waiting. Still more would spend the cores on polling.
+        maxWorkers: FULL ? 5 : 4,
       }),
       project('alone', 3, { ...onCluster, include: ALONE, exclude: FULL_ONLY, maxWorkers: 1 }),
     ],

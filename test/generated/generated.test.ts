@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { channels, EVENT_KINDS, EVENTS_STREAM, VERSION } from '@podtender/contracts';
 import { durableSubjects, readerPermissions, servicePermissions, WATCH_VERBS } from '@podtender/manifests';
-import { format, resolveConfig } from 'prettier';
+import { format } from 'oxfmt';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import * as z from 'zod';
@@ -12,11 +12,11 @@ import { COMMON, DEFINED, OWN } from './configs.ts';
 import { clientExports, metrics } from './surface.ts';
 import { valuesSchema } from './values-schema.ts';
 
+const STYLE = JSON.parse(readFileSync('.oxfmtrc.json', 'utf8'));
+
 async function expectFile(filepath, content) {
   const text = typeof content === 'string' ? content : JSON.stringify(content);
-  await expect(await format(text, { ...(await resolveConfig(filepath)), filepath })).toMatchFileSnapshot(
-    `../../${filepath}`,
-  );
+  await expect((await format(filepath, text, STYLE)).code).toMatchFileSnapshot(`../../${filepath}`);
 }
 
 const jsonSchema = (schema) => z.toJSONSchema(schema, { target: 'draft-7', io: 'input' });

@@ -5,7 +5,9 @@ import { bytesOf, diskBytesFor, quantityOf } from './sizes.ts';
 
 /** `grow` the blob, once no node has it; then `hand-over` to the kubelet, or `finish` if there is no file system. */
 export type Expansion =
-  { step: 'none' } | { step: 'refuse'; why: string } | { step: 'grow' | 'hand-over' | 'finish'; sizeBytes: number };
+  | { step: 'none' }
+  | { step: 'refuse'; why: string }
+  | { step: 'grow' | 'hand-over' | 'finish'; sizeBytes: number };
 
 export function wantsMore({ metadata, spec, status }: Claim): boolean {
   if (status?.phase !== 'Bound' || metadata.deletionTimestamp) return false;

@@ -67,7 +67,9 @@ export interface Order {
 
 /** `post` marks a step for the Job after the rollout. */
 export type Step = { post?: boolean } & (
-  { action: 'none' | 'start' | 'delete' } | { action: 'wait'; ms: number } | ({ action: 'create' } & Order)
+  | { action: 'none' | 'start' | 'delete' }
+  | { action: 'wait'; ms: number }
+  | ({ action: 'create' } & Order)
 );
 
 export const NONE: Step = { action: 'none' };

@@ -58,25 +58,24 @@ test.concurrent.for([
   },
 );
 
-test.concurrent(
-  'after SIGTERM the Lease is renewed until a long reconcile has ended, and then released',
-  async ({ testEnv }) => {
-    const story = [];
-    const leader = await startLeader(testEnv, async (guard, term) => {
-      story.push('begun');
-      await untilAborted(term.signal);
-      await sleep(5000);
-      guard.assertActive();
-      story.push('finished');
-      return done;
-    });
-    await eventually('the reconcile', () => story.length === 1);
-    const standby = await startLeader(testEnv, async () => (story.push('taken over'), done));
-    await leader.stop();
-    await eventually('the takeover', () => story.includes('taken over'));
-    expect(story).toEqual(['begun', 'finished', 'taken over']);
+test.concurrent('after SIGTERM the Lease is renewed until a long reconcile has ended, and then released', async ({
+  testEnv,
+}) => {
+  const story = [];
+  const leader = await startLeader(testEnv, async (guard, term) => {
+    story.push('begun');
+    await untilAborted(term.signal);
+    await sleep(5000);
+    guard.assertActive();
+    story.push('finished');
+    return done;
+  });
+  await eventually('the reconcile', () => story.length === 1);
+  const standby = await startLeader(testEnv, async () => (story.push('taken over'), done));
+  await leader.stop();
+  await eventually('the takeover', () => story.includes('taken over'));
+  expect(story).toEqual(['begun', 'finished', 'taken over']);
 
-    await standby.stop();
-    expect((await testEnv.api('GET', leasePath(testEnv))).spec.holderIdentity).toBe('');
-  },
-);
+  await standby.stop();
+  expect((await testEnv.api('GET', leasePath(testEnv))).spec.holderIdentity).toBe('');
+});

@@ -42,37 +42,35 @@ function acceptAndClose({ request, socket }) {
   socket.end(`HTTP/1.1 101 Switching Protocols\r\n${headers.join('\r\n')}\r\n\r\n`);
 }
 
-test.concurrent(
-  'a failed exec does not keep the second sidecar running, and is retried with a warning',
-  async ({ testEnv }) => {
-    const mend = testEnv.proxy.fault(execIn('fluid-fuse-0'), refuse, Infinity);
-    await startBoth(testEnv, { stuckAfter: 20 });
-    await runPod(testEnv, 'p', [sidecar(), sidecar('fluid-fuse-1'), app()]);
-    await untilPod(testEnv, 'p', 'the second to stop', (pod) => statusOf(pod, 'fluid-fuse-1')?.state.terminated);
+test.concurrent('a failed exec does not keep the second sidecar running, and is retried with a warning', async ({
+  testEnv,
+}) => {
+  const mend = testEnv.proxy.fault(execIn('fluid-fuse-0'), refuse, Infinity);
+  await startBoth(testEnv, { stuckAfter: 20 });
+  await runPod(testEnv, 'p', [sidecar(), sidecar('fluid-fuse-1'), app()]);
+  await untilPod(testEnv, 'p', 'the second to stop', (pod) => statusOf(pod, 'fluid-fuse-1')?.state.terminated);
 
-    expect(await testEnv.kubeEvent('p', 'SidecarStopFailed')).toMatchObject({
-      type: 'Warning',
-      message: expect.stringContaining('500: error dialing backend'),
-    });
-    mend();
-    await untilPhase(testEnv, 'p', 'Succeeded');
-  },
-);
+  expect(await testEnv.kubeEvent('p', 'SidecarStopFailed')).toMatchObject({
+    type: 'Warning',
+    message: expect.stringContaining('500: error dialing backend'),
+  });
+  mend();
+  await untilPhase(testEnv, 'p', 'Succeeded');
+});
 
-test.concurrent(
-  'a busy mount is retried with growing pauses, then reported stuck and retried slowly',
-  async ({ testEnv }) => {
-    await startBoth(testEnv, { retryDelay: '1s', stuckAfter: 3, slowRetryDelay: '1h' });
-    await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'echo "hunter2: target is busy" >&2; exit 32'), app()]);
-    const { message } = await testEnv.kubeEvent('p', 'SidecarStuck');
+test.concurrent('a busy mount is retried with growing pauses, then reported stuck and retried slowly', async ({
+  testEnv,
+}) => {
+  await startBoth(testEnv, { retryDelay: '1s', stuckAfter: 3, slowRetryDelay: '1h' });
+  await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'echo "hunter2: target is busy" >&2; exit 32'), app()]);
+  const { message } = await testEnv.kubeEvent('p', 'SidecarStuck');
 
-    expect(message).toMatch(/exited with 32 \(target is busy\).*every 1h/);
-    expect(message).not.toContain('hunter2');
-    const times = execsIn(testEnv, 'p').map(({ at }) => at);
-    expect([times.length, times[1] - times[0] >= 1000, times[2] - times[1] >= 2000]).toEqual([3, true, true]);
-    expect((await testEnv.kubeEvent('p', 'SidecarStopFailed')).count).toBe(2);
-  },
-);
+  expect(message).toMatch(/exited with 32 \(target is busy\).*every 1h/);
+  expect(message).not.toContain('hunter2');
+  const times = execsIn(testEnv, 'p').map(({ at }) => at);
+  expect([times.length, times[1] - times[0] >= 1000, times[2] - times[1] >= 2000]).toEqual([3, true, true]);
+  expect((await testEnv.kubeEvent('p', 'SidecarStopFailed')).count).toBe(2);
+});
 
 test.concurrent.for([
   ['exit 137', '(sleep 4; touch /tmp/stop) >/dev/null 2>&1 & exit 137'],
@@ -85,20 +83,19 @@ test.concurrent.for([
   expect([execsIn(testEnv, 'p').length, await warnings(testEnv, 'p')]).toEqual([1, []]);
 });
 
-test.concurrent(
-  'a command that exits 0 and stops nothing is run again, and then the sidecar is reported stuck',
-  async ({ testEnv }) => {
-    await startBoth(testEnv, { confirmTimeout: '500ms', stuckAfter: 2, slowRetryDelay: '1h' });
-    await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'true'), app()]);
-    expect((await testEnv.kubeEvent('p', 'SidecarStuck')).message).toContain(
-      'still runs after 2 runs of its preStop command',
-    );
-    await finishAnother(testEnv);
+test.concurrent('a command that exits 0 and stops nothing is run again, and then the sidecar is reported stuck', async ({
+  testEnv,
+}) => {
+  await startBoth(testEnv, { confirmTimeout: '500ms', stuckAfter: 2, slowRetryDelay: '1h' });
+  await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'true'), app()]);
+  expect((await testEnv.kubeEvent('p', 'SidecarStuck')).message).toContain(
+    'still runs after 2 runs of its preStop command',
+  );
+  await finishAnother(testEnv);
 
-    expect(execsIn(testEnv, 'p').map(({ command }) => command.join(' '))).toEqual(Array(3).fill('sh -c true'));
-    expect((await testEnv.kubeEvents('p')).map(({ reason }) => reason)).not.toContain('SidecarStopped');
-  },
-);
+  expect(execsIn(testEnv, 'p').map(({ command }) => command.join(' '))).toEqual(Array(3).fill('sh -c true'));
+  expect((await testEnv.kubeEvents('p')).map(({ reason }) => reason)).not.toContain('SidecarStopped');
+});
 
 test.concurrent('a stop that hangs holds up no other pod, keeps its claim, and is left to run', async ({ testEnv }) => {
   const settings = { concurrency: 1, claimDuration: '4s', sweepInterval: '500ms' };
@@ -112,17 +109,16 @@ test.concurrent('a stop that hangs holds up no other pod, keeps its claim, and i
   expect([execsIn(testEnv, 'slow-1').length, execsIn(testEnv, 'slow-2').length]).toEqual([1, 1]);
 });
 
-test.concurrent(
-  'past its deadline a stop is reported, and not repeated once the sidecar has ended',
-  async ({ testEnv }) => {
-    await startBoth(testEnv, { stopTimeout: '500ms', retryDelay: '1m' });
-    await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'sleep 8; touch /tmp/stop'), app()]);
-    expect((await testEnv.kubeEvent('p', 'SidecarStopFailed')).message).toContain('may still be flushing data');
-    await untilPhase(testEnv, 'p', 'Succeeded');
-    await released(testEnv);
-    expect(execsIn(testEnv, 'p')).toHaveLength(1);
-  },
-);
+test.concurrent('past its deadline a stop is reported, and not repeated once the sidecar has ended', async ({
+  testEnv,
+}) => {
+  await startBoth(testEnv, { stopTimeout: '500ms', retryDelay: '1m' });
+  await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'sleep 8; touch /tmp/stop'), app()]);
+  expect((await testEnv.kubeEvent('p', 'SidecarStopFailed')).message).toContain('may still be flushing data');
+  await untilPhase(testEnv, 'p', 'Succeeded');
+  await released(testEnv);
+  expect(execsIn(testEnv, 'p')).toHaveLength(1);
+});
 
 test.concurrent('a socket that closes with no status is retried while the sidecar runs', async ({ testEnv }) => {
   testEnv.proxy.fault('exec', acceptAndClose);
@@ -133,36 +129,35 @@ test.concurrent('a socket that closes with no status is retried while the sideca
   expect((await testEnv.kubeEvent('p', 'SidecarStopFailed')).message).toContain('gave no result');
 });
 
-test.concurrent(
-  'a container that has ended, or a pod that is gone, by the time of the exec is no failure',
-  async ({ testEnv }) => {
-    const passed = [];
-    const after =
-      (act) =>
-      async ({ pass, call }) => {
-        await act();
-        pass();
-        passed.push(call);
-      };
-    testEnv.proxy.fault(
-      ({ path }) => path.endsWith('/ended/exec'),
-      after(() => untilPhase(testEnv, 'ended', 'Succeeded')),
-    );
-    testEnv.proxy.fault(
-      ({ path }) => path.endsWith('/gone/exec'),
-      after(() => testEnv.deletePod('gone')),
-    );
-    await startBoth(testEnv);
-    await runPod(testEnv, 'ended', [{ ...sidecar(), command: ['sleep', '8'] }, app()]);
-    await runPod(testEnv, 'gone');
-    await eventually('both execs to be passed on', () => passed.length === 2);
-    await released(testEnv);
-    await finishAnother(testEnv);
+test.concurrent('a container that has ended, or a pod that is gone, by the time of the exec is no failure', async ({
+  testEnv,
+}) => {
+  const passed = [];
+  const after =
+    (act) =>
+    async ({ pass, call }) => {
+      await act();
+      pass();
+      passed.push(call);
+    };
+  testEnv.proxy.fault(
+    ({ path }) => path.endsWith('/ended/exec'),
+    after(() => untilPhase(testEnv, 'ended', 'Succeeded')),
+  );
+  testEnv.proxy.fault(
+    ({ path }) => path.endsWith('/gone/exec'),
+    after(() => testEnv.deletePod('gone')),
+  );
+  await startBoth(testEnv);
+  await runPod(testEnv, 'ended', [{ ...sidecar(), command: ['sleep', '8'] }, app()]);
+  await runPod(testEnv, 'gone');
+  await eventually('both execs to be passed on', () => passed.length === 2);
+  await released(testEnv);
+  await finishAnother(testEnv);
 
-    expect([execsIn(testEnv, 'ended').length, execsIn(testEnv, 'gone').length]).toEqual([1, 1]);
-    expect([await warnings(testEnv, 'ended'), await warnings(testEnv, 'gone')]).toEqual([[], []]);
-  },
-);
+  expect([execsIn(testEnv, 'ended').length, execsIn(testEnv, 'gone').length]).toEqual([1, 1]);
+  expect([await warnings(testEnv, 'ended'), await warnings(testEnv, 'gone')]).toEqual([[], []]);
+});
 
 test.concurrent('a pod that is replaced after the event, even after the claim, gets no exec', async ({ testEnv }) => {
   await runPod(testEnv, 'p');
@@ -205,39 +200,37 @@ test.concurrent('a forged or malformed state message causes no exec and stops no
   expect([execsIn(testEnv, 'busy'), await unmounter.metric('messages_set_aside_total')]).toEqual([[], 1]);
 });
 
-test.concurrent(
-  'when a replica dies between its claim and its exec, another stops the sidecar',
-  async ({ testEnv }) => {
-    testEnv.spawn('sidecar-unmounter');
-    testEnv.proxy.fault('exec', () => {});
-    const first = await startBoth(testEnv, { claimDuration: '2s' });
-    await runPod(testEnv, 'p');
-    await eventually('the exec that never arrives', () => execsIn(testEnv, 'p').length === 1);
-    await first.stop('SIGKILL');
-    await testEnv.start('sidecar-unmounter');
-    await untilPhase(testEnv, 'p', 'Succeeded');
-    expect(execsIn(testEnv, 'p')).toHaveLength(2);
-  },
-);
+test.concurrent('when a replica dies between its claim and its exec, another stops the sidecar', async ({
+  testEnv,
+}) => {
+  testEnv.spawn('sidecar-unmounter');
+  testEnv.proxy.fault('exec', () => {});
+  const first = await startBoth(testEnv, { claimDuration: '2s' });
+  await runPod(testEnv, 'p');
+  await eventually('the exec that never arrives', () => execsIn(testEnv, 'p').length === 1);
+  await first.stop('SIGKILL');
+  await testEnv.start('sidecar-unmounter');
+  await untilPhase(testEnv, 'p', 'Succeeded');
+  expect(execsIn(testEnv, 'p')).toHaveLength(2);
+});
 
-test.concurrent(
-  'when a replica dies after its exec, another reports the stop and releases the claim',
-  async ({ testEnv }) => {
-    testEnv.spawn('sidecar-unmounter');
-    const first = await startBoth(testEnv);
-    await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'sleep 4; touch /tmp/stop'), app()]);
-    await testEnv.kubeEvent('p', 'StoppingSidecar');
-    await sleep(1500);
-    await first.stop('SIGKILL');
-    await untilPhase(testEnv, 'p', 'Succeeded');
-    await testEnv.nats.wipe();
-    await testEnv.start('sidecar-unmounter');
+test.concurrent('when a replica dies after its exec, another reports the stop and releases the claim', async ({
+  testEnv,
+}) => {
+  testEnv.spawn('sidecar-unmounter');
+  const first = await startBoth(testEnv);
+  await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'sleep 4; touch /tmp/stop'), app()]);
+  await testEnv.kubeEvent('p', 'StoppingSidecar');
+  await sleep(1500);
+  await first.stop('SIGKILL');
+  await untilPhase(testEnv, 'p', 'Succeeded');
+  await testEnv.nats.wipe();
+  await testEnv.start('sidecar-unmounter');
 
-    await testEnv.kubeEvent('p', 'SidecarStopped');
-    await released(testEnv);
-    expect(execsIn(testEnv, 'p')).toHaveLength(1);
-  },
-);
+  await testEnv.kubeEvent('p', 'SidecarStopped');
+  await released(testEnv);
+  expect(execsIn(testEnv, 'p')).toHaveLength(1);
+});
 
 test.concurrent('SIGTERM lets a stop in hand finish', async ({ testEnv }) => {
   const unmounter = await startBoth(testEnv);
