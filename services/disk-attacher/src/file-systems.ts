@@ -30,6 +30,7 @@ export class NeedsUnmount extends Refusal {}
 const EXT4_SLACK_BYTES = 16 * 2 ** 20;
 const FSCK_MENDED = [1, 2, 3];
 const BLKID_FOUND_NOTHING = 2;
+const END_BYTES = 512 * 1024;
 
 async function checkExt4(device: string, ...options: string[]): Promise<void> {
   await runTool('e2fsck', ['-p', ...options, device], FSCK_MENDED).catch((error: unknown) => {
@@ -75,9 +76,18 @@ const xfs: FileSystem = {
 
 export const FILE_SYSTEMS: Record<FsType, FileSystem> = { ext4, xfs };
 
+/** blkid reads some forty places at a disk's two ends, in turn. From the page cache they are not a request each. */
+async function cacheEnds({ device, sizeBytes }: Disk): Promise<void> {
+  const from = (offset: number): Promise<string> =>
+    runTool('dd', [`if=${device}`, 'of=/dev/null', `bs=${END_BYTES}`, 'count=1', 'iflag=skip_bytes', `skip=${offset}`]);
+  // A read from the very start would set off megabytes of read-ahead.
+  await Promise.allSettled([from(4096), from(Math.max(0, sizeBytes - END_BYTES))]);
+}
+
 /** The file system of a disk that has data. Finding none does not make it blank. */
-export async function identify(device: string, wanted: FsType | undefined): Promise<FsType> {
-  const found = await runTool('blkid', ['--probe', '--output', 'export', device], [BLKID_FOUND_NOTHING]);
+export async function identify(disk: Disk, wanted: FsType | undefined): Promise<FsType> {
+  await cacheEnds(disk);
+  const found = await runTool('blkid', ['--probe', '--output', 'export', disk.device], [BLKID_FOUND_NOTHING]);
   const type = /^TYPE=(.+)$/m.exec(found)?.[1]?.replace(/^ext[23]$/, 'ext4');
   if (type !== undefined && isFsType(type) && type === (wanted ?? type)) return type;
   const partitioned = /^PTTYPE=/m.test(found) ? 'a partition table' : undefined;

@@ -30,7 +30,7 @@ async function mountFileSystem(context: NodeContext, staged: Staged, attached: A
   const { server, events } = context;
   const { uri, use } = staged;
   const { device, session, mustFormat } = attached;
-  const fsType = mustFormat ? (use.fsType ?? 'ext4') : await identify(device, use.fsType);
+  const fsType = mustFormat ? (use.fsType ?? 'ext4') : await identify(attached, use.fsType);
   if (mustFormat) {
     await FILE_SYSTEMS[fsType].format(device);
     await server.formatted(uri);

@@ -10,7 +10,7 @@ export const DISK_PROGRAMS: ProgramName[] = ['nbdfuse', 'qemu-nbd', 'mkfs.ext4',
 /** All that the node services run, by the Debian package that has it. */
 export const NODE_TOOLS: Record<string, string[]> = {
   bash: ['bash'],
-  coreutils: ['mkfifo', 'sleep'],
+  coreutils: ['dd', 'mkfifo', 'sleep'],
   e2fsprogs: ['mkfs.ext4', 'e2fsck', 'dumpe2fs', 'resize2fs'],
   'libnbd-bin': ['nbdfuse'],
   mount: ['mount', 'umount', 'losetup'],
