@@ -5,7 +5,7 @@ import { expect } from 'vitest';
 import { eventually } from '../support/test-env.ts';
 import { untilApiIsBack } from './faults.ts';
 import { test } from './own-cluster.ts';
-import { Workload } from './workload.ts';
+import { PATHS, Workload } from './workload.ts';
 import { NAMESPACE, World } from './world.ts';
 
 test(
@@ -28,7 +28,11 @@ test(
 
     const workload = new Workload(world, 1);
     await workload.createClaim('data');
-    await workload.write('data');
+    const isBound = async () => (await world.list(PATHS.persistentvolumeclaims))[0].status.phase === 'Bound';
+    await eventually('the claim to be bound', isBound, 120_000);
+    // A scheduler that hears of a claim before its volume, as after an outage, can set the pod aside for five minutes.
+    const [node] = await world.list('/api/v1/nodes');
+    await workload.write('data', { nodeName: node.metadata.name });
     const hasWritten = async () => {
       if (world.log.length > 0) return true;
       const events = await world.list(`/api/v1/namespaces/${NAMESPACE}/events`);

@@ -146,16 +146,21 @@ export class Workload {
     await this.rollOut(CONTRACTING, release);
   }
 
-  onClaim(verb, claim, script) {
+  onClaim(verb, claim, script, more) {
     const container = this.#container('app', script, { mounts: [{ name: 'disk', mountPath: '/disk' }] });
-    return this.#job(
-      `${verb}-${claim}`,
-      this.#spec([container], [{ name: 'disk', persistentVolumeClaim: { claimName: claim } }]),
-    );
+    return this.#job(`${verb}-${claim}`, {
+      ...this.#spec([container], [{ name: 'disk', persistentVolumeClaim: { claimName: claim } }]),
+      ...more,
+    });
   }
 
-  write(name) {
-    return this.onClaim('write', name, `echo ${name} >/disk/name && sync /disk/name /disk && ${say(`wrote ${name}`)}`);
+  write(name, more) {
+    return this.onClaim(
+      'write',
+      name,
+      `echo ${name} >/disk/name && sync /disk/name /disk && ${say(`wrote ${name}`)}`,
+      more,
+    );
   }
 
   read(claim) {

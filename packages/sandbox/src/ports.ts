@@ -11,13 +11,17 @@ function canListen(port: number): Promise<boolean> {
   });
 }
 
-/** Below the range of outgoing connections, so that none takes the port while its server starts or restarts. */
-export async function freePort(): Promise<number> {
+/**
+ * The first of `count` free ports in a row. They are below the range of outgoing connections, so that none is taken
+ * while its server starts or restarts.
+ */
+export async function freePort(count = 1): Promise<number> {
   for (let tries = 0; tries < MAX_TRIES; tries++) {
-    const port = randomInt(12_000, 30_000);
-    if (handedOut.has(port)) continue;
-    handedOut.add(port);
-    if (await canListen(port)) return port;
+    const first = randomInt(12_000, 30_000);
+    const ports = Array.from({ length: count }, (_, index) => first + index);
+    if (ports.some((port) => handedOut.has(port))) continue;
+    for (const port of ports) handedOut.add(port);
+    if ((await Promise.all(ports.map(canListen))).every(Boolean)) return first;
   }
   throw new Error('found no free port on 127.0.0.1');
 }

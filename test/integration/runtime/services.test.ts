@@ -93,7 +93,7 @@ describe('services in one process', () => {
     natsSettings,
   }) => {
     await testEnv.addNamespace(testEnv.ownNamespace);
-    const port = await freePort();
+    const port = await freePort(CLUSTER_SERVICES.length);
     const flags = [
       '--namespaces',
       testEnv.namespace,
