@@ -178,11 +178,15 @@ export class DiskEnv {
   }
 
   /** Waits until the claim is bound and let go of, and gives its volume and blob. */
-  async bound(name) {
-    const claim = await eventually(`${name} to be bound`, async () => {
-      const found = await this.getClaim(name);
-      return found.status.phase === 'Bound' && !found.metadata.finalizers.join().includes('podtender') && found;
-    });
+  async bound(name, timeoutMs) {
+    const claim = await eventually(
+      `${name} to be bound`,
+      async () => {
+        const found = await this.getClaim(name);
+        return found.status.phase === 'Bound' && !found.metadata.finalizers.join().includes('podtender') && found;
+      },
+      timeoutMs,
+    );
     const volume = await this.getVolume(claim.spec.volumeName);
     const uri = volume.spec.csi.volumeHandle;
     return { claim, volume, name: volume.metadata.name, uri, account: parseDiskUri(uri).account, blob: this.blob(uri) };
@@ -197,7 +201,8 @@ export class DiskEnv {
     const names = Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
     await Promise.all(names.map((name) => this.claim(name, spec)));
     const disks = [];
-    for (const name of names) disks.push(await this.bound(name));
+    // They are bound in no order, so the first can be the last.
+    for (const name of names) disks.push(await this.bound(name, 60_000 + count * 1000));
     return disks;
   }
 

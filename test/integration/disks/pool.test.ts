@@ -174,25 +174,29 @@ test('a failure of Resource Manager is never taken for an absent account', async
   await diskEnv.bound('data');
 });
 
-test('Retry-After is kept to, and calls grow with accounts, not with claims', async ({ diskEnv }) => {
-  const [claims, seconds] = FULL ? [200, 16] : [30, 2];
-  const disksPerAccount = FULL ? 60 : 20;
-  diskEnv.arm.intercept = (call, pass) =>
-    call === diskEnv.armCalls('put')[1] ? refusal(429, 'TooManyRequests', 'Slow down.', seconds) : pass();
-  await diskEnv.start({ disksPerAccount });
-  const disks = await diskEnv.manyDisks(claims, await shared(diskEnv));
-  const accounts = Math.ceil((2 * claims) / disksPerAccount);
-  const throttled = diskEnv.arm.calls.filter(({ status }) => status === 429);
-  // Calls that were on their way when the answer came cannot know of it.
-  const early = diskEnv.arm.calls.filter(
-    ({ at }) => at > throttled[0].at + 1000 && at < throttled[0].at + seconds * 1000,
-  );
-  const [, retry] = diskEnv.armCalls('put').filter(({ account }) => account === throttled[0].account);
-  expect([throttled.length, early, counts(disks).length]).toEqual([1, [], accounts]);
-  expect(retry.at - throttled[0].at).toBeGreaterThanOrEqual(seconds * 1000);
-  expect([diskEnv.armCalls('list').length, diskEnv.armCalls('keys').length]).toEqual([1, accounts]);
-  expect(diskEnv.arm.calls.length).toBeLessThanOrEqual(8 * accounts);
-});
+test(
+  'Retry-After is kept to, and calls grow with accounts, not with claims',
+  { timeout: 400_000 },
+  async ({ diskEnv }) => {
+    const [claims, seconds] = FULL ? [200, 16] : [30, 2];
+    const disksPerAccount = FULL ? 60 : 20;
+    diskEnv.arm.intercept = (call, pass) =>
+      call === diskEnv.armCalls('put')[1] ? refusal(429, 'TooManyRequests', 'Slow down.', seconds) : pass();
+    await diskEnv.start({ disksPerAccount });
+    const disks = await diskEnv.manyDisks(claims, await shared(diskEnv));
+    const accounts = Math.ceil((2 * claims) / disksPerAccount);
+    const throttled = diskEnv.arm.calls.filter(({ status }) => status === 429);
+    // Calls that were on their way when the answer came cannot know of it.
+    const early = diskEnv.arm.calls.filter(
+      ({ at }) => at > throttled[0].at + 1000 && at < throttled[0].at + seconds * 1000,
+    );
+    const [, retry] = diskEnv.armCalls('put').filter(({ account }) => account === throttled[0].account);
+    expect([throttled.length, early, counts(disks).length]).toEqual([1, [], accounts]);
+    expect(retry.at - throttled[0].at).toBeGreaterThanOrEqual(seconds * 1000);
+    expect([diskEnv.armCalls('list').length, diskEnv.armCalls('keys').length]).toEqual([1, accounts]);
+    expect(diskEnv.arm.calls.length).toBeLessThanOrEqual(8 * accounts);
+  },
+);
 
 test('the first key is used wherever it is listed, and when it is replaced every SAS is signed again', async ({
   diskEnv,
