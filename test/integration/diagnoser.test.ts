@@ -110,7 +110,9 @@ test('50 stuck pods are one alert, which outlives a kill and a wiped bus, and is
 
   // A kill between a delivery and its record rightly repeats that delivery.
   await eventually('the delivery to be recorded', async () =>
-    JSON.stringify(await records(testEnv)).includes('\\"webhook\\":\\"opened'),
+    (await records(testEnv)).some(
+      ({ metadata }) => JSON.parse(metadata.annotations['podtender.io/incident']).told.webhook === 'opened',
+    ),
   );
   await testEnv.crash(first);
   await testEnv.nats.wipe();

@@ -66,7 +66,7 @@ async function stageAnew(context: NodeContext, request: StageRequest): Promise<L
       `cannot attach ${uri}: there is no SAS under the key ${SAS_TOKEN_KEY} in ${where}`,
     );
   }
-  requireTools(['mount', 'umount', ...(use.block ? [] : ['blkid', ...FILE_SYSTEMS[use.fsType ?? 'ext4'].tools])]);
+  requireTools(['mount', 'umount', ...(use.block ? [] : ['blkid', 'dd', ...FILE_SYSTEMS[use.fsType ?? 'ext4'].tools])]);
   const earlier = records.get(uri);
   const targets = earlier?.targets.filter(({ path }) => isMounted(path)) ?? [];
   await takeDown(context, earlier ?? request);

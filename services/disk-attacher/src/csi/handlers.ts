@@ -16,7 +16,7 @@ export function identityHandlers({ server }: NodeContext): Handlers {
     GetPluginInfo: () => ({ name: DISK_DRIVER, vendorVersion: VERSION }),
     GetPluginCapabilities: () => ({}),
     async Probe() {
-      requireTools(['mount', 'umount', 'blkid']);
+      requireTools(['mount', 'umount', 'blkid', 'dd']);
       await server.list().catch((error: unknown) => {
         throw new Refusal('FAILED_PRECONDITION', messageOf(error));
       });
