@@ -33,7 +33,7 @@ export default defineConfig({
         include: ['test/{integration,e2e,chaos}/**/*.test.ts'],
         exclude: ['test/chaos/guards.test.ts', ...ALONE, ...FULL_ONLY],
         // More than the cores, since much of such a test is waiting. Still more would spend the cores on polling.
-        maxWorkers: FULL ? 5 : 4,
+        maxWorkers: 5,
       }),
       project('alone', 3, { ...onCluster, include: ALONE, exclude: FULL_ONLY, maxWorkers: 1 }),
     ],
