@@ -2,9 +2,9 @@ import { BaseSequencer } from 'vitest/node';
 
 /** These wait for a real node or repeat one scenario, which no file's size shows. */
 const LONG =
-  /test\/e2e\/|\.full\.test\.ts$|unmounter\/r|explain\/|install\/|attach\/|migrations\/|crashes|chaos|pool|recovery|diagnoser|alerts|paused|convergence|views/;
+  /test\/e2e\/|\.full\.test\.ts$|unmounter\/r|explain\/|install\/|attach\/|migrations\/|crashes|chaos|pool|recovery|diagnoser|alerts|paused|convergence|views|node-calls|services/;
 
-const LONGEST = /crashes\.full|disk\.full|e2e\/(install|package)\.test|explain\/workloads|chaos\/short/;
+const LONGEST = /crashes\.full|disk\.full|e2e\/(install|package)\.test|explain\/workloads|chaos\/short|node-calls/;
 
 /** Starts the long files first, so that none of them is left to run alone at the end. */
 export default class LongFirst extends BaseSequencer {
