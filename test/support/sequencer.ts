@@ -2,7 +2,7 @@ import { BaseSequencer } from 'vitest/node';
 
 /** These wait for a real node or repeat one scenario, which no file's size shows. */
 const LONG =
-  /test\/e2e\/|\.full\.test\.ts$|unmounter\/r|explain\/|install\/|attach\/|migrations\/|crashes|chaos|pool|recovery|diagnoser|alerts|paused|convergence|views|node-calls|services/;
+  /test\/e2e\/|\.full\.test\.ts$|unmounter\/r|explain\/|install\/|attach\/|migrations\/|crashes|chaos|pool|recovery|diagnoser|alerts|paused|convergence|views|node-calls|runtime\/services/;
 
 const LONGEST = /crashes\.full|disk\.full|e2e\/(install|package)\.test|explain\/workloads|chaos\/short|node-calls/;
 

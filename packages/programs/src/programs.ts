@@ -55,7 +55,7 @@ export class Programs {
   find(name: string): string | undefined {
     return this.#searchPath()
       .map((dir) => join(dir, name))
-      .find((path) => existsSync(path) && isExecutable(path));
+      .find(isExecutable);
   }
 
   path(name: ProgramName): string {
