@@ -36,6 +36,8 @@ export default defineConfig({
         maxWorkers: 5,
       }),
       project('alone', 3, { ...onCluster, include: ALONE, exclude: FULL_ONLY, maxWorkers: 1 }),
+      // Each starts clusters of its own.
+      project('platforms', 4, { include: ['test/platforms/*.test.ts'], exclude: FULL_ONLY, maxWorkers: 1 }),
     ],
   },
 });

@@ -1,7 +1,5 @@
-{{- /* `helm upgrade --reuse-values` leaves out what the earlier chart did not have. */}}
-{{- $injector := default dict .Values.injector }}
-{{- $runner := default dict .Values.migrationRunner }}
-{{- if or $injector.enabled $runner.enabled }}
+{{- $injector := .Values.injector }}
+{{- if or $injector.enabled .Values.migrationRunner.enabled }}
 {{- range (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "").items }}
 {{- $configuration := .metadata.name }}
 {{- range .webhooks }}
@@ -12,7 +10,7 @@
 {{- end }}
 {{- end }}
 
-{{- if (default dict .Values.crds).enabled }}
+{{- if .Values.crds.enabled }}
 {{- $crd := .Files.Get "migrator-crd.yaml" | fromYaml }}
 {{- $present := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
 {{- $owner := dig "metadata" "annotations" dict $present }}

@@ -24,7 +24,7 @@ const podSchema = z.object({
 export type NewPod = z.infer<typeof podSchema>;
 
 export const reviewSchema = z.object({
-  apiVersion: z.enum(['admission.k8s.io/v1', 'admission.k8s.io/v1beta1']),
+  apiVersion: z.literal('admission.k8s.io/v1'),
   request: z.object({
     uid: z.string().min(1),
     operation: z.string(),
