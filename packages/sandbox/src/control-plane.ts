@@ -5,7 +5,7 @@ import { run, type ProgramName } from '@podtender/programs';
 import { writeKubeconfig, type Endpoint } from './identities.ts';
 import { NODE_ADDRESS, SERVICE_RANGE, SERVICE_ADDRESS } from './node/addresses.ts';
 import type { Namespaces } from './node/namespaces.ts';
-import { Authority } from './pki.ts';
+import { Authority, type KeyAndCertificate } from './pki.ts';
 import { freePort } from './ports.ts';
 import { type Process } from './processes.ts';
 import type { WorkDir } from './work-dir.ts';
@@ -17,6 +17,8 @@ export const CONTROL_PLANE_PROGRAMS: ProgramName[] = [
   'kubectl',
   'helm',
 ];
+
+const CONTROLLER_MANAGER_KUBECONFIG = 'kube-controller-manager.kubeconfig';
 
 export interface ControlPlane {
   endpoint: Required<Endpoint>;
@@ -41,6 +43,10 @@ export async function featureGates(
     : [];
 }
 
+function certificateUser({ certificate, key }: KeyAndCertificate): Record<string, string> {
+  return { 'client-certificate-data': btoa(certificate), 'client-key-data': btoa(key) };
+}
+
 async function writeCredentials(workDir: WorkDir, server: string): Promise<Omit<ControlPlane, 'kube'>> {
   const authority = await Authority.create();
   const names = [
@@ -63,8 +69,9 @@ async function writeCredentials(workDir: WorkDir, server: string): Promise<Omit<
   };
   for (const [name, content] of Object.entries(files)) workDir.write(`pki/${name}`, content);
   const endpoint = { server, ca: authority.certificate };
-  const user = { 'client-certificate-data': btoa(admin.certificate), 'client-key-data': btoa(admin.key) };
-  return { endpoint, kubeconfig: writeKubeconfig(join(workDir.dir, 'kubeconfig'), endpoint, user) };
+  const controllerManager = await authority.issue('CN=system:kube-controller-manager');
+  writeKubeconfig(workDir.data(CONTROLLER_MANAGER_KUBECONFIG), endpoint, certificateUser(controllerManager));
+  return { endpoint, kubeconfig: writeKubeconfig(join(workDir.dir, 'kubeconfig'), endpoint, certificateUser(admin)) };
 }
 
 function apiServerFlags(workDir: WorkDir, port: number, etcd: string, withNode: boolean): string[] {
@@ -123,12 +130,14 @@ export async function startControlPlane(workDir: WorkDir, namespaces: Namespaces
   const controllers = start(
     'kube-controller-manager',
     flags({
-      kubeconfig,
+      kubeconfig: workDir.data(CONTROLLER_MANAGER_KUBECONFIG),
+      'use-service-account-credentials': true,
       'leader-elect': false,
       'secure-port': 0,
       'service-account-private-key-file': workDir.data('pki', 'tokens.key'),
       'root-ca-file': workDir.data('pki', 'ca.crt'),
       'flex-volume-plugin-dir': workDir.data('volume-plugins'),
+      // Ten times the default, at which tests that make hundreds of pods would mostly wait.
       'kube-api-qps': 200,
       'kube-api-burst': 400,
     }),
