@@ -2,6 +2,6 @@ apiVersion: v2
 name: podtender
 description: Looks after Kubernetes pods from admission to exit
 type: application
-version: 0.1.0
-appVersion: 0.1.0
-kubeVersion: '>=1.28.0-0'
+version: 0.2.0
+appVersion: 0.2.0
+kubeVersion: '>=1.29.0-0'

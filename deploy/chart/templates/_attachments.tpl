@@ -1,8 +1,5 @@
 {{/* What the two node services have in common. */}}
 {{- define "podtender.nodeService" -}}
-{{- if semverCompare "<1.29.0-0" .Capabilities.KubeVersion.Version }}
-{{- fail (printf "mounting disks needs Kubernetes 1.29 or later, and this is %s; upgrade it, or switch off diskAttacher and diskServer" .Capabilities.KubeVersion.Version) }}
-{{- end -}}
 kind: DaemonSet
 # An autoscaler would evict these before the pods whose disks they serve.
 podAnnotations: { cluster-autoscaler.kubernetes.io/enable-ds-eviction: 'false' }

@@ -65,9 +65,9 @@ test("C8: cert-manager signs the webhook's certificate with a CA that outlasts i
   });
 });
 
-test('C9: mounting disks is refused on Kubernetes 1.28, and the rest is not', async () => {
-  const [withDisks, without] = await Promise.all(
-    [WITH_DISKS, {}].map((values) => template(values, 'ops', '--kube-version=1.28.9-gke.1')),
+test("the chart needs Kubernetes 1.29, and accepts a provider's suffix on the version", async () => {
+  const [old, oldest] = await Promise.all(
+    ['1.28.9-gke.1', '1.29.0-gke.1'].map((version) => template(WITH_DISKS, 'ops', `--kube-version=${version}`)),
   );
-  expect([withDisks.stderr, without.code]).toEqual([expect.stringContaining('needs Kubernetes 1.29'), 0]);
+  expect([old.stderr, oldest.code]).toEqual([expect.stringContaining('requires kubeVersion: >=1.29.0-0'), 0]);
 });
