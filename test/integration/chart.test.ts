@@ -257,6 +257,7 @@ test('alerts and the dashboard use only metrics that the services have, and each
 test('a sink switches the diagnoser on, in either mode, with its port open and no right to logs or Secrets', async () => {
   const diagnoser = {
     settings: { alertmanagerUrl: 'http://alertmanager.monitoring:9093', webhookUrl: 'https://hooks.example.com/a' },
+    extraEnv: [{ name: 'HTTPS_PROXY', value: 'http://proxy.example.com:3128/' }],
   };
   const { one, envOf } = await render({
     diagnoser,
@@ -267,7 +268,11 @@ test('a sink switches the diagnoser on, in either mode, with its port open and n
     PODTENDER_ALERTMANAGER_URL: diagnoser.settings.alertmanagerUrl,
     PODTENDER_SIDECAR_RULES_FILE: expect.any(String),
   });
-  expect(one('NetworkPolicy', 'diagnoser').spec.egress.at(-1).ports).toEqual([{ port: 9093 }, { port: 443 }]);
+  expect(one('NetworkPolicy', 'diagnoser').spec.egress.at(-1).ports).toEqual([
+    { port: 9093 },
+    { port: 443 },
+    { port: 3128 },
+  ]);
   const { rules } = one('ClusterRole', 'diagnoser');
   expect([
     new Set(rules.flatMap(({ verbs }) => verbs)),

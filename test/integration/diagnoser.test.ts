@@ -178,6 +178,22 @@ test('a sink that is down is named and told later, in order, and holds up no oth
   );
 });
 
+test('a sink is reached through the proxy that the environment names', async ({ testEnv }) => {
+  const proxy = await startReceiver(testEnv);
+  // Nothing listens there, so only the proxy can answer.
+  const host = `0.0.0.0:${await freePort()}`;
+  testEnv.spawn('diagnoser');
+  await Promise.all([
+    testEnv.start('watcher', { services: 'diagnoser' }),
+    testEnv.start('diagnoser', { webhookUrl: `http://${host}/` }, { env: { HTTP_PROXY: proxy.host } }),
+  ]);
+  await workload(testEnv, 'Job', 'etl', [app()], { serviceAccountName: 'nobody' });
+  expect(await eventually('the proxy to hear', () => proxy.heard[0])).toMatchObject({
+    type: 'io.podtender.incident.opened',
+    headers: { host },
+  });
+});
+
 nodeTest('an incident holds nothing that a container or its probe has printed', async ({ testEnv }) => {
   await Promise.all([testEnv.start('watcher', { services: 'diagnoser' }), testEnv.start('diagnoser')]);
   const livenessProbe = {

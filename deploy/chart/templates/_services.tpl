@@ -54,6 +54,10 @@ configFiles:
 {{- /* The port of a URL in a Secret is not known, so the usual ones are opened. */ -}}
 {{- range .Values.diagnoser.extraEnv -}}
 {{- if hasSuffix "_URL" .name }}{{ $ports = concat $ports (list (dict "port" 80) (dict "port" 443) (dict "port" 9093)) }}{{ end -}}
+{{- if and .value (regexMatch "(?i)^https?_proxy$" .name) -}}
+{{- $usual := hasPrefix "https:" .value | ternary 443 80 -}}
+{{- $ports = append $ports (dict "port" (regexFind ":[0-9]+/?$" .value | trimAll ":/" | default $usual | int)) -}}
+{{- end -}}
 {{- end -}}
 settings: {{ toJson $settings }}
 {{- with $ports }}

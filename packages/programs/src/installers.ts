@@ -4,6 +4,7 @@ import { chmod, mkdir, readdir, rename } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { fetchWithProxy, type FetchResponse } from '@podtender/async/fetch';
 import { run } from './run.ts';
 import type { Release } from './catalog.ts';
 
@@ -41,8 +42,8 @@ export async function installFromDebian(packages: string[], { target, scratch, s
   }
 }
 
-async function download(url: string, signal: AbortSignal | undefined): Promise<Response> {
-  const response = await fetch(url, {
+async function download(url: string, signal: AbortSignal | undefined): Promise<FetchResponse> {
+  const response = await fetchWithProxy(url, {
     signal: AbortSignal.any([AbortSignal.timeout(timeout), ...(signal ? [signal] : [])]),
   });
   if (!response.ok) throw new Error(`${url} answered ${response.status}`);

@@ -1,9 +1,11 @@
 // Where incidents are told.
 import { messageOf } from '@podtender/async';
+import { fetchWithProxy } from '@podtender/async/fetch';
 import { cloudEventOf, publishEvent, type Occurrence } from '@podtender/bus';
 import type { IncidentEventData } from '@podtender/contracts';
 import type { Manager } from '@podtender/runtime';
 import type { Settings } from './config.ts';
+import { proxyEnvironmentFor } from './proxy.ts';
 import { idOf, type IncidentRecord } from './records.ts';
 
 export type News = 'opened' | 'resolved';
@@ -35,10 +37,9 @@ async function post(address: string, contentType: string, body: unknown, signal:
     body: JSON.stringify(body),
     signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]),
   };
-  const response = await fetch(url, { ...options, redirect: 'manual' }).catch((error: unknown) => {
-    throw new Error(
-      `cannot reach ${url.origin}: ${messageOf(error instanceof Error && error.cause ? error.cause : error)}; check that address`,
-    );
+  const env = await proxyEnvironmentFor(url, process.env);
+  const response = await fetchWithProxy(url, { ...options, env, redirect: 'manual' }).catch((error: unknown) => {
+    throw new Error(`${messageOf(error)}; check that address`);
   });
   await response.body?.cancel();
   if (!response.ok)
