@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { VERSION } from '@podtender/contracts';
 import { DEMO_IMAGE } from '@podtender/manifests';
 import { run } from '@podtender/programs';
 import { loadNodeImage, loadPodtenderImage } from '@podtender/sandbox';
@@ -12,16 +13,17 @@ import { Migrations } from '../support/migrations.ts';
 import { provideVolume, releaseFor, untilWell } from '../support/release.ts';
 import { eventually } from '../support/test-env.ts';
 
-/** The last release. */
-const EARLIER = process.env.TEST_UPGRADE_FROM ?? 'ada28d6';
+const LAST_RELEASE = process.env.TEST_UPGRADE_FROM ?? 'f9db9d9';
+/** What it stored must open in every later release. */
+const FIRST_RELEASE = 'ada28d6';
 const PATIENCE_MS = 180_000;
 
-/** Builds the earlier commit, loads its images with the tag `earlier`, and gives its chart. */
-async function buildEarlier(onTestFinished) {
+/** Builds an earlier commit, loads its images with the commit as their tag, and gives its chart. */
+async function buildEarlier(commit, onTestFinished) {
   const checkout = mkdtempSync(join(tmpdir(), 'podtender-earlier-'));
   onTestFinished(() => rmSync(checkout, { recursive: true }));
-  await run(['sh', '-ec', 'git archive "$0" | tar -xC "$1"; cd "$1"; npm ci', EARLIER, checkout], { timeout: 500_000 });
-  for (const load of [loadPodtenderImage, loadNodeImage]) await load(cluster.dir, join(checkout, 'dist'), 'earlier');
+  await run(['sh', '-ec', 'git archive "$0" | tar -xC "$1"; cd "$1"; npm ci', commit, checkout], { timeout: 500_000 });
+  for (const load of [loadPodtenderImage, loadNodeImage]) await load(cluster.dir, join(checkout, 'dist'), commit);
   return join(checkout, 'deploy', 'chart');
 }
 
@@ -80,125 +82,125 @@ async function startWriter(testEnv) {
     },
   });
   await eventually('the writer', async () => (await testEnv.getPod('writer')).status.phase === 'Running', PATIENCE_MS);
-  return () =>
-    succeeds(
-      kubectl(
-        'exec',
-        '-n',
-        testEnv.namespace,
-        'writer',
-        '--',
-        'dd',
-        'if=/dev/urandom',
-        'of=/data/file',
-        'count=99',
-        'conv=fsync',
-      ),
-    );
+  const sh = (script) => succeeds(kubectl('exec', '-n', testEnv.namespace, 'writer', '--', 'sh', '-ec', script));
+  const checksum = await sh('head -c 1000000 /dev/urandom | tee /data/kept | sha256sum; sync /data/kept');
+  return async () => {
+    await sh('dd if=/dev/urandom of=/data/file count=99 conv=fsync');
+    // Past the page cache, so that the present server answers.
+    expect(await sh('dd if=/data/kept iflag=direct bs=64k | sha256sum')).toBe(checksum);
+  };
 }
 
-/** V7: the earlier server keeps its volume, even under the strategy that a chart rendered with no cluster has. */
-async function expectLastDrain(testEnv, release, stillWrites) {
-  const daemonSet = `/apis/apps/v1/namespaces/${testEnv.ownNamespace}/daemonsets/podtender-disk-server`;
-  const servers = async () =>
+/** Installs an earlier release, and has it store a finished Job, a migration and a file on a disk. */
+async function installEarlier(commit, { testEnv, azurite, onTestFinished }) {
+  const chart = await buildEarlier(commit, onTestFinished);
+  // The shared cluster has today's CRD, which the earlier chart would leave alone.
+  await succeeds(kubectl('delete', 'crd', 'migrators.migrations.coderanger.net'));
+  const release = await releaseFor(testEnv, onTestFinished);
+  const values = {
+    namespaces: [testEnv.namespace],
+    nats: { persistence: await provideVolume(testEnv) },
+    ...(await diskValues(testEnv, azurite, onTestFinished)),
+  };
+  await release.apply({ ...values, image: { tag: commit }, nodeImage: { tag: commit } }, chart);
+  await release.finishJob();
+  // Only what the earlier release stored can still tell of it.
+  await succeeds(kubectl('delete', 'job', 'job-1', '-n', testEnv.namespace, '--cascade=foreground'));
+  const passwords = await release.passwords();
+  const migrations = new Migrations(testEnv);
+  await migrations.createMigrator({ spec: { command: ['true'] } });
+  await testEnv.api('POST', `/api/v1/namespaces/${testEnv.namespace}/persistentvolumeclaims`, {
+    metadata: { name: 'data' },
+    spec: {
+      storageClassName: testEnv.namespace,
+      accessModes: ['ReadWriteOnce'],
+      resources: { requests: { storage: '1Gi' } },
+    },
+  });
+  const checksum = await runRelease(testEnv, 'r0', 'head -c 4000000 /dev/urandom >/data/file; sha256sum /data/file');
+  const releases = ['r0'];
+
+  const podsOf = async (component) =>
     (
       await testEnv.api(
         'GET',
-        `/api/v1/namespaces/${testEnv.ownNamespace}/pods?labelSelector=app.kubernetes.io/component=disk-server`,
+        `/api/v1/namespaces/${testEnv.ownNamespace}/pods?labelSelector=app.kubernetes.io/component=${component}`,
       )
     ).items;
-  const isEarlier = ({ spec }) => spec.containers[0].image.endsWith(':earlier');
-  const setStrategy = (updateStrategy) =>
-    testEnv.api('PATCH', `${daemonSet}?fieldManager=helm`, { spec: { updateStrategy } });
-  expect((await servers()).map(isEarlier)).toEqual([true]);
-  await stillWrites();
-  await setStrategy({ type: 'RollingUpdate', rollingUpdate: { maxSurge: '10%', maxUnavailable: 0 } });
-  await eventually('the next server to ask for a drain', async () => {
-    const next = (await servers()).find((pod) => !isEarlier(pod));
-    return (await kubectl('logs', ...release.inside, next.metadata.name)).stdout.includes('drain the node');
-  });
-  await stillWrites();
-  await succeeds(kubectl('delete', 'pod', 'writer', '-n', testEnv.namespace));
-  await eventually('the earlier server to go', async () => !(await servers()).some(isEarlier));
+  const expectWhole = async (deployments, tag) => {
+    const imageOf = ({ spec }) => spec.containers[0].image;
+    const { items } = await testEnv.api('GET', `/apis/apps/v1/namespaces/${testEnv.ownNamespace}/deployments`);
+    expect(items.map(({ spec }) => imageOf(spec.template))).toEqual(
+      Array(deployments).fill(expect.stringMatching(`:${tag}$`)),
+    );
+    await eventually(
+      'the disk-server to be replaced',
+      async () => (await podsOf('disk-server')).every((pod) => imageOf(pod).endsWith(`:${tag}`)),
+      PATIENCE_MS,
+    );
+    await eventually('the disk-server to answer', async () => /disk-server +1\/1/.test(await untilWell(release)));
+    expect((await untilWell(release)).match(/^\S+ +(\d)\/\1/gm).length).toBeGreaterThanOrEqual(8);
+    releases.push(`r${releases.length}`);
+    const [, read] = await Promise.all([
+      release.finishJob(),
+      runRelease(testEnv, releases.at(-1), 'sha256sum /data/file'),
+    ]);
+    expect(read).toBe(checksum);
+    const { history } = (await migrations.migrator()).status;
+    expect(history.map((entry) => `${entry.release} ${entry.result}`).sort()).toEqual(
+      releases.map((each) => `${DEMO_IMAGE}#${each} Succeeded`),
+    );
+    expect(await release.passwords()).toEqual(passwords);
+    expect(await succeeds(release.cli('apps', '-n', testEnv.namespace))).toMatch(
+      /job:job-1 +- +Succeeded +1 succeeded/,
+    );
+    expect(await succeeds(release.cli('events'))).toMatch(/sidecar.stopped +\S+\/job-1-/);
+  };
+  const upgradeTo = async (mode) => {
+    await release.underLoad(() => release.apply({ ...values, mode }));
+    await expectWhole(mode === 'compact' ? 1 : 7, VERSION);
+  };
+  return { release, podsOf, expectWhole, upgradeTo };
 }
 
 test(
-  'the last release is upgraded to either mode and rolled back while Jobs finish, and keeps all that it had stored',
+  'the last release is upgraded to either mode and rolled back while Jobs finish and a disk is mounted, and loses nothing',
   { timeout: 1_500_000 },
   async ({ testEnv, azurite, onTestFinished }) => {
-    const earlierChart = await buildEarlier(onTestFinished);
-    // The shared cluster has today's CRD, which the earlier chart would leave alone.
-    await succeeds(kubectl('delete', 'crd', 'migrators.migrations.coderanger.net'));
-    const release = await releaseFor(testEnv, onTestFinished);
-    const values = {
-      namespaces: [testEnv.namespace],
-      nats: { persistence: await provideVolume(testEnv) },
-      // The disk-server stays as it is until its pod is deleted, so the new attacher meets the earlier one.
-      ...(await diskValues(testEnv, azurite, onTestFinished)),
-    };
-    await release.apply({ ...values, image: { tag: 'earlier' }, nodeImage: { tag: 'earlier' } }, earlierChart);
-    await release.finishJob();
-    // Only what the earlier release stored can still tell of it.
-    await succeeds(kubectl('delete', 'job', 'job-1', '-n', testEnv.namespace, '--cascade=foreground'));
-    const passwords = await release.passwords();
-    const migrations = new Migrations(testEnv);
-    await migrations.createMigrator({ spec: { command: ['true'] } });
-    await testEnv.api('POST', `/api/v1/namespaces/${testEnv.namespace}/persistentvolumeclaims`, {
-      metadata: { name: 'data' },
-      spec: {
-        storageClassName: testEnv.namespace,
-        accessModes: ['ReadWriteOnce'],
-        resources: { requests: { storage: '1Gi' } },
-      },
-    });
-    const checksum = await runRelease(testEnv, 'r0', 'head -c 4000000 /dev/urandom >/data/file; sha256sum /data/file');
-    const releases = ['r0'];
-    const crdWarning = async () => (await release.cli('migrations', '-n', testEnv.namespace)).stderr;
-    // P11: that release's CRD drops `post`.
-    expect(await crdWarning()).toContain('the CRD of Migrators needs updating');
-
-    const expectWhole = async (deployments, tag) => {
-      const { items } = await testEnv.api('GET', `/apis/apps/v1/namespaces/${testEnv.ownNamespace}/deployments`);
-      expect(items.map(({ spec }) => spec.template.spec.containers[0].image)).toEqual(
-        Array(deployments).fill(expect.stringMatching(tag)),
-      );
-      expect((await untilWell(release)).match(/^\S+ +(\d)\/\1/gm).length).toBeGreaterThanOrEqual(8);
-      releases.push(`r${releases.length}`);
-      const [, read] = await Promise.all([
-        release.finishJob(),
-        runRelease(testEnv, releases.at(-1), 'sha256sum /data/file'),
+    const earlier = await installEarlier(LAST_RELEASE, { testEnv, azurite, onTestFinished });
+    const { release, podsOf, expectWhole, upgradeTo } = earlier;
+    const expectMounted = await startWriter(testEnv);
+    const holders = async () =>
+      (await podsOf('disk-holder')).map(({ metadata, status }) => [
+        metadata.uid,
+        status.containerStatuses[0].restartCount,
       ]);
-      expect(read).toBe(checksum);
-      const { history } = (await migrations.migrator()).status;
-      expect(history.map((entry) => `${entry.release} ${entry.result}`).sort()).toEqual(
-        releases.map((each) => `${DEMO_IMAGE}#${each} Succeeded`),
+    const [holder] = await holders();
+    const rollBack = async () => {
+      await release.underLoad(() =>
+        succeeds(helm('rollback', 'podtender', '1', ...release.inside, '--wait', '--timeout=5m')),
       );
-      expect(await release.passwords()).toEqual(passwords);
-      expect(await succeeds(release.cli('apps', '-n', testEnv.namespace))).toMatch(
-        /job:job-1 +- +Succeeded +1 succeeded/,
-      );
-      expect(await succeeds(release.cli('events'))).toMatch(/sidecar.stopped +\S+\/job-1-/);
-    };
-    // Helm 4's own way would wait for the disk-server's pod to be replaced.
-    const wait = (await succeeds(helm('version', '--short'))).startsWith('v3') ? '--wait' : '--wait=legacy';
-    const upgradeTo = async (mode) => {
-      await release.underLoad(() => release.apply({ ...values, mode }, 'deploy/chart', wait));
-      await expectWhole(mode === 'compact' ? 1 : 7, /:\d/);
-      expect(await untilWell(release)).toMatch(/disk-server +1\/1/);
+      await expectWhole(7, LAST_RELEASE);
     };
 
-    const stillWrites = await startWriter(testEnv);
+    for (const step of ['separate', 'compact', 'back', 'compact', 'separate']) {
+      await (step === 'back' ? rollBack() : upgradeTo(step));
+      await expectMounted();
+      expect(await holders()).toEqual([holder]);
+    }
+    await succeeds(kubectl('delete', 'pod', 'writer', '-n', testEnv.namespace));
+  },
+);
+
+test(
+  'the streams, the Migrator and the disk that the first release stored open after an upgrade with no disk mounted',
+  { timeout: 900_000 },
+  async ({ testEnv, azurite, onTestFinished }) => {
+    const { release, upgradeTo } = await installEarlier(FIRST_RELEASE, { testEnv, azurite, onTestFinished });
+    const crdWarning = async () => (await release.cli('migrations', '-n', testEnv.namespace)).stderr;
+    // That release's CRD drops `post`.
+    expect(await crdWarning()).toContain('the CRD of Migrators needs updating');
     await upgradeTo('separate');
     expect(await crdWarning()).toBe('');
-    await expectLastDrain(testEnv, release, stillWrites);
-    await upgradeTo('compact');
-    await release.underLoad(() =>
-      succeeds(helm('rollback', 'podtender', '1', ...release.inside, wait, '--timeout=5m')),
-    );
-    // The earlier chart has no holder, and never replaces a server's pod by itself.
-    await succeeds(kubectl('delete', 'pod', ...release.inside, '-l', 'app.kubernetes.io/component=disk-server'));
-    await expectWhole(7, /:earlier/);
-    await upgradeTo('compact');
-    await upgradeTo('separate');
   },
 );

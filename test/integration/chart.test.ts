@@ -191,25 +191,6 @@ test('the CRD is kept on uninstall, and the chart sets no field that the injecto
   expect((await render({ crds: { enabled: false } })).all('CustomResourceDefinition')).toEqual([]);
 });
 
-test("values that are reused from a chart without today's services still render", async () => {
-  const added = [
-    'crds',
-    'injector',
-    'migrationRunner',
-    'diskProvisioner',
-    'diskAttacher',
-    'diskServer',
-    'nodeImage',
-    'kubeletDir',
-    'diagnoser',
-  ];
-  const { all } = await render({
-    ...Object.fromEntries(added.map((key) => [key, null])),
-    sidecarUnmounter: { rules: null },
-  });
-  expect(all('Deployment')).toHaveLength(4);
-});
-
 test.for([
   [{ watcher: { replica: 2 } }, 'replica'],
   [{ sidecarUnmounter: { settings: { dryrun: true } } }, 'dryrun'],

@@ -44,6 +44,7 @@ workload:
 {{- $dir := include "podtender.diskServerDir" . -}}
 {{- $settings := merge (dict "httpPort" 8080 "useHolderPod" true) $own.settings $values.settings (dict "httpHost" "::") -}}
 {{- $_ := set $own.container "env" (concat (include "podtender.settingsEnv" $settings | fromYamlArray) $values.extraEnv) -}}
+{{- /* Tells `podtender install`, and the chart of 0.1.0, that this pod can be replaced while disks are mounted. */ -}}
 {{- $_ := set $own.podAnnotations "podtender.io/resumes-volumes" "true" -}}
 {{- $_ := set $own.container "volumeMounts" (list (dict "name" "dev" "mountPath" "/dev") (dict "name" "state" "mountPath" $dir)) -}}
 {{- $dev := dict "name" "dev" "hostPath" (dict "path" "/dev" "type" "Directory") -}}
@@ -51,18 +52,7 @@ workload:
 {{- $_ := set $own.pod "volumes" (list $dev $state) -}}
 {{- $_ := set $own.pod "automountServiceAccountToken" false -}}
 {{ toYaml $own }}
-{{- /* The volumes of a server of the first release end with it, so that one is replaced by hand. */}}
-{{- $byHand := false }}
-{{- range (lookup "v1" "Pod" .Release.Namespace "").items }}
-{{- $ours := include "podtender.selector" (list $ "disk-server") | fromYaml }}
-{{- $labels := default dict .metadata.labels }}
-{{- if and (deepEqual $ours (merge dict (pick $labels "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component"))) (not (hasKey (default dict .metadata.annotations) "podtender.io/resumes-volumes")) }}{{ $byHand = true }}{{ end }}
-{{- end }}
 workload:
-  {{- if $byHand }}
-  updateStrategy: { type: OnDelete }
-  {{- else }}
-  # The next server starts first, and is not ready while the last one's volumes could not go on under it.
+  # The next server starts first, so that an image that does not start stops no I/O.
   updateStrategy: { type: RollingUpdate, rollingUpdate: { maxSurge: 10%, maxUnavailable: 0 } }
-  {{- end }}
 {{- end }}

@@ -45,7 +45,7 @@ imagePullPolicy: {{ .pullPolicy }}
 {{- define "podtender.services" -}}
 {{- $services := list -}}
 {{- range (.Files.Get "access.json" | fromJson).services -}}
-{{- $values := index $.Values .valuesKey | default dict -}}
+{{- $values := index $.Values .valuesKey -}}
 {{- $on := $values.enabled -}}
 {{- range default list .onlyWith -}}
 {{- if get (default dict $values.settings) . }}{{ $on = true }}{{ end -}}
@@ -62,7 +62,7 @@ imagePullPolicy: {{ .pullPolicy }}
 {{- $root := first . -}}
 {{- $name := last . -}}
 {{- range ($root.Files.Get "access.json" | fromJson).services -}}
-{{- if eq .name $name }}{{ and (eq (default "" $root.Values.mode) "compact") (not .onEveryNode) | ternary "compact" $name }}{{ end -}}
+{{- if eq .name $name }}{{ and (eq $root.Values.mode "compact") (not .onEveryNode) | ternary "compact" $name }}{{ end -}}
 {{- end -}}
 {{- end }}
 
@@ -70,8 +70,7 @@ imagePullPolicy: {{ .pullPolicy }}
 {{- define "podtender.workloads" -}}
 {{- $workloads := list -}}
 {{- $together := list -}}
-{{- /* `helm upgrade --reuse-values` leaves out what the earlier chart did not have. */ -}}
-{{- $compact := mergeOverwrite (dict "replicas" 1 "resources" dict "terminationGracePeriodSeconds" 30 "extraEnv" list) (deepCopy (default dict .Values.compact)) -}}
+{{- $compact := deepCopy .Values.compact -}}
 {{- range $service := include "podtender.services" . | fromJsonArray -}}
 {{- if eq (include "podtender.workloadOf" (list $ .name)) "compact" -}}
 {{- $together = append $together . -}}

@@ -1,4 +1,4 @@
-{{- if (default dict .Values.diskAttacher).enabled }}
+{{- if .Values.diskAttacher.enabled }}
 apiVersion: storage.k8s.io/v1
 kind: CSIDriver
 metadata:

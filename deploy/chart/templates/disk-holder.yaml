@@ -2,9 +2,9 @@
 The pod that holds a node's block devices while its disk-server restarts. It has no code of podtender's: it runs the
 script that the server leaves for each disk. A node's volumes end with it, so an upgrade changes nothing in its template.
 */}}
-{{- if (default dict .Values.diskServer).enabled }}
+{{- if .Values.diskServer.enabled }}
 {{- $named := list . "disk-holder" }}
-{{- $values := default dict .Values.diskHolder }}
+{{- $values := .Values.diskHolder }}
 {{- $shared := include "podtender.nodeService" . | fromYaml }}
 {{- $dir := include "podtender.diskServerDir" . }}
 {{- $container := include "podtender.image" (list . $shared.image) | fromYaml }}

@@ -1,4 +1,4 @@
-{{- if (default dict .Values.diskProvisioner).enabled }}
+{{- if .Values.diskProvisioner.enabled }}
 {{- $named := list . "disk-provisioner" }}
 {{- range .Values.diskProvisioner.storageClasses }}
 ---

@@ -57,15 +57,14 @@ async function runServices(services: Service[], argv: string[]): Promise<void> {
   );
   for (const service of services) service.configure(flagsFor(service.settings.shape), env);
   const { httpPort } = parseSettings(processSettings, flagsFor(processSettings), env);
-  const ownPorts = Object.fromEntries(
-    services.slice(1).map(({ name }, index) => [name, httpPort && httpPort + index + 1]),
-  );
   const together = services.filter(({ connects }) => connects);
   const apart = services
     .filter(({ connects }) => !connects)
-    .map(({ name, settings }) => runApart(name, [...flagsFor(settings.shape), `--http-port=${ownPorts[name] ?? 0}`]));
+    .map(({ name, settings }) =>
+      runApart(name, [...flagsFor(settings.shape), `--http-port=${httpPort && httpPort + 1}`]),
+    );
   const flags = [...new Set(together.flatMap(({ settings }) => flagsFor(settings.shape)))];
-  await Promise.all([runUntilSignalled(together, { argv: flags, env, ownPorts }), ...apart]);
+  await Promise.all([runUntilSignalled(together, { argv: flags, env }), ...apart]);
 }
 
 /** What `all` stands for. */

@@ -37,12 +37,8 @@ export type Attached = z.infer<typeof attachedSchema>;
 const listingSchema = z.object({
   volumes: z.array(volumeStatusSchema),
   /** The server's own status, which the attacher passes on to the bus. */
-  server: ownStatusSchema.optional(),
-  /** Its volumes go on under the next server. */
-  resumable: z.boolean().optional(),
+  server: ownStatusSchema,
 });
-
-export type Listing = z.infer<typeof listingSchema>;
 
 const volume = z.object({ uri: z.string() });
 const nothing = z.object({});

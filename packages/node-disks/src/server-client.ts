@@ -2,31 +2,13 @@ import { request } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { messageOf } from '@podtender/async';
 import type { OwnStatus } from '@podtender/contracts';
-import {
-  CONTROL_CALLS,
-  refusalSchema,
-  type Attached,
-  type AttachRequest,
-  type Listing,
-  type VolumeStatus,
-} from './control.ts';
+import { CONTROL_CALLS, refusalSchema, type Attached, type AttachRequest, type VolumeStatus } from './control.ts';
 import { Refusal } from './refusal.ts';
 import { nobodyListens } from './sockets.ts';
 
 /** The server gives up on its own steps well before this. */
 const STEP_TIMEOUT_MS = 600_000;
 const QUESTION_TIMEOUT_MS = 20_000;
-
-/** A disk-server of the first release says nothing of itself. */
-const UNDESCRIBED: OwnStatus = {
-  service: 'disk-server',
-  replica: 'unknown',
-  version: 'unknown',
-  startedAt: new Date(0).toISOString(),
-  address: '',
-  ready: true,
-  waitingFor: [],
-};
 
 /** No process serves the socket. The node's disks wait for the next one. */
 export class ServerAbsent extends Refusal {
@@ -63,14 +45,10 @@ export class DiskServer {
     await this.#call('detach', { uri }, STEP_TIMEOUT_MS);
   }
 
-  async describe(): Promise<Listing> {
-    return CONTROL_CALLS.list.reply.parse(await this.#call('list', {}, QUESTION_TIMEOUT_MS));
-  }
-
   async list(): Promise<VolumeStatus[]> {
     try {
-      const { volumes, server } = await this.describe();
-      this.lastStatus = server ?? UNDESCRIBED;
+      const { volumes, server } = CONTROL_CALLS.list.reply.parse(await this.#call('list', {}, QUESTION_TIMEOUT_MS));
+      this.lastStatus = server;
       return volumes;
     } catch (error) {
       this.lastStatus = undefined;

@@ -130,8 +130,6 @@ export interface HostOptions {
   logFile?: string;
   /** Metrics of the process, to serve with the services' own. */
   registries?: Registry[];
-  /** Further ports, each with the probes of one service alone. */
-  ownPorts?: Record<string, number>;
 }
 
 export interface Host {
@@ -143,7 +141,7 @@ export interface Host {
 
 /** Checks the settings of every service, and throws BadSetting before any has started. */
 export async function startHost(services: Service[], options: HostOptions): Promise<Host> {
-  const { env, logFile, registries = [], ownPorts = {} } = options;
+  const { env, logFile, registries = [] } = options;
   const flagsFor = splitFlags(
     services.map(({ settings }) => settings.shape),
     options.argv,
@@ -158,19 +156,12 @@ export async function startHost(services: Service[], options: HostOptions): Prom
   );
   const { httpHost = '', httpPort = 0 } = configured[0]?.settings ?? {};
   const { server, address } = await serveProbes({ host: httpHost, port: httpPort }, supervisors, registries);
-  const servers = [server];
-  for (const supervisor of supervisors) {
-    const port = ownPorts[supervisor.name];
-    // The shared port has all that this one would, so it need not be free.
-    const own = port && (await serveProbes({ host: httpHost, port }, [supervisor], []).catch(() => undefined));
-    if (own) servers.push(own.server);
-    supervisor.start(server, address);
-  }
+  for (const supervisor of supervisors) supervisor.start(server, address);
   return {
     address,
     async stop(cause, drainMs) {
       await Promise.all(supervisors.map((supervisor) => supervisor.stop(cause, drainMs)));
-      for (const each of servers) each.close().closeAllConnections();
+      server.close().closeAllConnections();
     },
   };
 }

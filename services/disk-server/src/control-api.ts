@@ -26,6 +26,7 @@ async function answer(volumes: Volumes, ownStatus: () => OwnStatus, request: Inc
     case '/v1/detach':
       return volumes.detach(detach.request.parse(body).uri);
     case '/v1/list':
+      // In a rollback, the server of 0.1.0 does not take over mounted disks unless it is told `resumable`.
       return { volumes: volumes.all.map(({ status }) => status), server: ownStatus(), resumable: true };
     default:
       throw new Refusal('FAILED_PRECONDITION', "this node's disk-server is older than its attacher; upgrade it");

@@ -7,7 +7,7 @@ import { serveControl } from './control-api.ts';
 import { checkMachine } from './device.ts';
 import { tellHolderPod } from './holder.ts';
 import { describeVolumes } from './metrics.ts';
-import { succeed, SUCCESSION } from './succession.ts';
+import { SOCKET_TOPIC, standBy } from './standby.ts';
 import { Volumes } from './volumes.ts';
 
 export default defineLocalService({
@@ -21,15 +21,15 @@ export default defineLocalService({
       checkMachine();
       if (manager.settings.useHolderPod) tellHolderPod(serverDir);
     });
-    readiness.expect(SUCCESSION, 'starting');
+    readiness.expect(SOCKET_TOPIC, 'starting');
     manager.run(async (signal) => {
-      if (!(await succeed(manager, controlSocket, signal))) return;
+      if (!(await standBy(manager, controlSocket, signal))) return;
       const volumes = new Volumes({ settings: manager.settings, log, pool: new BufferPool(), dir: serverDir });
       describeVolumes(metrics, volumes);
       manager.onStop(() => volumes.handOver());
       await volumes.resume();
       const control = await serveControl(volumes, manager.ownStatus, controlSocket);
-      readiness.settled(SUCCESSION);
+      readiness.settled(SOCKET_TOPIC);
       await untilAborted(signal);
       control.close();
     });

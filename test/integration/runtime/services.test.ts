@@ -93,7 +93,7 @@ describe('services in one process', () => {
     natsSettings,
   }) => {
     await testEnv.addNamespace(testEnv.ownNamespace);
-    const port = await freePort(CLUSTER_SERVICES.length);
+    const port = await freePort();
     const flags = [
       '--namespaces',
       testEnv.namespace,
@@ -116,10 +116,6 @@ describe('services in one process', () => {
     const { text } = await all.http('/metrics');
     for (const name of CLUSTER_SERVICES) expect(text).toContain(`podtender_ready{component="${name}"} 1`);
     expect(text.match(/^process_resident_memory_bytes/gm)).toHaveLength(1);
-    // Each further service also answers alone, on the next port.
-    expect(await (await fetch(`http://127.0.0.1:${port + 2}/metrics`)).text()).toMatch(
-      /podtender_ready 1[^]*podtender_applications/,
-    );
 
     expect(await all.stop()).toBe(0);
     expect(all.log().match(/"msg":"stopped"/g)).toHaveLength(CLUSTER_SERVICES.length);

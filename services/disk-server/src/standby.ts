@@ -3,20 +3,12 @@ import { spawnSync } from 'node:child_process';
 import { closeSync, mkdirSync, openSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { sleep } from '@podtender/async';
-import { DiskServer, isServed, requireTools, toolEnvironment } from '@podtender/node-disks';
+import { isServed, requireTools, toolEnvironment } from '@podtender/node-disks';
 import type { LocalManager } from '@podtender/runtime/local';
 import type { Settings } from './config.ts';
 
-export const SUCCESSION = 'its socket';
+export const SOCKET_TOPIC = 'its socket';
 const POLL_MS = 200;
-
-/** Kubernetes ends the other server's pod as soon as this one is ready. */
-async function whyNotReady(socket: string, { useHolderPod }: Settings): Promise<string | undefined> {
-  const other = useHolderPod ? await new DiskServer(socket).describe().catch(() => undefined) : undefined;
-  if (!other) return `another process serves ${socket}; a node can run only one, so is there a second release?`;
-  if (other.resumable || other.volumes.length === 0) return undefined;
-  return "the disks of this node's earlier disk-server would end with it; drain the node";
-}
 
 /** The lock belongs to the open file, so it lasts after `flock` has ended, and goes with this process. */
 function tryLock(file: number): boolean {
@@ -28,17 +20,16 @@ function tryLock(file: number): boolean {
 }
 
 /** Waits until this is the node's only server, and clears the way to listen. False if the signal aborts first. */
-export async function succeed(manager: LocalManager<Settings>, socket: string, signal: AbortSignal): Promise<boolean> {
+export async function standBy(manager: LocalManager<Settings>, socket: string, signal: AbortSignal): Promise<boolean> {
   const { readiness, settings } = manager;
   mkdirSync(dirname(socket), { recursive: true, mode: 0o700 });
   const lock = openSync(join(dirname(socket), 'lock'), 'a');
   manager.onStop(() => Promise.resolve(closeSync(lock)));
   while (!signal.aborted) {
-    // A server of the first release takes no lock.
     if (await isServed(socket)) {
-      const why = await whyNotReady(socket, settings);
-      if (why === undefined) readiness.settled(SUCCESSION);
-      else readiness.waiting(SUCCESSION, why);
+      // Kubernetes ends the other server's pod once this one is ready, and the holder's pod keeps the devices meanwhile.
+      if (settings.useHolderPod) readiness.settled(SOCKET_TOPIC);
+      else readiness.waiting(SOCKET_TOPIC, `another process serves ${socket}; a node can run only one`);
     } else if (tryLock(lock)) {
       rmSync(socket, { force: true });
       return true;
