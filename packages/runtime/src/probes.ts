@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer, type Server, type ServerResponse } from 'node:http';
 import { messageOf } from '@podtender/async';
 import { AggregatorRegistry, Registry } from 'prom-client';
+import { listenOn } from './listen.ts';
 import { badSetting } from './settings.ts';
 
 export interface Probed {
@@ -53,7 +54,7 @@ export async function serveProbes(
       );
     }
   });
-  await once(server.listen(port, host), 'listening').catch((error: unknown) => {
+  await listenOn(host, (each) => once(server.listen(port, each), 'listening')).catch((error: unknown) => {
     throw badSetting(/EADDRINUSE|EACCES/.test(messageOf(error)) ? 'httpPort' : 'httpHost', messageOf(error));
   });
   const bound = server.address();
