@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { messageOf, sleep } from '@podtender/async';
 import { MIGRATORS, rule } from '@podtender/contracts';
-import { defineService } from '@podtender/runtime';
+import { defineService, listenOn } from '@podtender/runtime';
 import { badSetting } from '@podtender/runtime/settings';
 import fastify, { type FastifyInstance } from 'fastify';
 import { serveAdmission } from './admission.ts';
@@ -42,7 +42,8 @@ export default defineService({
 
     const listen = async (server: FastifyInstance, key: 'webhookPort' | 'waiterPort'): Promise<void> => {
       if (server.server.listening) return;
-      const url = await server.listen({ host: config.httpHost, port: config[key] }).catch((error: unknown) => {
+      const port = config[key];
+      const url = await listenOn(config.httpHost, (host) => server.listen({ host, port })).catch((error: unknown) => {
         throw badSetting(key, messageOf(error));
       });
       log.info({ url }, `listening for ${key === 'webhookPort' ? 'reviews' : 'waiters'}`);
