@@ -1,4 +1,5 @@
-// Each alert rule, judged by Prometheus's own tool; and the release workflow, by actionlint.
+// Each alert rule, judged by Prometheus's own tool; and the GitHub workflows, by actionlint.
+import { readdirSync } from 'node:fs';
 import { Programs } from '@podtender/programs';
 import { expect } from 'vitest';
 import { SERVICE_NAMES } from '@podtender/manifests';
@@ -67,6 +68,7 @@ test('each alert is silent while all is well, and fires for its trouble', async 
   ).toContain('SUCCESS');
 });
 
-test('the release workflow passes actionlint', async () => {
-  expect(await runTool('actionlint', '.github/workflows/release.yaml')).toBe('');
+test('the GitHub workflows pass actionlint', async () => {
+  const files = readdirSync('.github/workflows').map((name) => `.github/workflows/${name}`);
+  expect(await runTool('actionlint', ...files)).toBe('');
 });

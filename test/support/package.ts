@@ -46,7 +46,8 @@ export async function install(source, onTestFinished) {
     'podtender',
     'zod',
   ]);
-  expect(existsSync(join(project, 'node_modules', 'podtender', 'deploy', 'chart', 'values.yaml'))).toBe(true);
+  for (const file of ['deploy/chart/values.yaml', 'CHANGELOG.md'])
+    expect(existsSync(join(project, 'node_modules', 'podtender', file)), file).toBe(true);
 
   writeFileSync(join(project, 'subscriber.ts'), SUBSCRIBER);
   writeFileSync(join(project, 'wrong.ts'), `${SUBSCRIBER}\npods.list()[0]?.spec.containers[0]?.name.toFixed();`);
