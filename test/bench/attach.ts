@@ -11,6 +11,7 @@ const SPAN = 128 * MIB;
 const RANDOM_CALLS = 300;
 const ROUNDS = 3;
 const FURTHER_VOLUMES = 5;
+const SAMPLE_MS = 50;
 
 /** The sizes and depths that are tried on both sides. Each side's best counts. */
 const SEQUENTIAL = [
@@ -75,9 +76,31 @@ async function* throughput(mover, targets) {
   }
 }
 
-/** The server, and the programs that hold the devices. Shared pages count in each. */
-function memoryOfAll(machine, figure) {
-  return [...machine.server.members(), ...machine.helpers()].reduce((sum, pid) => sum + memoryOf(pid)[figure], 0);
+/** The server, and the programs that hold the devices. */
+const processesOf = (machine) => [...machine.server.members(), ...machine.helpers()];
+
+/** In MiB, by PSS, which divides each shared page among the processes that map it. */
+function memoryOfAll(pids) {
+  return pids.reduce(
+    (sum, pid) => sum + Number(/^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))[1]) / 1024,
+    0,
+  );
+}
+
+/** The kernel keeps no peak of PSS. Sampling it would slow the timed runs, so each workload is run once more. */
+async function busyVolume(machine, mover, device) {
+  const pids = processesOf(machine);
+  const samples = [];
+  const sampler = setInterval(() => samples.push(memoryOfAll(pids)), SAMPLE_MS);
+  try {
+    for (const { operation, shapes } of WORKLOADS)
+      for (const shape of shapes) await mover.rate(device, operation, shape);
+  } finally {
+    clearInterval(sampler);
+  }
+  const resident = pids.reduce((sum, pid) => sum + memoryOf(pid).peak, 0);
+  const detail = `the highest of ${samples.length} samples of PSS; the processes' peak resident sizes add up to ${round(resident)} MiB`;
+  return atMost(120, { name: 'one busy volume', value: Math.max(...samples), unit: 'MiB', detail });
 }
 
 async function timeStaging(machine, disk) {
@@ -112,13 +135,11 @@ async function timeResuming(machine, device) {
 async function idleVolumes(machine, azurite) {
   // Until the server has given back the buffers of its busy time.
   await sleep(12_000);
-  const before = memoryOfAll(machine, 'now');
+  const before = memoryOfAll(processesOf(machine));
   for (let count = 0; count < FURTHER_VOLUMES; count++) await machine.volume(await newDisk(azurite)).up();
   await sleep(12_000);
-  const after = memoryOfAll(machine, 'now');
-  const shareOf = (pid) => Number(/^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))[1]) / 1024;
-  const shared = machine.helpers().reduce((sum, pid) => sum + shareOf(pid), 0) / (FURTHER_VOLUMES + 1);
-  const detail = `from ${round(before)} MiB with one idle volume to ${round(after)} with ${FURTHER_VOLUMES} more, mounted; with shared pages counted once, a volume's helpers have ${round(shared)}`;
+  const after = memoryOfAll(processesOf(machine));
+  const detail = `PSS, from ${round(before)} MiB with one idle volume to ${round(after)} with ${FURTHER_VOLUMES} more, mounted`;
   return atMost(20, {
     name: 'each further idle volume',
     value: (after - before) / FURTHER_VOLUMES,
@@ -150,8 +171,7 @@ export async function* attach(cluster) {
     const [ours, theirs] = [await newDisk(azurite), await newDisk(azurite)];
     const device = await machine.volume(ours, BLOCK).up();
     yield* throughput(mover, [machine.outside(device), `${theirs.uri}?${theirs.sasToken}`]);
-    const detail = `the sum of the peaks of the disk-server, ${round(memoryOf(machine.server.pid).peak)} MiB, and its helpers`;
-    yield atMost(120, { name: 'one busy volume', value: memoryOfAll(machine, 'peak'), unit: 'MiB', detail });
+    yield await busyVolume(machine, mover, machine.outside(device));
     yield await timeResuming(machine, device);
     yield await timeStaging(machine, await newDisk(azurite));
     yield await idleVolumes(machine, azurite);
