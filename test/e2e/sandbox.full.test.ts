@@ -9,11 +9,12 @@ import {
   readdirSync,
   readFileSync,
   rmSync,
+  symlinkSync,
   writeFileSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { Programs } from '@podtender/programs';
+import { defaultCacheDir, Programs } from '@podtender/programs';
 import { copyProgram, readRecord } from '@podtender/sandbox';
 import { describe, expect } from 'vitest';
 import { nodeTest, test } from '../support/fixtures.ts';
@@ -93,6 +94,31 @@ describe('a sandbox', () => {
 
       owner.child.kill('SIGKILL');
       await eventually('every trace to go', async () => expect(await traces()).toEqual([]) && true);
+    },
+  );
+
+  nodeTest.for([
+    ['runc', /did not start\. The kubelet says: .*no cpu\.weight in this cgroup.*\nThe node's cgroup needs/],
+    ['kube-proxy', /kube-proxy exited[^]*no cpu\.weight in this cgroup/],
+  ])(
+    'fails with the reason, also without --node, when %s does not work',
+    async ([program, reason], { onTestFinished }) => {
+      const [dir, cache] = [folder(onTestFinished), folder(onTestFinished)];
+      for (const set of readdirSync(defaultCacheDir()))
+        symlinkSync(join(defaultCacheDir(), set), join(cache, `${set}-real`));
+      // runc reports to containerd through the file that its option --log names.
+      const broken = `#!/bin/sh
+      said='{"level":"error","msg":"no cpu.weight in this cgroup"}'
+      while [ $# -gt 0 ]; do if [ "$1" = --log ]; then echo "$said" >"$2"; fi; shift; done
+      echo "$said"; exit 1`;
+      mkdirSync(join(cache, 'set-0', 'bin'), { recursive: true });
+      writeFileSync(join(cache, 'set-0', 'bin', program), broken, { mode: 0o755 });
+
+      const up = ['sandbox', 'up', '--dir', dir, '--services=none'];
+      const { code, stderr } = await podtender(up, { PODTENDER_CACHE_DIR: cache });
+      expect([code, stderr]).toEqual([1, expect.stringMatching(reason)]);
+      expect(stderr).not.toContain('is up');
+      expect(await processesOf(dir)).toEqual([]);
     },
   );
 

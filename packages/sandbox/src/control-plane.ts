@@ -106,7 +106,7 @@ export async function startControlPlane(workDir: WorkDir, namespaces: Namespaces
   const port = await freePort();
   const [clients, peers] = [`http://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
   workDir.progress('starting etcd, kube-apiserver and kube-controller-manager');
-  start(
+  const etcd = start(
     'etcd',
     flags({
       'data-dir': workDir.data('etcd'),
@@ -124,9 +124,13 @@ export async function startControlPlane(workDir: WorkDir, namespaces: Namespaces
     ...apiServerFlags(workDir, port, clients, namespaces !== undefined),
     ...gates,
   ]);
-  await namespaces?.expose(port);
+  const forwarder = await namespaces?.expose(port);
   const kube = new Kube({ name: 'podtender-sandbox', kubeconfig });
-  await apiServer.until('the API server to be ready', () => kube.send({ path: '/readyz' }));
+  await apiServer.untilReady(
+    'the API server to be ready',
+    () => kube.send({ path: '/readyz' }),
+    forwarder ? [etcd, forwarder] : [etcd],
+  );
   const controllers = start(
     'kube-controller-manager',
     flags({
@@ -142,7 +146,7 @@ export async function startControlPlane(workDir: WorkDir, namespaces: Namespaces
       'kube-api-burst': 400,
     }),
   );
-  await controllers.until('the default ServiceAccount', () =>
+  await controllers.untilReady('the default ServiceAccount', () =>
     kube.send({ path: '/api/v1/namespaces/default/serviceaccounts/default' }),
   );
   return { endpoint, kubeconfig, kube };

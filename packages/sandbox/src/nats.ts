@@ -43,7 +43,7 @@ export class NatsServer {
     const { workDir } = this;
     const config = workDir.write('nats.conf', this.#config());
     this.process = workDir.processes.start('nats-server', [workDir.programs.path('nats-server'), '--config', config]);
-    await this.process.until('NATS to accept clients', async () => {
+    await this.process.untilReady('NATS to accept clients', async () => {
       await (await Bus.connect({ url: this.url('admin'), name: 'sandbox' })).close();
       return true;
     });

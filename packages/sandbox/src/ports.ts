@@ -1,6 +1,8 @@
 import { randomInt } from 'node:crypto';
 import { createServer } from 'node:net';
 
+export const FREE_PORTS = { from: 12_000, to: 29_999 };
+
 const handedOut = new Set<number>();
 const MAX_TRIES = 100;
 
@@ -17,7 +19,7 @@ function canListen(port: number): Promise<boolean> {
  */
 export async function freePort(count = 1): Promise<number> {
   for (let tries = 0; tries < MAX_TRIES; tries++) {
-    const first = randomInt(12_000, 30_000);
+    const first = randomInt(FREE_PORTS.from, FREE_PORTS.to + 2 - count);
     const ports = Array.from({ length: count }, (_, index) => first + index);
     if (ports.some((port) => handedOut.has(port))) continue;
     for (const port of ports) handedOut.add(port);

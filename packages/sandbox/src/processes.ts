@@ -1,8 +1,9 @@
 import { spawn, type ChildProcess, type StdioOptions } from 'node:child_process';
-import { closeSync, mkdirSync, openSync, readFileSync } from 'node:fs';
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor, withTimeout } from '@podtender/async';
 import { lastLines, type Command } from '@podtender/programs';
+import { waitWhileProgressing, type Probe } from './waiting.ts';
 
 export interface StartOptions {
   env?: NodeJS.ProcessEnv;
@@ -50,17 +51,30 @@ export class Process {
   }
 
   /** Polls until `probe` gives a value, and fails at once, with the end of the log, if the program exits first. */
-  async until<T>(what: string, probe: () => Promise<T | undefined | false> | T | undefined | false): Promise<T> {
-    const gone = new AbortController();
-    void this.exited.then(() => {
-      gone.abort(new Error(`${this.name} exited; the end of ${this.logFile}:\n${lastLines(this.log())}`));
-    });
+  async until<T>(what: string, probe: Probe<T>): Promise<T> {
     return waitFor(`${what} (see ${this.logFile})`, probe, {
       timeoutMs: START_TIMEOUT_MS,
       intervalMs: 50,
-      signal: gone.signal,
+      signal: abortAtExit([this]),
     });
   }
+
+  /** The same for a step of a sandbox's start, which may take long on a slow machine. It also needs `others` to run. */
+  async untilReady<T>(what: string, probe: Probe<T>, others: Process[] = []): Promise<T> {
+    const signal = abortAtExit([this, ...others]);
+    return waitWhileProgressing(`${what} (see ${this.logFile})`, probe, { log: () => this.log(), signal });
+  }
+}
+
+function abortAtExit(processes: Process[]): AbortSignal {
+  const gone = new AbortController();
+  for (const each of processes) {
+    void each.exited.then(() => {
+      const log = existsSync(each.logFile) ? each.log() : '';
+      gone.abort(new Error(`${each.name} exited; the end of ${each.logFile}:\n${lastLines(log)}`));
+    });
+  }
+  return gone.signal;
 }
 
 /** Holds the latest list of process groups, and kills them when its input ends, as it does however the owner dies. */

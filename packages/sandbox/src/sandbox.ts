@@ -7,6 +7,9 @@ import { startCluster, type NodeChoice } from './cluster.ts';
 import { claimFolder, clearFolder, writeEnvironment, writeRecord } from './folder.ts';
 import { apply, grantAccess, writeKubeconfig } from './identities.ts';
 import { NatsServer } from './nats.ts';
+import { FIRST_NODE, type NodeSpec } from './node/addresses.ts';
+import { inNode, nodesIn } from './node/namespaces.ts';
+import type { NodeCount } from './node/nodes.ts';
 import type { Process } from './processes.ts';
 import type { Launch, SandboxServers } from './services/launch.ts';
 import { PREPARATIONS } from './services/preparations.ts';
@@ -17,6 +20,7 @@ export interface SandboxOptions {
   /** The folder of the built `podtender.mjs`. */
   distDir: string;
   node: NodeChoice;
+  nodes?: NodeCount;
   /** An existing cluster to use, in place of a new one. */
   kubeconfig?: string | undefined;
   /** The services that will be started, which decides what is watched. */
@@ -48,7 +52,9 @@ export class Sandbox {
     const abandon = (): void => void workDir.processes.close();
     signal.addEventListener('abort', abandon);
     try {
-      const cluster = options.kubeconfig ? undefined : await startCluster(workDir, options.node);
+      const cluster = options.kubeconfig
+        ? undefined
+        : await startCluster(workDir, options.node, { nodes: options.nodes });
       const kubeconfig = cluster?.kubeconfig ?? options.kubeconfig ?? '';
       const kube = cluster?.kube ?? new Kube({ name: 'podtender-sandbox', kubeconfig });
       progress('starting nats-server');
@@ -102,12 +108,17 @@ export class Sandbox {
     const names = wanted.filter((name) => this.services.includes(name));
     if (names.length === 0) return;
     this.options.progress(`starting ${names.join(', ')}`);
-    await Promise.all(names.map(async (name) => this.#keepRunning(name, await this.#serviceEnvironment(name))));
+    await Promise.all(
+      names.map(async (name) => {
+        const env = await this.#serviceEnvironment(name);
+        for (const node of this.#nodesOf(name)) this.#keepRunning(name, node, env);
+      }),
+    );
     // Without a watcher there are no streams, and the others wait for them.
     if (!this.#services.has('watcher')) return;
     const bus = await Bus.connect({ url: this.servers.nats.url('reader'), name: 'sandbox' });
     try {
-      await Promise.all(names.map((name) => this.#untilReady(bus, name)));
+      await Promise.all(names.flatMap((name) => this.#nodesOf(name).map((node) => this.#untilReady(bus, name, node))));
     } finally {
       await bus.close();
     }
@@ -129,6 +140,11 @@ export class Sandbox {
 
   get #watched(): string[] {
     return [...new Set(['pods', ...resourcesReadBy(this.services), ...this.options.resources])];
+  }
+
+  /** A node service has a process on each node, and any other service has one in all. */
+  #nodesOf(service: string): NodeSpec[] {
+    return isNodeService(service) ? nodesIn(this.options.dir) : [FIRST_NODE];
   }
 
   async #serviceEnvironment(service: string): Promise<NodeJS.ProcessEnv> {
@@ -155,23 +171,22 @@ export class Sandbox {
   }
 
   /** Starts it again when it dies, as a kubelet would. */
-  #keepRunning(name: string, env: NodeJS.ProcessEnv): void {
+  #keepRunning(name: string, node: NodeSpec, env: NodeJS.ProcessEnv): void {
     const command = [process.execPath, join(this.options.distDir, 'podtender.mjs'), 'run', name] as const;
-    const service = this.servers.workDir.processes.start(name, this.#launches.get(name)?.wrap?.(command) ?? command, {
-      env,
-    });
-    this.#services.set(name, service);
+    const placed = isNodeService(name) ? inNode(this.options.dir, command, node) : command;
+    const service = this.servers.workDir.processes.start(name + node.suffix, placed, { env });
+    this.#services.set(service.name, service);
     void service.exited.then(async () => {
       if (!this.#stopping) await sleep(RESTART_DELAY_MS);
-      if (!this.#stopping) this.#keepRunning(name, env);
+      if (!this.#stopping) this.#keepRunning(name, node, env);
     });
   }
 
-  async #untilReady(bus: Bus, name: string): Promise<void> {
+  async #untilReady(bus: Bus, name: string, node: NodeSpec): Promise<void> {
     const { signal } = this.options;
-    await this.#services.get(name)?.until(`${name} to be ready`, async () => {
+    await this.#services.get(name + node.suffix)?.untilReady(`${name} to be ready`, async () => {
       if (signal.aborted) return true;
-      const own = await this.#launches.get(name)?.isReady?.();
+      const own = await this.#launches.get(name)?.isReady?.(node);
       if (own !== undefined) return own;
       const [replica] = await askEveryReplica(bus, name, 100);
       if (!replica?.ready) throw new Error(replica?.waitingFor.join('; ') ?? 'it does not answer');

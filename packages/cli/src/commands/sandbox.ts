@@ -13,6 +13,11 @@ function withStartOptions(command: Command): Command {
     .option('--resources <names>', 'further resources to watch, with commas')
     .option('--node', 'fail unless the real kubelet can run')
     .option('--no-node', 'run the control plane alone')
+    .addOption(
+      new Option('--nodes <count>', 'how many real kubelets to run; it implies --node')
+        .choices(['1', '2'])
+        .conflicts('kubeconfig'),
+    )
     .option('--kubeconfig <file>', 'use this cluster, and start only NATS and the services')
     .option('--examples', 'show the example Job hanging and then finishing');
 }
@@ -34,7 +39,7 @@ export function sandboxCommand(): Command {
     .action(async (options: StartOptions) => (await actions()).start(options));
   sandbox
     .command('image')
-    .description('load a folder into its node as an image')
+    .description('load a folder into its nodes as an image')
     .argument('<name>')
     .argument('<rootfs>')
     .addOption(dir())
@@ -42,7 +47,7 @@ export function sandboxCommand(): Command {
     .action(async (name: string, rootfs: string, options: InDir) => (await actions()).image(name, rootfs, options));
   sandbox
     .command('chart-images')
-    .description("build the chart's images from local files, and load them into its node")
+    .description("build the chart's images from local files, and load them into its nodes")
     .addOption(dir())
     .action(async (options: InDir) => (await actions()).chartImages(options));
   return withExamples(sandbox, 'sandbox up --dir /tmp/box # then: . /tmp/box/env', 'sandbox down --dir /tmp/box');

@@ -4,9 +4,9 @@ import { join, resolve } from 'node:path';
 import { shellQuote } from '@podtender/async';
 import { SERVICE_NAMES } from '@podtender/manifests';
 import { Programs } from '@podtender/programs';
-import { importImage, loadChartImages, loadDatabaseImages, readRecord } from '@podtender/sandbox';
+import { importImage, loadChartImages, loadDatabaseImages, readRecord, type NodeChoice } from '@podtender/sandbox';
 import * as z from 'zod';
-import { interruption } from '../exit.ts';
+import { EXIT, Failure, interruption } from '../exit.ts';
 import { print, warn } from '../output.ts';
 import { DIST_DIR, loadService, parseServices } from '../services.ts';
 import { startDetached, stopDetached } from './detached.ts';
@@ -17,12 +17,19 @@ export interface StartOptions {
   services: string;
   resources?: string;
   node?: boolean;
+  nodes?: '1' | '2';
   kubeconfig?: string;
   examples?: boolean;
   detached?: boolean;
 }
 
 const watchedSchema = z.object({ watched: z.array(z.object({ resource: z.string() })) });
+
+function nodeChoiceOf({ node, nodes }: StartOptions): NodeChoice {
+  if (node === false && nodes) throw new Failure('--nodes cannot be used with --no-node', EXIT.usage);
+  if (node === false) return 'none';
+  return node || nodes ? 'required' : 'if-possible';
+}
 
 async function planOf(dir: string, options: StartOptions): Promise<SandboxPlan> {
   // The watcher's own reading of its settings, so that it is granted exactly what it will watch.
@@ -32,7 +39,8 @@ async function planOf(dir: string, options: StartOptions): Promise<SandboxPlan> 
   );
   return {
     dir,
-    node: options.node === undefined ? 'if-possible' : options.node ? 'required' : 'none',
+    node: nodeChoiceOf(options),
+    nodes: options.nodes === '2' ? 2 : 1,
     kubeconfig: options.kubeconfig && resolve(options.kubeconfig),
     services: parseServices([options.services], SERVICE_NAMES),
     resources: watchedSchema.parse(watcher).watched.map(({ resource }) => resource),
@@ -50,11 +58,12 @@ export async function start(options: StartOptions): Promise<void> {
 }
 
 export async function up(options: StartOptions & { dir: string }): Promise<void> {
-  const { dir, node, kubeconfig, services, resources, examples } = await planOf(resolve(options.dir), options);
+  const { dir, node, nodes, kubeconfig, services, resources, examples } = await planOf(resolve(options.dir), options);
   const args = [
     `--services=${services.join() || 'none'}`,
     `--resources=${resources.join()}`,
     ...{ required: ['--node'], none: ['--no-node'], 'if-possible': [] }[node],
+    ...(nodes > 1 ? [`--nodes=${nodes}`] : []),
     ...(kubeconfig ? [`--kubeconfig=${kubeconfig}`] : []),
     ...(examples ? ['--examples'] : []),
   ];

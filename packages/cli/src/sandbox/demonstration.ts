@@ -1,10 +1,10 @@
 import { join } from 'node:path';
-import { sleep, waitFor } from '@podtender/async';
+import { sleep } from '@podtender/async';
 import { podSchema, type Pod } from '@podtender/contracts';
 import { JOBS, NAMESPACES, pathOf, PODS, unless, type Kube } from '@podtender/kube';
 import { exampleManifest, SANDBOX_NODE_LABEL, type ExampleName } from '@podtender/manifests';
 import { run } from '@podtender/programs';
-import { apply } from '@podtender/sandbox';
+import { apply, waitWhileProgressing } from '@podtender/sandbox';
 import { parseAllDocuments } from 'yaml';
 import * as z from 'zod';
 import { podCells } from '../columns.ts';
@@ -28,7 +28,7 @@ const eventSchema = z.object({
 const listOf = <T>(item: z.ZodType<T>): z.ZodType<{ items: T[] }> => z.object({ items: z.array(item) });
 
 /** Long enough to pull an image and install bindfs, in a cluster that has to. */
-const STEP_TIMEOUT_MS = 300_000;
+const STALL_TIMEOUT_MS = 300_000;
 const STUCK_FOR_MS = 3000;
 
 /** Shows each service at work on the examples, in a namespace of their own. */
@@ -138,9 +138,8 @@ export class Demonstration {
 
   async until(what: string, probe: () => Promise<unknown>): Promise<void> {
     const hint = `${what} (see \`kubectl describe pods -n ${this.#namespace ?? ''}\`)`;
-    await waitFor(hint, async () => Boolean(await probe()), {
-      timeoutMs: STEP_TIMEOUT_MS,
-      intervalMs: 250,
+    await waitWhileProgressing(hint, async () => Boolean(await probe()), {
+      stallTimeoutMs: STALL_TIMEOUT_MS,
       signal: this.signal,
     });
   }

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { messageOf, shellQuote, untilAborted } from '@podtender/async';
-import { Sandbox, type NodeChoice } from '@podtender/sandbox';
+import { Sandbox, type NodeChoice, type NodeCount } from '@podtender/sandbox';
 import { print, warn } from '../output.ts';
 import { DIST_DIR } from '../services.ts';
 import { Demonstration } from './demonstration.ts';
@@ -10,6 +10,7 @@ import { showRollout } from './rollout.ts';
 export interface SandboxPlan {
   dir: string;
   node: NodeChoice;
+  nodes: NodeCount;
   kubeconfig: string | undefined;
   services: string[];
   resources: string[];
@@ -17,10 +18,10 @@ export interface SandboxPlan {
   detached: boolean;
 }
 
-function printUsage({ dir, detached, kubeconfig }: SandboxPlan): void {
+function printUsage({ dir, detached, kubeconfig }: SandboxPlan, hasNode: boolean): void {
   const what = kubeconfig
     ? 'podtender is running against that cluster, with its Leases in podtender-local'
-    : 'The sandbox is up';
+    : `The sandbox is up${hasNode ? '' : ', without a node'}`;
   print(`${what}. To point kubectl and podtender at it:
 
   . ${shellQuote(join(dir, 'env'))}
@@ -60,7 +61,7 @@ export async function runSandbox(plan: SandboxPlan, signal: AbortSignal): Promis
     sandbox = await Sandbox.start({ ...plan, distDir: DIST_DIR, progress, signal });
     demonstration = new Demonstration(sandbox.servers.kube, signal);
     await (plan.examples ? startWithExamples(sandbox, demonstration, plan) : sandbox.startServices(plan.services));
-    printUsage(plan);
+    printUsage(plan, sandbox.servers.cluster?.hasNode ?? false);
     sandbox.markReady();
     await untilAborted(signal);
   } catch (error) {

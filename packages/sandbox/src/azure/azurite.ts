@@ -75,7 +75,7 @@ export class Azurite {
     const folder = findAzurite(workDir);
     if (!folder) throw new Error('Azurite is not installed; run `npm install --global azurite@3.35`');
     const azurite = new Azurite(workDir, folder, await freePort(), options);
-    await azurite.process.until('Azurite to listen', () => azurite.process.log().includes('successfully listens'));
+    await azurite.process.untilReady('Azurite to listen', () => azurite.process.log().includes('successfully listens'));
     return azurite;
   }
 

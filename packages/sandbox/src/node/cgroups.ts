@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 export interface Hierarchy {
@@ -13,7 +13,8 @@ export interface Hierarchy {
 }
 
 const ROOT = '/sys/fs/cgroup';
-const NEEDED = ['cpu', 'cpuset', 'memory', 'pids'];
+const NEEDED_V1 = ['cpu', 'cpuset', 'memory', 'pids'];
+const NEEDED_V2 = ['cpu', 'memory', 'pids'];
 
 const MOUNT = /^\S+ \S+ \S+ (\S+) (\/sys\/fs\/cgroup\S*) (r[ow])\b.* - (cgroup2?) \S+ (\S+)$/gm;
 
@@ -44,14 +45,38 @@ export function hostHierarchies(): Hierarchy[] {
   return parseHierarchies(readFileSync('/proc/self/mountinfo', 'utf8'), readFileSync('/proc/self/cgroup', 'utf8'));
 }
 
-/** Why a kubelet could not run on these hierarchies; undefined when it could. */
+function isV2(hierarchies: Hierarchy[]): boolean {
+  return hierarchies.some(({ mountPoint }) => mountPoint === ROOT);
+}
+
+function missingFrom(file: 'cgroup.controllers' | 'cgroup.subtree_control'): string[] {
+  const listed = readFileSync(join(ROOT, file), 'utf8').trim().split(' ');
+  return NEEDED_V2.filter((controller) => !listed.includes(controller));
+}
+
+/** systemd hands down only the controllers that some unit asks for, so the node's group must then be a unit. */
+export function needsScope(hierarchies: Hierarchy[]): boolean {
+  return isV2(hierarchies) && missingFrom('cgroup.subtree_control').length > 0 && existsSync('/run/systemd/system');
+}
+
+/** Handing controllers down changes the host, so that is left to its owner. */
+function whyNotHandedDown(missing: string[]): string {
+  const enable = `echo ${missing.map((name) => `+${name}`).join(' ')} >${ROOT}/cgroup.subtree_control`;
+  // Only the machine's true root has no type, and only it may both hold processes and hand controllers down.
+  const inContainer = existsSync(join(ROOT, 'cgroup.type'));
+  const vacate = `mkdir -p ${ROOT}/init; for pid in $(cat ${ROOT}/cgroup.procs); do echo $pid >${ROOT}/init/cgroup.procs; done 2>/dev/null; `;
+  return `${ROOT} does not hand down the controllers ${missing.join(', ')}; to change that, run \`${inContainer ? vacate : ''}${enable}\``;
+}
+
+/** Why a kubelet could not run on these hierarchies, with the remedy; undefined when it could. */
 export function whyUnusable(hierarchies: Hierarchy[]): string | undefined {
-  if (hierarchies.some(({ writable }) => !writable)) return `${ROOT} is read-only`;
-  const available = hierarchies.some(({ mountPoint }) => mountPoint === ROOT)
-    ? readFileSync(join(ROOT, 'cgroup.subtree_control'), 'utf8').trim().split(' ')
-    : hierarchies.flatMap(({ options }) => options.split(','));
-  const missing = NEEDED.filter((controller) => !available.includes(controller));
-  return missing.length > 0
-    ? `the cgroup controllers ${missing.join(', ')} are not available under ${ROOT}`
-    : undefined;
+  if (hierarchies.some(({ writable }) => !writable)) return `${ROOT} is read-only; in a container, use --privileged`;
+  const mounted = hierarchies.flatMap(({ options }) => options.split(','));
+  const absent = isV2(hierarchies)
+    ? missingFrom('cgroup.controllers')
+    : NEEDED_V1.filter((controller) => !mounted.includes(controller));
+  if (absent.length > 0)
+    return `the cgroup controllers ${absent.join(', ')} are not available under ${ROOT}; enable them in the kernel's command line, or delegate them to this container`;
+  const withheld = isV2(hierarchies) && !needsScope(hierarchies) ? missingFrom('cgroup.subtree_control') : [];
+  return withheld.length > 0 ? whyNotHandedDown(withheld) : undefined;
 }

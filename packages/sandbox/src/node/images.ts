@@ -4,7 +4,8 @@ import { copyFile, mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promis
 import { basename, dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { run, Programs } from '@podtender/programs';
-import { inNode } from './namespaces.ts';
+import { STEP_TIMEOUT_MS } from '../waiting.ts';
+import { inNode, nodesIn } from './namespaces.ts';
 
 /** In the names of the images that a sandbox builds. Nothing is ever pulled from it. */
 export const REGISTRY = 'sandbox.local';
@@ -53,7 +54,7 @@ function qualified(name: string): string {
   return basename(path).includes(':') ? path : `${path}:latest`;
 }
 
-/** Loads a folder as a one-layer image into the node of the sandbox in `dir`. */
+/** Loads a folder as a one-layer image into every node of the sandbox in `dir`. */
 export async function importImage(dir: string, { name, rootfs, entrypoint, user }: Image): Promise<void> {
   if (!statSync(rootfs, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`${rootfs} is not a folder`);
   const work = await mkdtemp(join(dir, 'data', 'image-'));
@@ -73,8 +74,11 @@ export async function importImage(dir: string, { name, rootfs, entrypoint, user 
     await writeFile(join(work, configFile), JSON.stringify(config));
     await writeFile(join(work, 'manifest.json'), JSON.stringify(manifest));
     await run(['tar', '-cf', 'image.tar', 'manifest.json', configFile, layer], { cwd: work });
-    const command = inNode(dir, ['ctr', '--namespace=k8s.io', 'images', 'import', join(work, 'image.tar')]);
-    await run(command, { env: new Programs().environment() });
+    const command = ['ctr', '--namespace=k8s.io', 'images', 'import', join(work, 'image.tar')] as const;
+    const options = { env: new Programs().environment(), timeout: STEP_TIMEOUT_MS };
+    const nodes = nodesIn(dir);
+    if (nodes.length === 0) throw new Error(`the sandbox in ${dir} has no node to load ${name} into`);
+    for (const node of nodes) await run(inNode(dir, command, node), options);
   } finally {
     await rm(work, { recursive: true, force: true });
   }

@@ -6,8 +6,14 @@
 set -eu
 here=$(dirname "$0")
 
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
 make_cgroups() {
   while read -r type options _ group; do
+    case $group in *.scope) continue ;; esac # systemd makes it
     mkdir "$group"
     if [ "$type" = cgroup ] && [ -e "$group/cpuset.cpus" ]; then
       cat "$group/../cpuset.cpus" >"$group/cpuset.cpus"
@@ -23,12 +29,25 @@ join_cgroups() {
   done <"$here/cgroups"
 }
 
+# With cgroup v2, a group hands controllers down only once it holds no process. This is the only one in it so far.
+hand_down_controllers() {
+  while read -r _ _ point group; do
+    if [ "$point" != /sys/fs/cgroup ]; then continue; fi
+    mkdir "$group/daemons"
+    echo $$ >"$group/daemons/cgroup.procs"
+    for controller in cpu memory pids; do
+      /bin/echo "+$controller" >"$group/cgroup.subtree_control" || fail "cannot enable $controller in the cgroup $group"
+    done
+  done <"$here/cgroups"
+}
+
 remove_cgroups() {
   while read -r _ _ _ group; do
     for _ in $(seq 100); do # the last processes take a moment to leave
       if [ ! -d "$group" ] || find "$group" -depth -type d -exec rmdir {} + 2>/dev/null; then break; fi
       sleep 0.1
     done
+    if [ -d "$group" ]; then echo "the cgroup $group is still in use, and is left behind" >&2; fi
   done <"$here/cgroups"
 }
 
@@ -40,14 +59,6 @@ mount_cgroups() {
     mount -t "$type" -o "$options" "$type" "$point"
     case $options in none,*) ;; *,*) for name in $(echo "$options" | tr , ' '); do ln -s "$point" "/sys/fs/cgroup/$name"; done ;; esac
   done <"$here/cgroups"
-  if [ -e /sys/fs/cgroup/cgroup.controllers ]; then # cgroup v2 hands controllers down only from an empty group
-    mkdir /sys/fs/cgroup/daemons
-    echo $$ >/sys/fs/cgroup/daemons/cgroup.procs
-    for _ in $(seq 50); do
-      if sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control; then break; fi
-      sleep 0.1
-    done
-  fi
 }
 
 contain() {
@@ -98,11 +109,19 @@ hold)
   trap '' HUP INT TERM
   trap remove_cgroups EXIT
   make_cgroups
-  sh "$0" unshare "$@"
+  read -r _ _ _ group <"$here/cgroups"
+  case $group in
+  *.scope) systemd-run --quiet --collect --scope --slice=-.slice --unit="${group##*/}" --property=Delegate=yes sh "$0" join "$@" ;;
+  *) sh "$0" join "$@" ;;
+  esac
+  ;;
+join) # the group that a process is in becomes the root of its new cgroup namespace
+  join_cgroups
+  exec unshare --cgroup sh "$0" unshare "$@"
   ;;
 unshare)
-  join_cgroups
-  exec unshare --net --mount --pid --cgroup --uts --ipc --fork --kill-child sh "$0" init "$@"
+  hand_down_controllers
+  exec unshare --net --mount --pid --uts --ipc --fork --kill-child sh "$0" init "$@"
   ;;
 init)
   read -r host_pid _ </proc/self/stat # still the host's /proc
@@ -116,6 +135,7 @@ init)
   detach_loop_devices
   ;; # every process and mount goes with process 1
 enter)
+  [ -e "$here/pid" ] || fail "the node in $here is not running"
   join_cgroups
   exec nsenter --target "$(cat "$here/pid")" --net --mount --pid --cgroup --uts --ipc "$@"
   ;;

@@ -9,8 +9,9 @@ const LISTENER = `const server = require('node:net').createServer();
 server.listen(Number(process.argv[1]), '0.0.0.0', () => process.send('open', server, () => process.exit()));`;
 
 /**
- * Makes a port on the host's loopback reachable inside the node of the sandbox in `dir`: on its loopback, and for pods at
- * the node's address. It lasts until the returned server is closed, or this process ends.
+ * Makes a port on the host's loopback reachable inside the sandbox in `dir`: at NODE_ADDRESS, and on the first node's
+ * loopback. A port from `freePort` is on the second node's loopback too. It lasts until the returned server is closed, or
+ * this process ends.
  */
 export async function reachHost(processes: Processes, dir: string, port: number): Promise<Server> {
   const pid = readFileSync(join(dir, 'data', 'node', 'pid'), 'utf8').trim();

@@ -4,12 +4,10 @@ import { DISK_DRIVER } from '@podtender/contracts';
 import { KUBELET_DIR, placesIn } from '@podtender/node-disks';
 import * as z from 'zod';
 import { apply, type Manifest } from '../identities.ts';
-import { NODE_NAME } from '../node/addresses.ts';
-import { inNode } from '../node/namespaces.ts';
+import type { NodeSpec } from '../node/addresses.ts';
 import { DISK_PROGRAMS } from '../node/node-image.ts';
 import { reachHost } from '../node/reach-host.ts';
-import type { WorkDir } from '../work-dir.ts';
-import type { Launch, Preparation } from './launch.ts';
+import type { Preparation } from './launch.ts';
 
 export { DISK_PROGRAMS, loadNodeImage, NODE_TOOLS } from '../node/node-image.ts';
 
@@ -29,26 +27,25 @@ export const CSI_DRIVER: Manifest = {
 
 const csiNodeSchema = z.object({ spec: z.object({ drivers: z.array(z.object({ name: z.string() })).nullish() }) });
 
-function insideNode({ dir, programs }: WorkDir): Launch {
-  return { env: programs.environment(), wrap: (command) => inNode(dir, command) };
-}
-
 export const prepareDiskServer: Preparation = async ({ workDir }, starting) => {
   if (!starting) return {};
   await workDir.programs
     .ensure(DISK_PROGRAMS)
     .catch((error: unknown) => workDir.progress(`disks cannot be mounted here: ${messageOf(error)}`));
-  const socket = workDir.data('node', 'root', placesIn(KUBELET_DIR.fallback).controlSocket);
-  return { ...insideNode(workDir), isReady: () => Promise.resolve(existsSync(socket)) };
+  const socket = placesIn(KUBELET_DIR.fallback).controlSocket;
+  return {
+    env: workDir.programs.environment(),
+    isReady: ({ folder }) => Promise.resolve(existsSync(workDir.data(folder, 'root', socket))),
+  };
 };
 
 export const prepareDiskAttacher: Preparation = async ({ workDir, kube, nats }, starting) => {
   if (!starting) return {};
   await apply(kube, CSI_DRIVER);
   await reachHost(workDir.processes, workDir.dir, nats.port);
-  const isReady = async (): Promise<boolean> => {
-    const { spec } = await kube.read({ path: `/apis/storage.k8s.io/v1/csinodes/${NODE_NAME}` }, csiNodeSchema);
+  const isReady = async (node: NodeSpec): Promise<boolean> => {
+    const { spec } = await kube.read({ path: `/apis/storage.k8s.io/v1/csinodes/${node.name}` }, csiNodeSchema);
     return spec.drivers?.some(({ name }) => name === DISK_DRIVER) ?? false;
   };
-  return { ...insideNode(workDir), isReady };
+  return { env: workDir.programs.environment(), isReady };
 };

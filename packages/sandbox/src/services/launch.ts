@@ -1,7 +1,7 @@
 import type { Kube } from '@podtender/kube';
-import type { Command } from '@podtender/programs';
 import type { Cluster } from '../cluster.ts';
 import type { NatsServer } from '../nats.ts';
+import type { NodeSpec } from '../node/addresses.ts';
 import type { WorkDir } from '../work-dir.ts';
 
 /** The servers that a sandbox's services run against. */
@@ -20,10 +20,8 @@ export interface Launch {
   env?: NodeJS.ProcessEnv;
   /** Variables for the sandbox's `env` file, so that commands work from outside. */
   exports?: Record<string, string>;
-  /** Such as to run it inside the node. */
-  wrap?(command: Command): Command;
   /** For a service that does not answer on the bus. */
-  isReady?(): Promise<boolean>;
+  isReady?(node: NodeSpec): Promise<boolean>;
 }
 
 /** Provides what a service needs around it. It runs whether or not the service is then started. */
