@@ -38,6 +38,10 @@ function isExecutable(path: string): boolean {
   }
 }
 
+function idOf(source: string, packages: string[]): string {
+  return hash('sha256', `${source} ${packages.join()}`).slice(0, 12);
+}
+
 function originOf(name: ProgramName): Origin {
   return CATALOG[name];
 }
@@ -95,6 +99,14 @@ export class Programs {
     throw new Error(`cannot find or install ${missing().join(', ')}; put them on PATH, or install micromamba${tried}`);
   }
 
+  /** Unpacks Debian packages into the cache, but not onto the search path, and gives their root folder. */
+  async unpack(packages: string[]): Promise<string> {
+    const root = join(this.#cacheDir, `root-${idOf('apt', packages)}`);
+    if (!existsSync(root)) await this.#install('apt', packages, (into) => installFromDebian(packages, into), root);
+    if (existsSync(root)) return root;
+    throw new Error(`cannot unpack ${packages.join(', ')}, which need Debian's apt\n  ${this.#failures.join('\n  ')}`);
+  }
+
   #searchPath(): string[] {
     return [
       ...this.#inCache(PROGRAM_DIRS),
@@ -113,14 +125,18 @@ export class Programs {
   }
 
   /** Installs out of sight and then renames, so that neither a crash nor a second sandbox sees half a set. */
-  async #install(source: string, packages: string[], installer: (into: Installation) => Promise<void>): Promise<void> {
+  async #install(
+    source: string,
+    packages: string[],
+    installer: (into: Installation) => Promise<void>,
+    set = join(this.#cacheDir, `set-${idOf(source, packages)}`),
+  ): Promise<void> {
     const { progress, signal } = this.options;
     if (packages.length === 0) return;
     progress?.(`installing ${packages.join(', ')} from ${source} into ${this.#cacheDir}`);
     const ticker = setInterval(() => progress?.(`still installing from ${source}`), PROGRESS_EVERY_MS);
     await mkdir(this.#cacheDir, { recursive: true });
     const work = await mkdtemp(join(this.#cacheDir, 'partial-'));
-    const set = join(this.#cacheDir, `set-${hash('sha256', `${source} ${packages.join()}`).slice(0, 12)}`);
     try {
       await mkdir(join(work, 'scratch'));
       await installer({ target: join(work, 'set'), scratch: join(work, 'scratch'), signal });
