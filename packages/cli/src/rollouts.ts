@@ -12,8 +12,8 @@ export interface Following {
   withPost?: boolean;
   /** Makes a cause final that waiting might cure, once it has lasted this long. */
   patienceFor?: (finding: Finding) => number;
-  /** Counts a rollout as done that is still waiting. */
-  isGoodEnough?: (verdict: Verdict) => boolean;
+  /** Has the last word on a rollout that is not done. */
+  review?: (verdict: Verdict, target: Target) => Promise<Verdict>;
   tell: (line: string) => void;
 }
 
@@ -35,7 +35,8 @@ function lineFor({ outcome, explanation: { state, findings } }: Verdict): string
 class Follower {
   #said = '';
   #trouble = '';
-  readonly #firstSeen = new Map<string, number>();
+  /** When each cause that still holds was first seen, for each pod. */
+  #firstSeen = new Map<string, number>();
 
   constructor(
     private readonly target: Target,
@@ -53,7 +54,7 @@ class Follower {
         return ended;
       });
       if (sources.reader.failure) throw new Error(sources.reader.failure);
-      return this.options.isGoodEnough?.(verdict) ? { ...verdict, outcome: 'done' } : verdict;
+      return verdict.outcome === 'done' ? verdict : (this.options.review?.(verdict, this.target) ?? verdict);
     });
   }
 
@@ -92,11 +93,14 @@ class Follower {
 
   #hasLastedTooLong({ explanation: { findings } }: Verdict): boolean {
     const now = performance.now();
-    return findings.some((finding) => {
-      const since = this.#firstSeen.get(finding.cause) ?? now;
-      this.#firstSeen.set(finding.cause, since);
-      return now - since > (this.options.patienceFor?.(finding) ?? Infinity);
-    });
+    const seen = findings.flatMap((finding) =>
+      (finding.pods ?? ['']).map((pod) => {
+        const key = `${finding.cause} ${pod}`;
+        return { finding, key, since: this.#firstSeen.get(key) ?? now };
+      }),
+    );
+    this.#firstSeen = new Map(seen.map(({ key, since }) => [key, since]));
+    return seen.some(({ finding, since }) => now - since > (this.options.patienceFor?.(finding) ?? Infinity));
   }
 
   #say(line: string): void {

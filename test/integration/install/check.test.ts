@@ -1,10 +1,11 @@
 // A default StorageClass, a rival's webhook or another CRD would disturb every other test, so these have a control plane of their own.
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { chmodSync, readFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
 import { Programs } from '@podtender/programs';
-import { apply, openWorkDir, startCluster } from '@podtender/sandbox';
+import { apply, openWorkDir, startCluster, writeKubeconfig } from '@podtender/sandbox';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { answer, ApiProxy } from '../../support/api-proxy.ts';
 import { cluster as shared } from '../../support/fixtures.ts';
 import { scratchFile, succeeds } from '../../support/helm.ts';
 import { startRegistry, withNothing } from '../../support/registry.ts';
@@ -43,7 +44,7 @@ async function failures(...args) {
   );
 }
 
-test('C6: with no default StorageClass, check --pre offers a class or no volume, and install pushes nothing', async () => {
+test('with no default StorageClass, check --pre offers a class or no volume, and install pushes nothing', async () => {
   const storageClass = { apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass', provisioner: 'example.com/disks' };
   await apply(cluster.kube, { ...storageClass, metadata: { name: 'gp2' } });
   expect(await failures('--pre')).toEqual({
@@ -106,6 +107,72 @@ test('migrations-operator, its CRD and Pod Security are each named, with a remed
   );
   await kubectl('delete', 'mutatingwebhookconfiguration/operator');
   expect(await failures(...args)).toEqual({});
+});
+
+test('Kubernetes 1.28 fails the check of the version, and no other', async ({ onTestFinished }) => {
+  const proxy = await new ApiProxy(cluster.endpoint).listen(0);
+  onTestFinished(() => proxy.close());
+  proxy.fault(({ path }) => path === '/version', answer(200, { gitVersion: 'v1.28.9-gke.1' }), Infinity);
+  // Helm sends no token to a server without TLS.
+  const token = (await kubectl('create', 'token', 'default', '-n', 'strict')).trim();
+  proxy.server.prependListener('request', ({ headers }) => {
+    Object.assign(headers, {
+      authorization: `Bearer ${token}`,
+      accept: 'application/json',
+      'accept-encoding': 'identity',
+    });
+  });
+  await kubectl(
+    'create',
+    'clusterrolebinding',
+    'old',
+    '--clusterrole=cluster-admin',
+    '--serviceaccount=strict:default',
+  );
+  const kubeconfig = writeKubeconfig(workDir.data('old'), { server: `http://127.0.0.1:${proxy.port}` }, { token });
+  await eventually('the role', () => kubectl('get', 'nodes', '--as=system:serviceaccount:strict:default'));
+  expect(await failures('--pre', NO_VOLUME, `--kubeconfig=${kubeconfig}`)).toEqual({
+    version: 'Kubernetes v1.28.9-gke.1 is too old. Upgrade it to 1.29 or later.',
+  });
+});
+
+test("the Helm on PATH is the one that runs, and renders for the cluster's version and APIs", async () => {
+  const log = workDir.data('helm.log');
+  const script = `#!/bin/sh\necho "$@" >>'${log}'\nexec '${new Programs().path('helm')}' "$@"\n`;
+  const own = workDir.write('bin/helm', script);
+  chmodSync(own, 0o755);
+  await succeeds(
+    podtender(['check', '--pre', NO_VOLUME], { ...env(), PATH: dirname(own) + delimiter + process.env.PATH }),
+  );
+  const { gitVersion } = JSON.parse(await cluster.kube.send({ path: '/version' }));
+  expect(/^template .*/m.exec(readFileSync(log, 'utf8'))[0].split(' ')).toEqual(
+    expect.arrayContaining([`--kube-version=${gitVersion}`, '--api-versions=migrations.coderanger.net/v1beta1']),
+  );
+});
+
+test('pods are tried with their labels and annotations, and with no volume that they will not have', async () => {
+  const policy = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: 'team' } };
+  const validations = [
+    ["has(object.metadata.labels) && 'team' in object.metadata.labels", 'it needs a team'],
+    ["has(object.metadata.annotations) && 'owner' in object.metadata.annotations", 'it needs an owner'],
+    ["!object.spec.volumes.exists(each, each.name == 'data' && has(each.emptyDir))", 'data needs a claim'],
+  ].map(([expression, message]) => ({ expression, message }));
+  const matchConstraints = {
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': 'labelled' } },
+    resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] }],
+  };
+  const items = [
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'labelled' } },
+    { ...policy, kind: 'ValidatingAdmissionPolicy', spec: { matchConstraints, validations } },
+    { ...policy, kind: 'ValidatingAdmissionPolicyBinding', spec: { policyName: 'team', validationActions: ['Deny'] } },
+  ];
+  await kubectl('create', '-f', scratchFile({ apiVersion: 'v1', kind: 'List', items }));
+  const args = ['--pre', '-n', 'labelled', '--set=mode=compact,nats.persistence.storageClassName=gp2'];
+  expect(await eventually('the policy', async () => (await failures(...args))['pod-security'])).toMatch(
+    /it needs a team. Change the chart's values/,
+  );
+  const marks = { podLabels: { team: 'ops' }, podAnnotations: { owner: 'ada' } };
+  expect(await failures(...args, '-f', scratchFile({ compact: marks, nats: marks }))).toEqual({});
 });
 
 test('a user without rights is told which are missing, and nothing is installed', async () => {

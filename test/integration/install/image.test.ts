@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { chmodSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer, request as forward } from 'node:http';
 import { join } from 'node:path';
 import { VERSION } from '@podtender/contracts';
 import { freePort } from '@podtender/sandbox';
@@ -7,9 +9,9 @@ import { parseAllDocuments } from 'yaml';
 import { test } from '../../support/fixtures.ts';
 import { succeeds } from '../../support/helm.ts';
 import { startRegistry, withNothing } from '../../support/registry.ts';
-import { execute, podtender } from '../../support/test-env.ts';
+import { execute, podtender, PODTENDER } from '../../support/test-env.ts';
 
-test('C1: image push signs in as Docker does, and gives one index for both platforms, the same from any copy', async ({
+test('image push signs in as Docker does, and gives one index for both platforms, the same from any copy', async ({
   testEnv,
 }) => {
   const { host, env, crane, push } = await startRegistry(testEnv.workDir, { withLogin: true });
@@ -91,7 +93,7 @@ test('a refused login, a registry that is down, and a base that is absent or lac
       '',
       [expect.stringContaining('has no image for linux/arm64; it has linux/amd64. Choose among those with --platform')],
     ],
-    [1, '', [expect.stringContaining('there is no image')]],
+    [1, '', [expect.stringMatching(/there is no image.*The registry said: .*MANIFEST_UNKNOWN/)]],
     [2, '', [expect.stringContaining('is no image name')]],
   ]);
   expect([await open.crane('catalog', open.host), await closed.crane('catalog', closed.host)]).toEqual(['node', '']);
@@ -125,6 +127,44 @@ test('install --export needs no cluster, names the image by digest, holds no pas
   ]);
 
   const { code, stderr } = await print('--set=diskAttacher.enabled=true,diskServer.enabled=true');
-  const [, dockerfile] = /buildah build -f (\S+) -t \S+\/team\/podtender-node:/.exec(stderr);
+  const [, dockerfile] = /--platform linux\/amd64,linux\/arm64 -f (\S+) -t \S+\/team\/podtender-node:/.exec(stderr);
   expect([code, readFileSync(dockerfile, 'utf8')]).toEqual([1, expect.stringContaining('e2fsprogs')]);
+});
+
+test('a registry that wants the repository created first is quoted, with that remedy', async ({
+  testEnv,
+  onTestFinished,
+}) => {
+  const { port, env, push } = await startRegistry(testEnv.workDir);
+  const base = await push('node:24', withNothing, { platforms: ['linux/amd64'] });
+  const message = "The repository with name 'team/podtender' does not exist in the registry with id '123456789012'";
+  const likeEcr = createServer((request, response) => {
+    const { url: path, method, headers } = request;
+    if (path.startsWith('/v2/team/'))
+      return response.writeHead(404).end(JSON.stringify({ errors: [{ code: 'NAME_UNKNOWN', message }] }));
+    const relay = (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers));
+    request.pipe(forward({ host: '127.0.0.1', port, path, method, headers }, relay));
+  });
+  await once(likeEcr.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => likeEcr.close().closeAllConnections());
+  const name = `127.0.0.1:${likeEcr.address().port}/team/podtender`;
+  const { code, stderr } = await podtender(['image', 'push', name, `--base=${base}`, '--platform=amd64'], env);
+  expect([code, stderr]).toEqual([1, expect.stringContaining(`/blobs/uploads/: NAME_UNKNOWN: ${message}`)]);
+  expect(stderr).toContain(`cannot push to ${name}; check its name, and create the repository`);
+});
+
+test('on Windows, the commands that need Helm or crane say at once to use WSL, and the others run', async ({
+  testEnv,
+}) => {
+  const windows = "--import=data:text/javascript,Object.defineProperty(process,'platform',{value:'win32'})";
+  const run = (env, ...args) => execute(process.execPath, [windows, PODTENDER, ...args], { env });
+  const absent = { KUBECONFIG: '/absent' };
+  const [check, ...refused] = await Promise.all([
+    run(testEnv.userEnvironment, 'check', '-n', testEnv.namespace),
+    run(absent, 'install'),
+    run(absent, 'check', '--pre'),
+    run(absent, 'image', 'push', '127.0.0.1:1/podtender', '--base=127.0.0.1:1/node'),
+  ]);
+  expect(refused).toEqual(Array(3).fill({ code: 1, stdout: '', stderr: expect.stringContaining('run it in WSL') }));
+  expect(check.stdout).toContain(`podtender is not installed in ${testEnv.namespace}`);
 });

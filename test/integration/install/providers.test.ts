@@ -12,7 +12,7 @@ const WITH_DISKS = {
 };
 const templates = ({ objects }) => objects.flatMap(({ spec }) => spec?.template ?? []);
 
-test('C1, C2, C3, C5: every pod selects Linux, AKS leaves the webhooks alone, no autoscaler evicts a node service, and GKE has its quota', async () => {
+test('every pod selects Linux, AKS leaves the webhooks alone, no autoscaler evicts a node service, and GKE has its quota', async () => {
   const chart = await render(WITH_DISKS);
   expect(new Set(templates(chart).map(({ spec }) => spec.nodeSelector['kubernetes.io/os']))).toEqual(
     new Set(['linux']),
@@ -38,11 +38,11 @@ test.for([
   [{}, '10250'],
   [{ hostNetwork: true }, '9443'],
   [{ port: 9443 }, '9443'],
-])("C4: with %j the webhook's port is %s", async ([injector, port]) => {
+])("with %j the webhook's port is %s", async ([injector, port]) => {
   expect((await render({ injector })).envOf('injector').PODTENDER_WEBHOOK_PORT).toBe(port);
 });
 
-test('C7: on OpenShift the ids are left to it, the node services may be privileged, and DNS is let through', async () => {
+test('on OpenShift the ids are left to it, the node services may be privileged, and DNS is let through', async () => {
   const { one } = await render(WITH_DISKS, '--api-versions=security.openshift.io/v1');
   expect(one('StatefulSet', 'nats').spec.template.spec.securityContext).toEqual({
     runAsNonRoot: true,
@@ -55,7 +55,7 @@ test('C7: on OpenShift the ids are left to it, the node services may be privileg
   expect(one('NetworkPolicy', 'watcher').spec.egress[1].ports).toContainEqual({ port: 5353, protocol: 'UDP' });
 });
 
-test("C8: cert-manager signs the webhook's certificate with a CA that outlasts it", async () => {
+test("cert-manager signs the webhook's certificate with a CA that outlasts it", async () => {
   const { one } = await render({ injector: { certManager: on } });
   const issuer = one('Issuer', one('Certificate', 'injector-tls').spec.issuerRef.name);
   expect(one('Certificate', 'injector-ca').spec).toMatchObject({

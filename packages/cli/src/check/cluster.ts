@@ -1,61 +1,22 @@
 // What a cluster must be like, before podtender is installed and after.
 import { stringMap } from '@podtender/contracts';
-import { inBatches } from '@podtender/diagnosis';
-import { DEPLOYMENTS, isApiError, listAll, NAMESPACES, pathOf, PODS, WEBHOOKS, type Kube } from '@podtender/kube';
+import { DEPLOYMENTS, listAll, pathOf, WEBHOOKS, type Kube } from '@podtender/kube';
 import { MIGRATOR_CRD } from '@podtender/manifests';
 import { APPLY_CRD, MIGRATOR_TYPE } from '@podtender/migrations';
 import { parse } from 'yaml';
 import * as z from 'zod';
+import { OLDEST_KUBERNETES, readKubeVersion } from '../install/capabilities.ts';
 import type { ReleaseName } from '../install/helm.ts';
-import { podsIn, servicesIn, typeOf, type Manifest } from './manifests.ts';
+import { checkAdmission } from './admission.ts';
+import { servicesIn, typeOf, type Manifest } from './manifests.ts';
 import { attempt, failed, passed, warning, type Outcome, type Result } from './result.ts';
 import { checkStorage } from './storage.ts';
 
-const versionSchema = z.object({ gitVersion: z.string() });
-
-async function checkVersion(kube: Kube, objects: Manifest[]): Promise<Outcome> {
-  const { gitVersion } = await kube.read({ path: '/version' }, versionSchema);
-  const minor = Number(/^v?1\.(\d+)/.exec(gitVersion)?.[1] ?? Infinity);
-  if (minor < 28) return failed(`Kubernetes ${gitVersion} is too old`, 'Upgrade it to 1.28 or later.');
-  if (minor < 29 && servicesIn(objects).includes('disk-attacher'))
-    return failed(
-      `Kubernetes ${gitVersion} cannot register the plugin that mounts disks`,
-      'Upgrade it to 1.29 or later, or switch off diskAttacher and diskServer.',
-    );
-  return passed(`Kubernetes ${gitVersion}`);
-}
-
-/** Asks the API server to admit each pod, without making it. */
-async function checkPodSecurity(kube: Kube, objects: Manifest[], namespace: string): Promise<Outcome> {
-  if (!(await kube.get(pathOf(NAMESPACES, undefined, namespace), z.object({}))))
-    return passed(`the namespace ${namespace} will be made to suit the pods`);
-  const refusals = await inBatches(podsIn(objects), async ({ name, spec }) => {
-    // The accounts, claims and quotas that the pod names may not exist yet, and are not what is asked about.
-    const volumes = [
-      ...(spec.volumes ?? []).filter((volume) => volume.name !== 'data'),
-      { name: 'data', emptyDir: {} },
-    ];
-    const own = { serviceAccountName: undefined, serviceAccount: undefined, priorityClassName: undefined, volumes };
-    const body = { metadata: { name: `${name}-check` }, spec: { ...spec, ...own } };
-    try {
-      await kube.send({ method: 'POST', path: pathOf(PODS, namespace), query: { dryRun: 'All' }, body });
-      return [];
-    } catch (error) {
-      const message = isApiError(error, 400, 403, 422) ? (error.status.message ?? '') : '';
-      if (/serviceaccount .* not found|exceeded quota/.test(message)) return [];
-      if (!message || /cannot create resource/.test(message)) throw error;
-      return [`${name} is refused: ${message.replace(/^pods "[^"]*" is forbidden: /, '').slice(0, 300)}`];
-    }
-  });
-  const [refusal] = refusals.flat();
-  if (!refusal) return passed(`the namespace ${namespace} admits the pods`);
-  const label = `kubectl label namespace ${namespace} pod-security.kubernetes.io/enforce=privileged --overwrite`;
-  return failed(
-    refusal,
-    refusal.includes('PodSecurity')
-      ? `The node services and hostNetwork need: ${label}`
-      : "Change the chart's values to suit that policy, or get an exception.",
-  );
+async function checkVersion(kube: Kube): Promise<Outcome> {
+  const { version, isSupported } = await readKubeVersion(kube);
+  return isSupported
+    ? passed(`Kubernetes ${version}`)
+    : failed(`Kubernetes ${version} is too old`, `Upgrade it to ${OLDEST_KUBERNETES} or later.`);
 }
 
 const webhooksSchema = z.object({
@@ -146,9 +107,9 @@ async function checkCrd(kube: Kube, objects: Manifest[], release: ReleaseName): 
 /** `objects` are those that the chart would make, or the workloads that it has made. */
 export function clusterChecks(kube: Kube, objects: Manifest[], release: ReleaseName): Promise<Result[]> {
   return Promise.all([
-    attempt('version', () => checkVersion(kube, objects)),
+    attempt('version', () => checkVersion(kube)),
     attempt('storage', () => checkStorage(kube, objects, release.namespace)),
-    attempt('pod-security', () => checkPodSecurity(kube, objects, release.namespace)),
+    attempt('pod-security', () => checkAdmission(kube, objects, release.namespace)),
     attempt('rivals', () => checkRivals(kube, objects)),
     attempt('crd', () => checkCrd(kube, objects, release)),
   ]);

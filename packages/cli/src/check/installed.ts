@@ -1,27 +1,28 @@
 // Whether an installed release works.
 import { messageOf } from '@podtender/async';
-import { VERSION } from '@podtender/contracts';
 import { judgeRollout, TYPES } from '@podtender/diagnosis';
 import { listAll, pathOf } from '@podtender/kube';
 import * as z from 'zod';
 import { connecting, type ClusterSession } from '../connect.ts';
 import { Installation } from '../explain/installation.ts';
 import { readHealth, type Health } from '../health.ts';
+import { releaseSelector } from '../install/release-pods.ts';
 import { findRelease, MayNotLook, NotInstalled, withReleaseBus, type Release } from '../release.ts';
 import { clusterChecks } from './cluster.ts';
 import { manifestSchema, servicesIn, targetsIn, type Manifest } from './manifests.ts';
-import { attempt, failed, passed, warning, type Outcome, type Result } from './result.ts';
+import { attempt, failed, passed, type Outcome, type Result } from './result.ts';
 import { lacking, mayNot } from './rights.ts';
+import { judgeService } from './service.ts';
 import { checkWebhook } from './webhook.ts';
 
 const NATS_TIMEOUT_MS = 5000;
 const WORKLOADS = { Deployment: TYPES.deployment, StatefulSet: TYPES.statefulset, DaemonSet: TYPES.daemonset };
 const ASK = "Ask to be in the chart's cli.subjects, and for the role view in podtender's namespace.";
 
-async function workloadsOf({ name, namespace }: Release, { kube }: ClusterSession): Promise<Manifest[]> {
-  const labelSelector = `app.kubernetes.io/name=podtender,app.kubernetes.io/instance=${name}`;
+async function workloadsOf(release: Release, { kube }: ClusterSession): Promise<Manifest[]> {
+  const labelSelector = releaseSelector(release);
   const lists = Object.entries(WORKLOADS).map(([kind, type]) =>
-    listAll(kube, { path: pathOf(type, namespace), labelSelector }, (item) => ({
+    listAll(kube, { path: pathOf(type, release.namespace), labelSelector }, (item) => ({
       ...manifestSchema.omit({ apiVersion: true, kind: true }).parse(item),
       ...{ apiVersion: type.apiVersion, kind },
     })),
@@ -53,23 +54,6 @@ async function troubleOfPods(
   );
 }
 
-function onBus(service: string, { services, problems }: Health): Outcome {
-  const replicas = services.find(({ name }) => name === service)?.replicas ?? [];
-  if (replicas.length === 0)
-    return failed('no replica answers', 'Scale it up, or apply the release again: podtender install');
-  // What is wrong with a feed is the watcher's to mend.
-  const names = services.map(({ name }) => name);
-  const own = problems.find(
-    (problem) => (names.find((name) => problem.startsWith(`${name} `)) ?? 'watcher') === service,
-  );
-  if (own) return failed(own, 'Mend that. For more: podtender status');
-  const other = replicas.find(({ version }) => version !== VERSION)?.version;
-  const ready = `${replicas.length} ${replicas.length === 1 ? 'replica is' : 'replicas are'} ready`;
-  return other
-    ? warning(`${ready}, of version ${other}; this command is ${VERSION}`, 'To upgrade: podtender install')
-    : passed(ready);
-}
-
 async function serviceChecks(release: Release, objects: Manifest[], session: ClusterSession): Promise<Result[]> {
   const { namespace, description = '{}' } = release;
   let health: Health | undefined;
@@ -94,10 +78,7 @@ async function serviceChecks(release: Release, objects: Manifest[], session: Clu
     attempt(service, async () => {
       const workload = objects.find((object) => servicesIn([object]).includes(service));
       if (!workload) return failed('its workload is gone', 'Apply the release again: podtender install');
-      const [pods, told] = [await troubleOfPods(workload, namespace, session), health && onBus(service, health)];
-      // A service that runs can say what it waits for, and one that does not is explained by its pod.
-      if (told?.status === 'failed' && (!pods || told.message.includes('waiting'))) return told;
-      return pods ?? told ?? passed('its pods are ready');
+      return judgeService(service, await troubleOfPods(workload, namespace, session), health);
     }),
   );
   return [nats, ...(await Promise.all(services))];

@@ -13,8 +13,15 @@ const ruleSchema = z.object({
 
 const podSpecSchema = z.looseObject({
   hostNetwork: z.boolean().optional(),
+  serviceAccountName: z.string().optional(),
+  nodeSelector: stringMap.optional(),
   containers: z.array(z.looseObject({ image: z.string(), args: z.array(z.string()).default([]) })),
   volumes: z.array(z.looseObject({ name: z.string() })).optional(),
+});
+
+const templateSchema = z.object({
+  metadata: z.object({ labels: stringMap.nullish(), annotations: stringMap.nullish() }).default({}),
+  spec: podSpecSchema,
 });
 
 export const manifestSchema = z.object({
@@ -24,7 +31,8 @@ export const manifestSchema = z.object({
   rules: z.array(ruleSchema).optional(),
   spec: z
     .object({
-      template: z.object({ spec: podSpecSchema }).optional(),
+      replicas: z.number().nullish(),
+      template: templateSchema.optional(),
       volumeClaimTemplates: z
         .array(
           z.object({
@@ -55,10 +63,19 @@ export function exists(kube: Kube, object: Manifest): Promise<boolean> {
   );
 }
 
-export function podsIn(objects: Manifest[]): { kind: string; name: string; spec: z.infer<typeof podSpecSchema> }[] {
-  return objects.flatMap(({ kind, metadata, spec }) =>
-    spec?.template ? { kind, name: metadata.name, spec: spec.template.spec } : [],
-  );
+export interface PodTemplate extends z.infer<typeof templateSchema> {
+  /** The workload's kind and name. */
+  kind: string;
+  name: string;
+  /** The volumes that a StatefulSet adds. */
+  claims: string[];
+}
+
+export function podsIn(objects: Manifest[]): PodTemplate[] {
+  return objects.flatMap(({ kind, metadata: { name }, spec }) => {
+    const claims = (spec?.volumeClaimTemplates ?? []).map(({ metadata }) => metadata.name);
+    return spec?.template ? { kind, name, claims, ...spec.template } : [];
+  });
 }
 
 export function targetsIn(objects: Manifest[], namespace: string): Target[] {

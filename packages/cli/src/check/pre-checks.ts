@@ -2,12 +2,13 @@ import { messageOf } from '@podtender/async';
 import type { ClusterSession } from '../connect.ts';
 import type { Plan } from '../install/plan.ts';
 import { clusterChecks } from './cluster.ts';
-import { attempt, failed, type Result } from './result.ts';
+import { checkMountedDisks } from './mounted-disks.ts';
+import { attempt, failed, passed, type Result } from './result.ts';
 import { checkRights } from './rights.ts';
 
 /** Whether installing or upgrading with these values would work. */
 export async function preChecks(
-  { helm: { release }, objects: render, doubt }: Plan,
+  { helm: { release, program }, objects: render, doubt, earlier }: Plan,
   { kube }: ClusterSession,
 ): Promise<Result[]> {
   const objects = await render();
@@ -18,5 +19,7 @@ export async function preChecks(
       ? failed(`the installed release cannot be read: ${messageOf(doubt)}`, 'Mend that, and try again.')
       : outcome;
   });
-  return (await clusterChecks(kube, objects, release)).toSpliced(1, 0, rights);
+  const helm = { name: 'helm', ...passed(`Helm ${program.version}`) };
+  const disks = earlier ? [await attempt('disks', () => checkMountedDisks(kube, objects, release))] : [];
+  return [...(await clusterChecks(kube, objects, release)).toSpliced(1, 0, helm, rights), ...disks];
 }

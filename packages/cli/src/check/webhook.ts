@@ -14,6 +14,7 @@ import {
 import { REQUIRED } from '@podtender/migrations';
 import * as z from 'zod';
 import type { ReleaseName } from '../install/helm.ts';
+import { releaseSelector } from '../install/release-pods.ts';
 import { attempt, failed, passed, warning, type Outcome, type Result } from './result.ts';
 
 const configurationSchema = z.object({
@@ -55,7 +56,7 @@ function remedyFor(message: string): string {
 }
 
 async function probe(kube: Kube, release: ReleaseName): Promise<Outcome> {
-  const labelSelector = `app.kubernetes.io/name=podtender,app.kubernetes.io/instance=${release.name}`;
+  const labelSelector = releaseSelector(release);
   const all = await listAll(
     kube,
     { path: pathOf(WEBHOOKS), labelSelector },

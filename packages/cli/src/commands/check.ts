@@ -3,6 +3,7 @@ import { hasFailed, printResults, type Result } from '../check/result.ts';
 import { withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';
 import { EXIT, Failure } from '../exit.ts';
 import { withExamples } from '../help.ts';
+import { refuseOnWindows } from '../install/windows.ts';
 import { isDataFormat, outputOption, printData } from '../output.ts';
 import { valueFlags, withChartOptions, type ChartOptions } from './chart-options.ts';
 
@@ -29,6 +30,7 @@ export function checkCommand(): Command {
   return withClusterOptions(withChartOptions(command)).action((options: CheckOptions) => {
     if (!options.pre && valueFlags(options).length > 0)
       throw new Failure('values are for --pre; an installed release has its own', EXIT.usage);
+    if (options.pre) refuseOnWindows('check --pre');
     return withCluster(command, async (session) => {
       const items = await resultsOf(options, session);
       if (isDataFormat(options.output)) printData(options.output, { passed: !hasFailed(items), items });

@@ -2,6 +2,7 @@ import { IMAGE } from '@podtender/manifests';
 import { Command } from 'commander';
 import { interruption } from '../exit.ts';
 import { withExamples } from '../help.ts';
+import { refuseOnWindows } from '../install/windows.ts';
 import { print, warn } from '../output.ts';
 
 export interface ImageOptions {
@@ -24,6 +25,7 @@ export function imageCommand(): Command {
     .description('put this podtender on a base image, push it, and print its name with the digest')
     .argument('<image>', "such as registry.example.com/podtender; the tag is podtender's version unless given")
     .action(async (name: string, options: ImageOptions) => {
+      refuseOnWindows('image push');
       const { pushImage } = await import('../install/image.ts');
       const { repository, digest } = await pushImage(name, { ...options, signal: interruption(), progress: warn });
       print(`${repository}@${digest}`);

@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { withCluster, withClusterOptions, withPatience } from '../connect.ts';
 import { withExamples } from '../help.ts';
 import type { InstallOptions } from '../install/install.ts';
+import { refuseOnWindows } from '../install/windows.ts';
 import { withChartOptions } from './chart-options.ts';
 import { withImageOptions } from './image.ts';
 
@@ -18,6 +19,7 @@ export function installCommand(): Command {
   );
   return withClusterOptions(withPatience(withImageOptions(withChartOptions(command)), '5m')).action(
     async (options: InstallOptions & { export?: boolean }) => {
+      refuseOnWindows('install');
       const { exportManifests, install } = await import('../install/install.ts');
       return options.export
         ? exportManifests(options)

@@ -3,14 +3,15 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf } from '@podtender/async';
+import { messageOf, shellQuote } from '@podtender/async';
 import type { ClusterChoice } from '@podtender/kube';
-import { Programs, run } from '@podtender/programs';
+import { run } from '@podtender/programs';
 import { parseAllDocuments } from 'yaml';
 import * as z from 'zod';
 import { manifestSchema, type Manifest } from '../check/manifests.ts';
-import { warn } from '../output.ts';
 import { DIST_DIR } from '../services.ts';
+import type { Capabilities } from './capabilities.ts';
+import { findHelm, type HelmProgram } from './helm-program.ts';
 
 const CHART = join(DIST_DIR, '..', 'deploy', 'chart');
 const TIMEOUT_MS = 600_000;
@@ -34,15 +35,21 @@ export class Helm {
   #rendered: Promise<string> | undefined;
 
   private constructor(
-    private readonly program: string,
+    readonly program: HelmProgram,
     readonly release: ReleaseName,
-    private readonly cluster: ClusterChoice,
+    private readonly cluster: ClusterChoice & Capabilities,
   ) {}
 
-  static async open(release: ReleaseName, cluster: ClusterChoice, signal: AbortSignal): Promise<Helm> {
-    const programs = new Programs({ progress: warn, signal });
-    await programs.ensure(['helm']);
-    return new Helm(programs.path('helm'), release, cluster);
+  static async open(release: ReleaseName, cluster: ClusterChoice & Capabilities, signal: AbortSignal): Promise<Helm> {
+    return new Helm(await findHelm(signal), release, cluster);
+  }
+
+  /** For the user to paste. It suits this Helm's version, and reaches the same cluster. */
+  commandToUndo(revision: number | undefined): string {
+    const { kubeconfig, context } = this.cluster;
+    const words = [this.program.command, ...this.#undoing(revision), `--namespace=${this.release.namespace}`];
+    const variable = kubeconfig && kubeconfig !== process.env.KUBECONFIG ? `KUBECONFIG=${shellQuote(kubeconfig)} ` : '';
+    return variable + [...words, ...(context ? [`--kube-context=${context}`] : [])].map(shellQuote).join(' ');
   }
 
   addFlags(flags: string[]): void {
@@ -78,7 +85,9 @@ export class Helm {
 
   /** Needs no cluster, and looks nothing up in one. */
   template(): Promise<string> {
-    return (this.#rendered ??= this.#run('template', this.release.name, CHART, ...this.#values));
+    const { kubeVersion, apiVersions } = this.cluster;
+    const flags = [`--kube-version=${kubeVersion}`, ...apiVersions.map((each) => `--api-versions=${each}`)];
+    return (this.#rendered ??= this.#run('template', this.release.name, CHART, ...flags, ...this.#values));
   }
 
   /** Whether an upgrade would give what is deployed. */
@@ -97,14 +106,24 @@ export class Helm {
 
   /** Goes back to a revision, or with none removes the release. */
   async undo(revision: number | undefined): Promise<void> {
+    await this.#run(...this.#undoing(revision));
+  }
+
+  #undoing(revision: number | undefined): string[] {
     const { name } = this.release;
-    await (revision === undefined
-      ? this.#run('uninstall', name, '--ignore-not-found')
-      : this.#run('rollback', name, String(revision)));
+    return revision === undefined
+      ? ['uninstall', name, '--ignore-not-found']
+      : ['rollback', name, String(revision), ...this.#applyFlags];
+  }
+
+  /** Helm 4's server-side apply fails on any field that `kubectl scale` or `edit` has set. This patches as Helm 3 does. */
+  get #applyFlags(): string[] {
+    return this.program.major >= 4 ? ['--server-side=false'] : [];
   }
 
   #upgrade(...flags: string[]): Promise<string> {
-    return this.#run('upgrade', '--install', this.release.name, CHART, '--reset-values', ...this.#values, ...flags);
+    const all = [...this.#applyFlags, '--reset-values', ...this.#values, ...flags];
+    return this.#run('upgrade', '--install', this.release.name, CHART, ...all);
   }
 
   /** It is never interrupted, which would leave the release pending. */
@@ -113,11 +132,12 @@ export class Helm {
     // Helm's own variables could send it to another cluster than the one that was checked.
     const own = Object.entries(process.env).filter(([name]) => !name.startsWith('HELM_KUBE'));
     const env = { ...Object.fromEntries(own), KUBECONFIG: kubeconfig, HELM_KUBECONTEXT: context };
-    return run([this.program, ...args, `--namespace=${this.release.namespace}`], { env, timeout: TIMEOUT_MS }).catch(
-      (error: unknown) => {
-        const said = messageOf(error).replace(/^.*?Error: |execution error at \(.*?\): | ?Use --debug flag.*/g, '');
-        throw new Error(`Helm: ${said}`);
-      },
-    );
+    return run([this.program.command, ...args, `--namespace=${this.release.namespace}`], {
+      env,
+      timeout: TIMEOUT_MS,
+    }).catch((error: unknown) => {
+      const said = messageOf(error).replace(/^.*?Error: |execution error at \(.*?\): | ?Use --debug flag.*/g, '');
+      throw new Error(`Helm: ${said}`);
+    });
   }
 }

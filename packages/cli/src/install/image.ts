@@ -21,7 +21,7 @@ const indexSchema = z.object({
   manifests: z.array(z.object({ digest: z.string(), platform: platformSchema.optional() })).optional(),
 });
 
-function platformsIn(given = ['amd64', 'arm64']): string[] {
+export function platformsIn(given = ['amd64', 'arm64']): string[] {
   const names = given
     .flatMap((each) => each.toLowerCase().split(','))
     .map((name) => name.trim().replace(/^(?!.*\/)/, 'linux/'));
@@ -30,25 +30,40 @@ function platformsIn(given = ['amd64', 'arm64']): string[] {
   return [...new Set(names)].sort();
 }
 
-/** The base's image for each platform, by digest, so that a tag which moves meanwhile changes nothing. */
-async function basesFor(platforms: string[], base: string, registries: Registries): Promise<Map<string, string>> {
-  const { repository } = parseReference(base);
-  const digest = await registries.run(base, ['digest', base]);
+interface PlatformImage {
+  platform: string;
+  /** By digest, so that a tag which moves meanwhile changes nothing. */
+  name: string;
+}
+
+/** The Linux images of an index, or the one image that the name stands for. */
+export async function imagesOf(image: string, registries: Registries): Promise<PlatformImage[]> {
+  const { repository } = parseReference(image);
+  const digest = await registries.run(image, ['digest', image]);
   const read = async (part: string): Promise<unknown> =>
-    JSON.parse(await registries.run(base, [part, `${repository}@${digest}`]));
+    JSON.parse(await registries.run(image, [part, `${repository}@${digest}`]));
   const { manifests = [{ digest, platform: platformSchema.parse(await read('config')) }] } = indexSchema.parse(
     await read('manifest'),
   );
-  const offered = manifests.flatMap(({ digest, platform }) =>
-    platform?.os === 'linux'
-      ? { digest, name: ['linux', platform.architecture, platform.variant].filter(Boolean).join('/') }
+  return manifests.flatMap(({ digest, platform: { os, architecture, variant } = {} }) =>
+    os === 'linux'
+      ? { name: `${repository}@${digest}`, platform: [os, architecture, variant].filter(Boolean).join('/') }
       : [],
   );
+}
+
+/** linux/arm64/v8 runs on linux/arm64. */
+export function runsOn(image: PlatformImage, platform: string): boolean {
+  return `${image.platform}/`.startsWith(`${platform}/`);
+}
+
+async function basesFor(platforms: string[], base: string, registries: Registries): Promise<Map<string, string>> {
+  const offered = await imagesOf(base, registries);
   return new Map(
     platforms.map((platform) => {
-      const found = offered.find(({ name }) => `${name}/`.startsWith(`${platform}/`));
-      if (found) return [platform, `${repository}@${found.digest}`];
-      const has = listed(offered.map(({ name }) => name)) || 'none for Linux';
+      const found = offered.find((image) => runsOn(image, platform));
+      if (found) return [platform, found.name];
+      const has = listed(offered.map((image) => image.platform)) || 'none for Linux';
       throw new Error(
         `the base ${base} has no image for ${platform}; it has ${has}. Choose among those with --platform, or name another --base`,
       );
@@ -81,9 +96,9 @@ export async function pushImage(name: string, options: PushOptions): Promise<{ r
       let blobs = 0;
       const onLayer = (how: string): void =>
         progress(`${platform}: blob ${++blobs} ${how === 'pushed' ? 'uploaded' : 'is there already'}`);
-      images.push(await registries.run(repository, ['mutate', base, ...changes, `--repo=${repository}`], onLayer));
+      images.push(await registries.push(repository, ['mutate', base, ...changes, `--repo=${repository}`], onLayer));
     }
-    const index = await registries.run(repository, [
+    const index = await registries.push(repository, [
       'index',
       'append',
       ...images.map((each) => `--manifest=${each}`),

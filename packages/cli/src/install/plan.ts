@@ -3,6 +3,7 @@ import type { Manifest } from '../check/manifests.ts';
 import { valueFlags, type ChartOptions } from '../commands/chart-options.ts';
 import type { ClusterSession } from '../connect.ts';
 import { findRelease, MayNotLook, NotInstalled } from '../release.ts';
+import { readCapabilities } from './capabilities.ts';
 import { Helm, objectsIn, type ReleaseName } from './helm.ts';
 
 export const DEFAULT_NAME = 'podtender';
@@ -32,7 +33,8 @@ async function nameOf(options: ChartOptions, { kube, ownNamespace }: ClusterSess
 }
 
 export async function planRelease(options: ChartOptions, session: ClusterSession): Promise<Plan> {
-  const helm = await Helm.open(await nameOf(options, session), session.cluster, session.signal);
+  const [release, capabilities] = await Promise.all([nameOf(options, session), readCapabilities(session.kube)]);
+  const helm = await Helm.open(release, { ...session.cluster, ...capabilities }, session.signal);
   helm.addFlags(valueFlags(options));
   let doubt: unknown;
   const history = await helm.history().catch((error: unknown) => void (doubt = error));

@@ -30,11 +30,24 @@ function registryOf(image: string): string {
   return rest.length > 0 && /[.:]|^localhost$/.test(first) ? first : 'docker.io';
 }
 
-export class NoSuchImage extends Error {}
+export class NoSuchImage extends Error {
+  constructor(
+    image: string,
+    readonly answer: string,
+  ) {
+    super(`there is no image ${image}; check its name and tag. The registry said: ${answer}`);
+  }
+}
+
+const MAX_QUOTED = 600;
 
 function explained(output: string, image: string): Error {
-  const said =
-    /^Error: ([^]*)/m.exec(output)?.[1]?.replace(/\s+/g, ' ').trim().slice(0, 400) ?? output.trim().slice(-400);
+  // The registry's own answer comes last, after a URL whose query can be long and may be signed.
+  const said = (/^Error: ([^]*)/m.exec(output)?.[1] ?? output.slice(-MAX_QUOTED))
+    .replace(/(https?:\/\/[^\s?]+)\?\S*?(?="?:?(\s|$))/g, '$1')
+    .replace(/\s+/g, ' ')
+    .trim()
+    .slice(0, MAX_QUOTED);
   const registry = registryOf(image);
   if (/error getting credentials/.test(said))
     return new Error(
@@ -44,8 +57,7 @@ function explained(output: string, image: string): Error {
     return new Error(
       `${registry} refuses your login for ${image}; sign in with \`docker login ${registry}\` or \`crane auth login ${registry}\`. It said: ${said}`,
     );
-  if (/MANIFEST_UNKNOWN|NAME_UNKNOWN|404 Not Found/.test(said))
-    return new NoSuchImage(`there is no image ${image}; check its name and tag`);
+  if (/MANIFEST_UNKNOWN|NAME_UNKNOWN|404 Not Found/.test(said)) return new NoSuchImage(image, said);
   if (/dial tcp|no such host|timeout|connection re(fused|set)|EOF/.test(said))
     return new Error(`cannot reach the registry ${registry}; check its name, and HTTPS_PROXY if you need one: ${said}`);
   if (/x509|HTTP response to HTTPS/.test(said))
@@ -73,6 +85,16 @@ export class Registries {
     const programs = new Programs(options);
     await programs.ensure(['crane']);
     return new Registries(programs.path('crane'), options);
+  }
+
+  /** Like `run`, for a command that writes to the repository. */
+  async push(repository: string, args: string[], onLayer?: (how: string) => void): Promise<string> {
+    return this.run(repository, args, onLayer).catch((error: unknown) => {
+      if (!(error instanceof NoSuchImage)) throw error;
+      throw new Error(
+        `cannot push to ${repository}; check its name, and create the repository if the registry needs that first, as ECR does. The registry said: ${error.answer}`,
+      );
+    });
   }
 
   /** A failure is told as being about `image`. `onLayer` hears of each blob that is in place. */

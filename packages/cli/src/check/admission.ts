@@ -1,0 +1,55 @@
+// Whether the namespace admits the release's pods. The API server is asked to admit each, without making it.
+import { inBatches } from '@podtender/diagnosis';
+import { isApiError, NAMESPACES, pathOf, PODS, unless, type Kube } from '@podtender/kube';
+import * as z from 'zod';
+import { podsIn, typeOf, type Manifest, type PodTemplate } from './manifests.ts';
+import { failed, passed, type Outcome } from './result.ts';
+
+const ACCOUNTS = typeOf({ apiVersion: 'v1', kind: 'ServiceAccount' });
+
+/** The pod as its controller will make it, but for a ServiceAccount that the chart has yet to make. */
+async function podFor(kube: Kube, { name, metadata, spec, claims }: PodTemplate, namespace: string): Promise<object> {
+  const account = spec.serviceAccountName;
+  const hasAccount = account && (await unless(kube.get(pathOf(ACCOUNTS, namespace, account), z.object({})), 403));
+  const volumes = [
+    ...(spec.volumes ?? []),
+    ...claims.map((claim) => ({ name: claim, persistentVolumeClaim: { claimName: `${claim}-${name}-0` } })),
+  ];
+  return {
+    metadata: { ...metadata, generateName: `${name}-` },
+    spec: { ...spec, volumes, ...(!hasAccount && { serviceAccountName: undefined, serviceAccount: undefined }) },
+  };
+}
+
+/** The API server's reason, or undefined when it admits the pod. */
+async function refusalOf(kube: Kube, body: object, namespace: string): Promise<string | undefined> {
+  try {
+    await kube.send({ method: 'POST', path: pathOf(PODS, namespace), query: { dryRun: 'All' }, body });
+    return undefined;
+  } catch (error) {
+    const message = isApiError(error, 400, 403, 422) ? (error.status.message ?? '') : '';
+    // The chart makes the quota that critical pods need, and an installed release has used its share of any other.
+    if (/serviceaccount .* not found|exceeded quota|insufficient quota to match/.test(message)) return undefined;
+    if (!message || /cannot create resource/.test(message)) throw error;
+    return message.replace(/^pods "[^"]*" is forbidden: /, '');
+  }
+}
+
+export async function checkAdmission(kube: Kube, objects: Manifest[], namespace: string): Promise<Outcome> {
+  if (!(await kube.get(pathOf(NAMESPACES, undefined, namespace), z.object({}))))
+    return passed(`the namespace ${namespace} will be made to suit the pods`);
+  const refusals = await inBatches(podsIn(objects), async (template) => {
+    const reason = await refusalOf(kube, await podFor(kube, template, namespace), namespace);
+    return reason === undefined ? [] : [{ name: template.name, reason }];
+  });
+  const [refusal] = refusals.flat();
+  if (!refusal) return passed(`the namespace ${namespace} admits the pods`);
+  const label = `kubectl label namespace ${namespace} pod-security.kubernetes.io/enforce=privileged --overwrite`;
+  return failed(
+    `${refusal.name} is refused: ${refusal.reason.slice(0, 300)}`,
+    // The API server gives no code for the plugin that refused.
+    refusal.reason.startsWith('violates PodSecurity')
+      ? `The node services and hostNetwork need: ${label}`
+      : "Change the chart's values to suit that policy, or get an exception.",
+  );
+}
