@@ -113,8 +113,8 @@ test('Kubernetes 1.28 fails the check of the version, and no other', async ({ on
   const proxy = await new ApiProxy(cluster.endpoint).listen(0);
   onTestFinished(() => proxy.close());
   proxy.fault(({ path }) => path === '/version', answer(200, { gitVersion: 'v1.28.9-gke.1' }), Infinity);
-  // Helm sends no token to a server without TLS.
-  const token = (await kubectl('create', 'token', 'default', '-n', 'strict')).trim();
+  // Helm sends no token to a server without TLS, and the proxy relays only plain JSON.
+  const token = (await eventually('a token', () => kubectl('create', 'token', 'default'))).trim();
   proxy.server.prependListener('request', ({ headers }) => {
     Object.assign(headers, {
       authorization: `Bearer ${token}`,
@@ -127,10 +127,10 @@ test('Kubernetes 1.28 fails the check of the version, and no other', async ({ on
     'clusterrolebinding',
     'old',
     '--clusterrole=cluster-admin',
-    '--serviceaccount=strict:default',
+    '--serviceaccount=default:default',
   );
   const kubeconfig = writeKubeconfig(workDir.data('old'), { server: `http://127.0.0.1:${proxy.port}` }, { token });
-  await eventually('the role', () => kubectl('get', 'nodes', '--as=system:serviceaccount:strict:default'));
+  await eventually('the role', () => kubectl('get', 'nodes', '--as=system:serviceaccount:default:default'));
   expect(await failures('--pre', NO_VOLUME, `--kubeconfig=${kubeconfig}`)).toEqual({
     version: 'Kubernetes v1.28.9-gke.1 is too old. Upgrade it to 1.29 or later.',
   });

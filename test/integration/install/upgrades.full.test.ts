@@ -9,7 +9,7 @@ import { scratchFile, succeeds } from '../../support/helm.ts';
 import { startRegistry, withNothing } from '../../support/registry.ts';
 import { only } from '../../support/release.ts';
 import { eventually, execute, podtender } from '../../support/test-env.ts';
-import { HELM_VERSIONS, helmOfVersion } from '../../support/versions.ts';
+import { HELM_VERSIONS, helmOfVersion, oldestHelm } from '../../support/versions.ts';
 
 /** A release whose disk-server has no holder. */
 const WITHOUT_HOLDER = 'ada28d6';
@@ -93,6 +93,10 @@ afterAll(async () => {
 test('a Helm that is too old is refused, with the least version and the remedy', async () => {
   const { code, stderr } = await install('old', NO_VOLUME, [], await withHelm('3.9.0'));
   expect([code, stderr]).toEqual([1, expect.stringMatching(/is Helm v3\.9.*needs Helm 3\.14 or later\. Upgrade it/)]);
+});
+
+test('the oldest Helm has the flag that the docs advise for an upgrade', async () => {
+  expect(await run([await oldestHelm(), 'upgrade', '--help'])).toContain('--reset-then-reuse-values');
 });
 
 test('a namespace that install has made is removed with the release that it takes back', async () => {
