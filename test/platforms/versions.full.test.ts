@@ -68,8 +68,9 @@ describe.for(KUBERNETES_VERSIONS)('Kubernetes %s', (kubernetes) => {
     const { status } = await get('-n', namespace, 'migrator/db');
     expect(status.history.map(({ result }) => result)).toEqual(['Succeeded']);
     const { items } = await get('-n', namespace, 'pods', '-l', 'app=web', '--field-selector=status.phase=Running');
-    const waiters = items.flatMap((pod) => pod.status.initContainerStatuses);
-    expect(waiters.map(({ state }) => state.terminated.exitCode)).toEqual([0, 0]);
+    // A pod that is made after the migration gets no waiter.
+    const waiters = items.flatMap((pod) => pod.status.initContainerStatuses ?? []);
+    expect(new Set(waiters.map(({ state }) => state.terminated.exitCode))).toEqual(new Set([0]));
   }
 
   async function expectSidecarStop(podtender, namespace) {

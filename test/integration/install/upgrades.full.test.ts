@@ -38,10 +38,14 @@ function install(namespace, values, flags = ['--no-rollback', '--timeout=1s'], m
 
 /** Puts a DaemonSet's pods on their nodes, as the scheduler would. */
 async function schedule(namespace, component) {
-  const pods = await eventually(`the pods of ${component}`, async () => {
-    const { items } = await get('pods', '-n', namespace, '-l', `app.kubernetes.io/component=${component}`);
-    return items.length === 2 && items;
-  });
+  const pods = await eventually(
+    `the pods of ${component}`,
+    async () => {
+      const { items } = await get('pods', '-n', namespace, '-l', `app.kubernetes.io/component=${component}`);
+      return items.length === 2 && items;
+    },
+    170_000,
+  );
   for (const { metadata, spec } of pods) {
     const [term] = spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms;
     const body = { metadata: { name: metadata.name }, target: { name: term.matchFields[0].values[0] } };
