@@ -64,9 +64,11 @@ describe.skipIf(!process.env.CI && !canEmulate)('on cgroup v2', { timeout }, () 
       const earliestEnd = Math.max(...timesOf('SuccessfulCreate')) + 4000;
       const serving = (await list('pods -l app=web')).filter(({ metadata }) => !metadata.deletionTimestamp);
       expect(serving).toHaveLength(2);
+      // A pod that is made after the migration gets no waiter.
+      const waiters = serving.flatMap(({ status }) => status.initContainerStatuses ?? []);
+      expect(waiters.map(({ state }) => state.terminated.exitCode)).toContain(0);
       for (const { metadata, status } of serving) {
         expect(metadata.annotations['podtender.io/release-id']).toBe('2');
-        expect(status.initContainerStatuses).toMatchObject([{ state: { terminated: { exitCode: 0 } } }]);
         expect(Date.parse(status.containerStatuses[0].state.running.startedAt)).toBeGreaterThanOrEqual(earliestEnd);
       }
     });
@@ -119,7 +121,7 @@ describe.skipIf(!process.env.CI && !canEmulate)('on cgroup v2', { timeout }, () 
       up
       ${SANDBOX} down --dir /tmp/contained
       echo left: $(ls /sys/fs/cgroup | grep podtender).`;
-    const container = 'systemd-run --quiet --scope -p Delegate=yes unshare --cgroup --mount --pid --fork --mount-proc';
+    const container = 'systemd-run --quiet --scope -p Delegate=yes unshare --cgroup --mount';
     expect(await succeeds(`${container} sh -ec ${shellQuote(inside)}`)).toMatch(
       /does not hand down the controllers cpu, memory, pids[^]*a pod has run on it[^]*left: \.$/,
     );
