@@ -80,8 +80,6 @@ beforeAll(async () => {
     ['three', 'windows', 'arm64'],
   ]) {
     await create('Node', { name, labels: { 'kubernetes.io/os': os, 'kubernetes.io/arch': arch, name } });
-    // Nodes that no kubelet reports for would get no DaemonSet's pod.
-    await kubectl('patch', 'node', name, '-p', '{"spec":{"taints":null}}');
   }
 });
 afterEach(async () => {
