@@ -19,14 +19,13 @@ spec:
         - {
             name: Post,
             type: string,
-            priority: 1,
             jsonPath: '.status.conditions[?(@.type=="PostMigrationsReady")].reason',
           }
         - { name: Age, type: date, jsonPath: .metadata.creationTimestamp }
         - { name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message' }
       schema:
         openAPIV3Schema:
-          description: Holds the selected pods of each new image until one Job has run that image's migration.
+          description: Runs a migration for each deploy of the selected workloads, and holds their new pods until it has succeeded.
           type: object
           properties:
             apiVersion: { type: string }
@@ -73,6 +72,11 @@ spec:
                 labels: { type: object, additionalProperties: { type: string }, description: Added to the Job's pod. }
                 annotations:
                   { type: object, additionalProperties: { type: string }, description: Added to the Job's pod. }
+                runOn:
+                  description: Rollout migrates for each new release and each new pod template. Release migrates once for each release.
+                  type: string
+                  enum: [Rollout, Release]
+                  default: Rollout
                 forRelease:
                   description: The release that this spec belongs to. Pods of any other new release wait for their own.
                   type: string
@@ -109,9 +113,9 @@ spec:
                     tolerations: { type: array, items: { type: object, x-kubernetes-preserve-unknown-fields: true } }
                     affinity: { type: object, x-kubernetes-preserve-unknown-fields: true }
                     priorityClassName: { type: string }
-                    deadline: { type: string, description: 'How long a Job may run, such as 30m.' }
+                    deadline: { type: string, description: 'How long a try may run, such as 30m.' }
                     backoffLimit:
-                      { type: integer, minimum: 0, maximum: 999999, description: How often a failed pod is replaced. }
+                      { type: integer, minimum: 0, maximum: 999999, description: Tries after the first. 2 by default. }
                     keep: { type: string, description: 'How long a finished Job is kept, such as 1h.' }
                     inheritLabels:
                       { type: array, items: { type: string }, description: 'Keys, or prefixes that end in *.' }
@@ -125,7 +129,7 @@ spec:
                     command: { type: array, items: { type: string } }
                     args: { type: array, items: { type: string } }
                     delay:
-                      description: How long to wait after the last old pod has gone, such as 10m.
+                      description: How long to wait after the last old pod has gone. 10m by default.
                       type: string
                       pattern: '^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+)$'
                     approval:
@@ -144,12 +148,41 @@ spec:
               default: { observedGeneration: -1 }
               properties:
                 observedGeneration: { type: integer, format: int64, default: -1 }
-                format: { type: integer, default: 2, description: Tells this CRD from older ones. }
+                schemaVersion: { type: integer, default: 3, description: Tells this CRD from older ones. }
                 releaseLabel: { type: string, description: The spec.releaseLabel that the history goes by. }
                 settling:
                   description: The next Job waits until then, in case the rest of the rollout changes the spec.
                   type: object
                   properties: { key: { type: string }, until: { type: string, format: date-time } }
+                migrations:
+                  description: One for each release that is wanted and not migrated, or whose Job still runs.
+                  type: array
+                  items:
+                    type: object
+                    required: [release, state]
+                    properties:
+                      release: { type: string }
+                      state: { type: string, description: 'Pending, Running, Retrying or Failed.' }
+                      revisions: { type: array, items: { type: string }, description: What a success covers. }
+                      rollouts: { type: object, additionalProperties: { type: integer, format: int64 } }
+                      rerun: { type: string }
+                      jobHash: { type: string }
+                      modelRank: { type: integer }
+                      failures: { type: integer, description: The failed tries that count. }
+                      message: { type: string, description: Why the last try failed. }
+                      since: { type: string, format: date-time }
+                      notBefore: { type: string, format: date-time, description: When the next try may start. }
+                      jobUID: { type: string }
+                      overtaken: { type: boolean, description: A rollback has overtaken the try that runs. }
+                lastJobUID: { type: string }
+                exclusiveClaim:
+                  description: A claim of the Job's that only one pod can have, and the workloads whose old pod goes first.
+                  type: object
+                  properties: { name: { type: string }, workloads: { type: array, items: { type: string } } }
+                podsToReplace:
+                  description: The uids of pods that started ahead of their migration.
+                  type: array
+                  items: { type: string }
                 rerun:
                   description: A migrated release whose Job was asked to run again.
                   type: object
@@ -157,7 +190,7 @@ spec:
                 release: { type: string, description: The release that the conditions refer to. }
                 lastSuccessfulMigration: { type: string, description: The release of the last Job that succeeded. }
                 history:
-                  description: What became of each release, the latest first. Pods of one that is neither Failed nor fenced start at once.
+                  description: What became of each release, the latest first. Pods of one that is migrated and not fenced start at once.
                   type: array
                   items:
                     type: object
@@ -165,11 +198,20 @@ spec:
                     properties:
                       release: { type: string }
                       alsoKnownAs: { type: string, description: The release after another webhook changed the image. }
-                      result: { type: string, description: 'Succeeded, Skipped, Adopted or Failed.' }
+                      result: { type: string, description: 'Succeeded, Skipped, Adopted, Failed or Abandoned.' }
                       time: { type: string, format: date-time }
                       jobUID: { type: string }
                       message: { type: string }
                       specHash: { type: string, description: Of the spec that it was migrated with. }
+                      revisions:
+                        description: The pod templates that are migrated. Without the list, all are.
+                        type: array
+                        items: { type: string }
+                      lastFailure:
+                        description: Why the migration of a later revision failed.
+                        type: object
+                        properties: { message: { type: string }, time: { type: string, format: date-time } }
+                      rolledBack: { type: boolean, description: Its workloads went back before it was migrated. }
                       partOf: { type: string, description: The release that this is another name of. }
                       unlabelled: { type: boolean, description: Its pods may lack the releaseLabel. }
                       fencedBy: { type: string, description: The release whose post step holds its pods. }

@@ -7,6 +7,7 @@ export const MIGRATION_EVENT_KINDS = [
   ...(['invalid', 'create-failed', 'unheld', 'history-pruned', 'stranded', 'spec-changed'] as const),
   ...(['post-started', 'post-succeeded', 'post-failed', 'post-superseded', 'approved'] as const),
   ...(['fenced', 'unfenced', 'held', 'allowed'] as const),
+  ...(['try-failed', 'pod-replaced'] as const),
 ] as const;
 
 /** What events of the topic `migration` add to `data`. */

@@ -11,7 +11,7 @@ import {
   type Kube,
   type ResourceType,
 } from '@podtender/kube';
-import { readSituation, type Situation } from '@podtender/migrations';
+import { readSnapshot, type Snapshot } from '@podtender/migrations';
 import * as z from 'zod';
 import { claimsOf, eventSchema, isAbout, podSchema, type KubeEvent, type Pod } from './objects.ts';
 import { once, seen, UNSEEN, type Listing, type Named, type Reader } from './reader.ts';
@@ -39,7 +39,7 @@ export class ApiReader implements Reader {
   readonly #migrations = once((key) => {
     const [namespace, ...name] = key.split('/');
     return this.attempt('migrators and their Jobs', () =>
-      readSituation(this.kube, { namespace, name: name.join('/') }, this.signal, { cached: true }),
+      readSnapshot(this.kube, { namespace, name: name.join('/') }, this.signal, { cached: true }),
     );
   });
   readonly podsWithClaims: (namespace: string) => Promise<Pod[]> = once((namespace) =>
@@ -108,7 +108,7 @@ export class ApiReader implements Reader {
     return seen(await this.attempt(resource, () => discover(this.kube, resource, this.signal)));
   }
 
-  migration(namespace: string, name: string): Promise<Situation | undefined | typeof UNSEEN> {
+  migration(namespace: string, name: string): Promise<Snapshot | undefined | typeof UNSEEN> {
     return this.#migrations(`${namespace}/${name}`);
   }
 

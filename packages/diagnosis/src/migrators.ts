@@ -1,6 +1,6 @@
-import { mayStart, planFor, progressOf, sceneOf, type Migrator } from '@podtender/migrations';
+import { contextOf, mayStart, planFor, progressOf, type Migrator } from '@podtender/migrations';
 import { releaseCauses } from './causes/migrations.ts';
-import { failedRollouts, postStepCauses } from './causes/releases.ts';
+import { failedRollouts, postStepCauses, replacingPods } from './causes/releases.ts';
 import { finalizerCauses } from './causes/terminating.ts';
 import { explanation, type Explanation } from './explanation.ts';
 import { sentence, type Finding, type Sources } from './finding.ts';
@@ -11,32 +11,33 @@ import { seen } from './reader.ts';
 export function migratorLooksWell({ metadata, status }: Migrator): boolean {
   return (
     !metadata.deletionTimestamp &&
-    !status?.conditions?.some(({ type, status }) => type.endsWith('MigrationsReady') && status === 'False')
+    !status.conditions?.some(({ type, status }) => type.endsWith('MigrationsReady') && status === 'False')
   );
 }
 
 async function migrationHolds(migrator: Migrator, sources: Sources): Promise<{ findings: Finding[]; state: string }> {
   const { namespace, name } = migrator.metadata;
-  const situation = seen(await sources.reader.migration(namespace, name));
-  if (!situation) return { findings: [], state: progressOf(migrator)?.message ?? 'it has no status yet' };
-  const { members, status } = sceneOf(situation, sources.now);
-  const { reason, message, release } = planFor(situation, sources.now).progress;
-  const waiting = members.filter((member) => member.state === 'waiting' && !mayStart(status, member.release));
+  const snapshot = seen(await sources.reader.migration(namespace, name));
+  if (!snapshot) return { findings: [], state: progressOf(migrator)?.message ?? 'it has no status yet' };
+  const { selected, wanted, status } = contextOf(snapshot, sources.now);
+  const { reason, message } = planFor(snapshot, sources.now).progress;
+  const waiting = selected.filter((pod) => pod.state === 'waiting' && !mayStart(status, pod.release, pod.revision));
   const usual = { concerns: 'podtender' as const, since: progressOf(migrator)?.lastTransitionTime };
   if (reason === 'Error' && waiting.length === 0)
     return {
-      findings: [{ ...usual, cause: 'migration-blocked', why: sentence(message), next: ['Mend that in its spec.'] }],
+      findings: [{ ...usual, cause: 'migration-blocked', why: sentence(message), next: ['Fix that in its spec.'] }],
       state: message,
     };
-  const open =
-    release && !mayStart(status, release) && members.some((member) => member.release === release) ? [release] : [];
+  // migrations-operator goes by pods alone.
+  const asking = wanted.filter(({ pod }) => pod ?? migrator.crd !== 'no-history');
+  const open = asking.flatMap(({ release, revision }) => (mayStart(status, release, ...revision) ? [] : release));
   const findings = await Promise.all(
-    [...new Set([...open, ...waiting.map((member) => member.release)])].map(async (each) => {
-      const pods = waiting.flatMap((member) => (member.release === each ? member.pod.metadata.name : []));
-      return (await releaseCauses(situation, each, sources)).map((found) => ({ ...usual, ...found, pods }));
+    [...new Set([...open, ...waiting.map((pod) => pod.release)])].map(async (each) => {
+      const pods = waiting.flatMap((pod) => (pod.release === each ? pod.pod.metadata.name : []));
+      return (await releaseCauses(snapshot, each, sources)).map((found) => ({ ...usual, ...found, pods }));
     }),
   );
-  return { findings: findings.flat(), state: message };
+  return { findings: [...findings.flat(), ...replacingPods(migrator)], state: message };
 }
 
 /** In a list, the pods that wait for a migration speak for themselves, and `withPods` is false. */
@@ -46,13 +47,15 @@ export async function explainMigrator(
   { withPods = true } = {},
 ): Promise<Explanation> {
   const metadata = metadataSchema.parse(migrator.metadata);
-  const asks = withPods || progressOf(migrator)?.reason === 'Error';
+  const asks = withPods || progressOf(migrator)?.status === 'False' || sources.podtender.installed === false;
   const { findings: own, state } = asks ? await migrationHolds(migrator, sources) : { findings: [], state: '' };
   const findings = [
     ...(await finalizerCauses('migrator', metadata, sources)),
     ...own.filter(({ pods }) => withPods || !pods?.length),
     ...(await postStepCauses(migrator, sources)),
   ];
-  const told = state.includes('rolled back') ? [state] : [state, ...failedRollouts([migrator])];
+  const told = /rolled back|not wanted/.test(state) ? [state] : [state, ...failedRollouts([migrator])];
+  const idle = withPods && findings.length === 0 && migrator.crd !== 'no-history' && (await sources.podtender.whyIdle('migration-runner', migrator.metadata.namespace));
+  if (idle) told.push(`Nothing runs this Migrator, so the next deploy will not be migrated: ${idle.replace(/\.$/, '')}`);
   return explanation('migrator', metadata, { findings, state: told.join('. ') }, sources.now);
 }

@@ -151,6 +151,7 @@ export const workloadSchema = z.object({
       selector: z
         .union([labelSelectorSchema.strict(), stringMap.transform((matchLabels) => ({ matchLabels }))])
         .optional(),
+      template: z.object({ metadata: z.object({ labels: stringMap.optional() }).optional() }).optional(),
       replicas: count,
       suspend: z.boolean().optional(),
       paused: z.boolean().optional(),

@@ -1,6 +1,6 @@
 // What the decisions may ask of a cluster.
 import type { ResourceType } from '@podtender/kube';
-import type { Situation } from '@podtender/migrations';
+import type { Snapshot } from '@podtender/migrations';
 import type * as z from 'zod';
 import type { KubeEvent, Pod } from './objects.ts';
 
@@ -34,7 +34,7 @@ export interface Reader {
   /** For a resource such as `widgets.example.com`. */
   typeOf(resource: string): Promise<ResourceType | undefined>;
   /** Undefined when there is no such Migrator. */
-  migration(namespace: string, name: string): Promise<Situation | undefined | typeof UNSEEN>;
+  migration(namespace: string, name: string): Promise<Snapshot | undefined | typeof UNSEEN>;
   podsWithClaims(namespace: string): Promise<Pod[]>;
   /** An object's latest Warning with one of these reasons, about this container if one is named. */
   warning(object: { uid: string }, reasons: RegExp, container?: string): Promise<KubeEvent | undefined>;

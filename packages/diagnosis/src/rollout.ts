@@ -2,9 +2,9 @@
 import { hash } from 'node:crypto';
 import { hasEnded } from '@podtender/contracts';
 import { selectorText } from '@podtender/kube';
-import { entryOf, memberOf, type Migrator } from '@podtender/migrations';
+import { entryOf, selectedPodOf, type Migrator } from '@podtender/migrations';
 import * as z from 'zod';
-import { migratorsSelecting, postStepCauses } from './causes/releases.ts';
+import { migratorsOf, postStepCauses } from './causes/releases.ts';
 import { REVISION } from './causes/workloads.ts';
 import { explanation, type Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
@@ -23,7 +23,7 @@ import { explainPod } from './pods.ts';
 import { inBatches } from './reader.ts';
 import { countsOf } from './suspects.ts';
 import { readTarget } from './target.ts';
-import { causesOf, podsOf, progressOf } from './workloads.ts';
+import { causesOf, migrationsOf, podsOf, progressOf } from './workloads.ts';
 
 export interface Verdict {
   /** Changes when the object is replaced, or gets another template. Scaling leaves it. */
@@ -72,16 +72,16 @@ function hasArrived(kind: WorkloadKind, workload: Workload): boolean {
 }
 
 function postStepIsOver(migrator: Migrator, pods: Pod[]): boolean {
-  const states = pods.map((pod) => entryOf(migrator.status, memberOf(pod, migrator).release)?.post?.state);
-  const isBehind = migrator.status?.observedGeneration !== migrator.metadata.generation;
+  const states = pods.map((pod) => entryOf(migrator.status, selectedPodOf(pod, migrator).release)?.post?.state);
+  const isBehind = migrator.status.observedGeneration !== migrator.metadata.generation;
   return (
     !isBehind &&
     states.every((state) => (state ? /^(Succeeded|Skipped|Superseded)$/.test(state) : !migrator.spec?.post))
   );
 }
 
-async function postSteps(pods: Pod[], sources: Sources): Promise<Finding[]> {
-  const open = (await migratorsSelecting(pods, sources)).filter((migrator) => !postStepIsOver(migrator, pods));
+async function postSteps(workload: Workload, pods: Pod[], sources: Sources): Promise<Finding[]> {
+  const open = (await migratorsOf(workload, pods, sources)).filter((migrator) => !postStepIsOver(migrator, pods));
   const found = await inBatches(open, async (migrator): Promise<Finding[]> => {
     const causes = await postStepCauses(migrator, sources);
     const why = `Migrator ${migrator.metadata.name} has not begun the post step of this release.`;
@@ -113,8 +113,12 @@ async function judgeWorkload(
     outcome,
     explanation: explanation(kind, metadata, { findings, state, pods }, sources.now),
   });
-  if (kind !== 'job' && (status.observedGeneration ?? 0) < (metadata.generation ?? 0))
-    return verdict('waiting', 'its controller has not seen this generation yet');
+  if (kind !== 'job' && (status.observedGeneration ?? 0) < (metadata.generation ?? 0)) {
+    // It stays so while its old pods are kept for a migration.
+    const { findings } = await migrationsOf({ kind, workload, pods: [], direct: [] }, sources);
+    const state = findings.length > 0 ? 'its old pods keep serving' : 'its controller has not seen this generation yet';
+    return verdict(findings.some(({ final }) => final) ? 'failed' : 'waiting', state, findings);
+  }
   const [all, ofThisTemplate] = await Promise.all([
     podsOf(kind, workload, sources),
     isCurrent(kind, workload, sources),
@@ -129,15 +133,16 @@ async function judgeWorkload(
     return { ...its, findings: its.findings.map((each) => ({ ...each, final: each.final === true && counts(each) })) };
   });
   const { own, ofPods } = await causesOf({ kind, workload, pods, told }, sources);
-  const findings = [...own, ...ofPods];
+  const { findings: waits } = await migrationsOf({ kind, workload, pods, direct: [...own, ...ofPods] }, sources);
+  const findings = [...waits, ...own, ...ofPods];
   const state = progressOf(kind, workload);
   const held = pods.filter((_, index) => told[index]?.findings.length);
   if (findings.some(({ final }) => final)) return verdict('failed', state, findings, held);
   // Without a readiness probe, a pod that keeps crashing is available between two crashes.
   const crashes = ofPods.some(({ cause, since }) => /^(crash-loop|probe-kills)$/.test(cause) && since);
-  if (!hasArrived(kind, workload) || (kind !== 'job' && crashes)) return verdict('waiting', state, findings, held);
+  if (waits.length > 0 || !hasArrived(kind, workload) || (kind !== 'job' && crashes)) return verdict('waiting', state, findings, held);
   const serving = pods.filter((pod) => ofThisTemplate(pod) && !hasEnded(pod) && !pod.metadata.deletionTimestamp);
-  const post = withPost ? await postSteps(serving, sources) : [];
+  const post = withPost ? await postSteps(workload, serving, sources) : [];
   return verdict(post.some(({ final }) => final) ? 'failed' : post.length > 0 ? 'waiting' : 'done', state, post);
 }
 

@@ -115,7 +115,8 @@ export async function findStuck(sources: Sources, search: Search = {}): Promise<
     among(
       'migrator',
       migratorSchema,
-      (each) => !migratorLooksWell(each),
+      // With no runner, its status may be out of date.
+      (each) => !migratorLooksWell(each) || sources.podtender.installed === false,
       (each) => explainMigrator(each, sources, { withPods: !kinds.includes('pod') }),
     ),
     among('pv', volumeSchema, (each) => !volumeLooksWell(each), explainVolume),

@@ -1,5 +1,6 @@
-import { PODS, selectorText, unless } from '@podtender/kube';
-import { failedRollouts, migratorsSelecting, postStepCauses } from './causes/releases.ts';
+import { PODS, selectorText } from '@podtender/kube';
+import type { Migrator } from '@podtender/migrations';
+import { failedRollouts, migratorsOf, postStepCauses, templateCauses } from './causes/releases.ts';
 import { outdatedPod, stoppedRollout, workloadCauses } from './causes/workloads.ts';
 import { explanation, merged, type Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
@@ -55,6 +56,17 @@ export async function causesOf(
   return { own: isUnexplained ? stoppedRollout(workload) : own, ofPods };
 }
 
+/** A workload's Migrators, and the migrations that its template waits for. Both are empty where its pods have told of that. */
+export async function migrationsOf(
+  { kind, workload, pods, direct }: { kind: WorkloadKind; workload: Workload; pods: Pod[]; direct: Finding[] },
+  sources: Sources,
+): Promise<{ migrators: Migrator[]; findings: Finding[] }> {
+  const isTold = kind === 'job' || direct.some(({ concerns }) => concerns === 'podtender');
+  const migrators = isTold ? [] : await migratorsOf(workload, pods, sources);
+  const found = await Promise.all(migrators.map((migrator) => templateCauses(workload, migrator, sources)));
+  return { migrators, findings: found.flat() };
+}
+
 export async function explainWorkload(
   kind: WorkloadKind,
   workload: Workload,
@@ -64,10 +76,9 @@ export async function explainWorkload(
   const told = await inBatches(pods, (pod) => explainPod(pod, sources));
   const { own, ofPods } = await causesOf({ kind, workload, pods, told }, sources);
   const direct = [...own, ...ofPods];
-  const mayHavePostStep = kind !== 'job' && !direct.some(({ concerns }) => concerns === 'podtender');
-  // Most workloads have no Migrator, so one who may not read them is not told so.
-  const migrators = (mayHavePostStep && (await unless(migratorsSelecting(pods, sources), 403))) || [];
-  const findings = [...direct, ...(await Promise.all(migrators.map((each) => postStepCauses(each, sources)))).flat()];
+  const { migrators, findings: waits } = await migrationsOf({ kind, workload, pods, direct }, sources);
+  const posts = waits.length > 0 ? [] : await Promise.all(migrators.map((each) => postStepCauses(each, sources)));
+  const findings = [...waits, ...direct, ...posts.flat()];
   const held = pods.filter((_, index) => told[index]?.findings.length);
   const state = [progressOf(kind, workload), ...failedRollouts(migrators)].join('. ');
   return explanation(kind, workload.metadata, { findings, state, pods: held }, sources.now);

@@ -1,15 +1,16 @@
 // What users are told of a Migrator, as Events and on the bus.
 import type { MIGRATION_EVENT_KINDS, MigrationEventData } from '@podtender/contracts';
-import { HISTORY_PRUNED, type PostProgress, type Progress } from './conditions.ts';
-import { entryOf, fencedBy, isMigrated } from './history.ts';
-import type { Run } from './job.ts';
-import { lateChange } from './migration-step.ts';
-import { keepsHistory, type MigratorStatus, type Post, type Request } from './migrator.ts';
-import { untakenChange } from './post-record.ts';
-import { ranWrongSpec } from './record.ts';
-import type { Scene } from './scene.ts';
-import { specHashOf, workOf } from './spec.ts';
-import { whyFenced } from './waiting.ts';
+import { whyFenced } from './admission/start.ts';
+import { HISTORY_PRUNED, type PostProgress, type Progress } from './api/conditions.ts';
+import type { MigratorStatus, Request } from './api/migrator.ts';
+import { specHashOf, workOf } from './api/spec.ts';
+import type { Context } from './context.ts';
+import type { Run } from './job/run.ts';
+import { untakenChange } from './post/observe.ts';
+import type { Post } from './post/state.ts';
+import { migrationOf } from './pre/observe.ts';
+import { lateChange } from './pre/progress.ts';
+import { entryOf, fencedBy, isCovered, isMigrated, mainEntryOf } from './releases/history.ts';
 
 /** Something to tell users, once for each `series`. */
 export interface Notice {
@@ -19,7 +20,7 @@ export interface Notice {
   data: MigrationEventData;
 }
 
-function runNotices(run: Run | undefined, scene: Scene, isPost = false): Notice[] {
+function runNotices(run: Run | undefined, { status }: Context, isPost = false): Notice[] {
   if (!run || run.phase === 'unstarted') return [];
   const { name, uid, release, phase, detail, model } = run;
   const notice = (what: 'started' | 'succeeded' | 'failed', message: string): Notice => ({
@@ -30,19 +31,20 @@ function runNotices(run: Run | undefined, scene: Scene, isPost = false): Notice[
   });
   const started = notice('started', `Started the Job ${name} for ${release}${model ? `, modelled on ${model}` : ''}`);
   if (phase === 'running') return [started];
-  if (phase === 'failed') return [started, notice('failed', `The Job ${name} failed for ${release}: ${detail ?? ''}`)];
-  if (isPost) return [started, notice('succeeded', `The Job ${name} ran the post step of ${release}`)];
-  const outdated = `The spec changed while the Job ${name} ran, so ${release} waits for the new one to run`;
-  return !isMigrated(scene.status, release) && ranWrongSpec(run, scene)
-    ? [started, { ...notice('succeeded', outdated), what: 'replaced' }]
-    : [started, notice('succeeded', `The Job ${name} migrated ${release}`)];
+  const failure = notice('failed', `The Job ${name} failed for ${release}: ${detail ?? ''}`);
+  if (isPost) return [started, phase === 'failed' ? failure : notice('succeeded', `The Job ${name} ran the post step of ${release}`)];
+  const isFinal = migrationOf(status, release)?.state !== 'Retrying';
+  if (phase === 'failed') return [started, isFinal ? failure : { ...failure, what: 'try-failed' }];
+  const counted = isMigrated(status, release) && mainEntryOf(status, release)?.jobUID === uid;
+  const overtaken = `The deploy or the spec changed while the Job ${name} ran, so it does not count for ${release}`;
+  return [started, counted ? notice('succeeded', `The Job ${name} migrated ${release}`) : { ...notice('succeeded', overtaken), what: 'replaced' }];
 }
 
-function podNotices({ members, migrator, status }: Scene): Notice[] {
-  const unheld = members.filter(({ state, release }) => state === 'unheld' && !isMigrated(status, release));
-  const held = members.filter(({ state, release }) => state === 'waiting' && fencedBy(status, release));
+function podNotices({ selected, migrator, status }: Context): Notice[] {
+  const unheld = selected.filter(({ state, release, revision }) => state === 'unheld' && !isCovered(status, release, revision));
+  const held = selected.filter(({ state, release }) => state === 'waiting' && fencedBy(status, release));
   const notices = (
-    these: typeof members,
+    these: typeof selected,
     what: Notice['what'],
     words: (pod: string, release: string) => string,
   ): Notice[] =>
@@ -66,28 +68,26 @@ function podNotices({ members, migrator, status }: Scene): Notice[] {
 
 type Change = [what: Notice['what'], message: string];
 
-function changeOf(
-  release: string,
-  before: Partial<Post>,
-  post: Partial<Post>,
-  status: MigratorStatus,
-): Change | undefined {
+function fenceOf(post: Post | undefined): string[] | undefined {
+  return post && 'fence' in post ? post.fence?.releases : undefined;
+}
+
+function changeOf(release: string, before: Post | undefined, post: Post | undefined, status: MigratorStatus): Change | undefined {
   const step = `the post step of ${release}`;
-  if (post.state === 'Superseded' && before.state !== post.state)
+  if (post?.state === 'Superseded' && before?.state !== post.state)
     return ['post-superseded', `The post step of ${release} will not run: ${post.message ?? ''}`];
-  if (post.fence?.releases.length && !before.fence)
-    return ['fenced', `Fenced ${post.fence.releases.join(', ')} for ${step}`];
-  const wereFenced = (!post.fence && before.fence?.releases) || [];
-  if (wereFenced.length === 0 || wereFenced.some((each) => fencedBy(status, each))) return undefined;
-  const why = post.state === 'Succeeded' ? 'had nothing to do' : 'has not begun';
-  return ['unfenced', `Lifted the fence on ${wereFenced.join(', ')}: ${step} ${why}`];
+  const [were, are] = [fenceOf(before), fenceOf(post)];
+  if (are?.length && !were) return ['fenced', `Fenced ${are.join(', ')} for ${step}`];
+  if (are || !were?.length || were.some((each) => fencedBy(status, each))) return undefined;
+  const why = post?.state === 'Succeeded' ? 'had nothing to do' : 'has not begun';
+  return ['unfenced', `Lifted the fence on ${were.join(', ')}: ${step} ${why}`];
 }
 
 /** These are told as they happen. */
-function changeNotices({ migrator, status }: Scene): Notice[] {
+function changeNotices({ migrator, status }: Context): Notice[] {
   const series = migrator.metadata.resourceVersion ?? '';
-  return (status.history ?? []).flatMap(({ release, post = {} }) => {
-    const change = changeOf(release, entryOf(migrator.status, release)?.post ?? {}, post, status);
+  return (status.history ?? []).flatMap(({ release, post }) => {
+    const change = changeOf(release, entryOf(migrator.status, release)?.post, post, status);
     return change ? { what: change[0], series, message: change[1], data: { release } } : [];
   });
 }
@@ -103,10 +103,9 @@ const GRANTED: Record<Request['action'], Notice['what']> = {
   allow: 'allowed',
 };
 
-function answerNotices({ migrator, status: { lastRequest: answer }, options: { request } }: Scene): Notice[] {
+function answerNotices({ migrator, status: { lastRequest: answer }, options: { request } }: Context): Notice[] {
   // An answer is told while it is new: an Event that has expired would otherwise be made again.
-  if (!request || !answer || answer.id === migrator.status?.lastRequest?.id) return [];
-  if (!answer.accepted && !keepsHistory(migrator)) return [];
+  if (!request || !answer || answer.id === migrator.status.lastRequest?.id) return [];
   const what = answer.accepted ? GRANTED[request.action] : 'refused';
   return [{ what, series: answer.id, message: answer.message, data: { release: request.release, by: request.by } }];
 }
@@ -123,22 +122,22 @@ export function noticeOf(progress: Progress | PostProgress | undefined): Notice[
   return [{ what, series: progress.message, message: progress.message, data: { release: progress.release } }];
 }
 
-export function noticesOf(scene: Scene): Notice[] {
-  const { migrator, run, postRun } = scene;
-  const late = lateChange(scene);
+export function noticesOf(context: Context): Notice[] {
+  const { migrator, run, postRun } = context;
+  const late = lateChange(context);
   const notices = [
-    ...runNotices(run, scene),
-    ...runNotices(postRun, scene, true),
-    ...podNotices(scene),
-    ...changeNotices(scene),
-    ...answerNotices(scene),
+    ...runNotices(run, context),
+    ...runNotices(postRun, context, true),
+    ...podNotices(context),
+    ...changeNotices(context),
+    ...answerNotices(context),
   ];
   if (late) {
     const series = `${late.release} ${specHashOf(workOf(migrator))}`;
     notices.push({ what: 'spec-changed', series, message: late.message, data: { release: late.release } });
   }
-  const untaken = untakenChange(scene);
+  const untaken = untakenChange(context);
   if (untaken) notices.push({ what: 'spec-changed', series: untaken, message: untaken, data: {} });
-  if (!keepsHistory(migrator)) notices.push({ what: 'history-pruned', series: '', message: HISTORY_PRUNED, data: {} });
+  if (migrator.crd === 'no-history') notices.push({ what: 'history-pruned', series: '', message: HISTORY_PRUNED, data: {} });
   return notices;
 }

@@ -1,54 +1,76 @@
-// A Migrator's next step, and the status that must be saved before it is taken.
-import { withPostProgress, withProgress, type PostProgress, type Progress } from './conditions.ts';
-import { bounded } from './history.ts';
-import { runOf, type Job, type Run } from './job.ts';
-import { dueReleases, membersOf } from './members.ts';
-import { decideMigration, settlingOf } from './migration-step.ts';
-import { keepsHistory, type MigratorStatus } from './migrator.ts';
+// A Migrator's next steps, and the status that must be saved before they are taken.
+//
+// releases/wanted.ts says what the templates want and what of that is due. pre/observe.ts tells each migration's state
+// machine, and pre/decide.ts picks the step. post/ does the same for the step after the rollout.
+import { hasEnded } from '@podtender/contracts';
+import { withProgress, type PostProgress, type Progress } from './api/conditions.ts';
+import type { MigratorStatus } from './api/migrator.ts';
+import { optionsOf } from './api/options.ts';
+import { withRequest } from './api/requests.ts';
+import type { Context, Limits, Observed, Snapshot, Step } from './context.ts';
+import { runOf, type Job, type Run } from './job/run.ts';
+import { LOOK_AGAIN } from './job/steps.ts';
 import { noticeOf, noticesOf, type Notice } from './notices.ts';
-import { optionsOf } from './options.ts';
-import { withPostOutcome, withPostStep } from './post-record.ts';
-import { decidePost } from './post-step.ts';
-import { withOutcome } from './record.ts';
-import { withRequest } from './requests.ts';
-import { LOOK_AGAIN, type Facts, type Limits, type Scene, type Situation, type Step } from './scene.ts';
+import { decidePost } from './post/decide.ts';
+import { followPostSpec, observePostJob } from './post/observe.ts';
+import { decideMigration, exclusiveClaimOf } from './pre/decide.ts';
+import { followWanted, observeMigration } from './pre/observe.ts';
+import { settlingOf } from './pre/progress.ts';
+import { rolloutSteps, type RolloutStep } from './pre/rollouts.ts';
+import { bounded } from './releases/history.ts';
+import { selectedPodsOf } from './releases/pods.ts';
+import { withAwaitedNames, withFencesByImage, withRenamedReleases } from './releases/renaming.ts';
+import { withRevisions } from './releases/revisions.ts';
+import { withStatus } from './releases/wanted.ts';
 
 export interface Plan {
   status: MigratorStatus;
   progress: Progress;
   postProgress: PostProgress | undefined;
   step: Step;
+  rollouts: RolloutStep[];
   notices: Notice[];
 }
 
 /** For those who only look. What a runner has begun to wait for is in the status. */
-const NO_LIMITS: Limits = { historyLimit: Infinity, settleMs: 1, drainMs: 0 };
+const NO_LIMITS: Limits = { historyLimit: Infinity, settleMs: 1, retryDelayMs: 1, drainMs: 0 };
 
-export function factsOf(situation: Situation, now: number): Facts {
-  const { migrator, job, pods, jobPods, postJob, postJobPods = [], warnings = [] } = situation;
+export function observe(snapshot: Snapshot, now: number, limits: Limits = NO_LIMITS): Observed {
+  const { migrator, job, pods, jobPods, postJob, postJobPods, warnings } = snapshot;
   const own = (found: Job | undefined, itsPods: typeof pods): Run | undefined =>
     found?.metadata.ownerReferences?.some(({ uid }) => uid === migrator.metadata.uid)
       ? runOf(found, itsPods, warnings, now)
       : undefined;
-  const members = membersOf(pods, migrator);
-  return { ...situation, run: own(job, jobPods), postRun: own(postJob, postJobPods), members, now };
+  const runs = { run: own(job, jobPods), postRun: own(postJob, postJobPods) };
+  return { ...snapshot, ...limits, ...runs, selected: selectedPodsOf(pods, migrator), options: optionsOf(migrator), now };
 }
 
-function dueIn(status: MigratorStatus, { migrator, members }: Facts): string[] {
-  // With no memory of failures, two releases would take turns for ever.
-  if (!keepsHistory(migrator)) return dueReleases(members, { ...status, history: [] }).slice(-1);
-  return [...(status.rerun && !status.rerun.failure ? [status.rerun.release] : []), ...dueReleases(members, status)];
+/** Gives the history every name by which its releases and revisions are now asked for. */
+function withNames(given: Context): Context {
+  const context = withStatus(given, withAwaitedNames(given.status, given));
+  return withStatus(context, withRevisions(context));
 }
 
-export function sceneOf(situation: Situation, now: number, limits: Limits = NO_LIMITS): Scene {
-  const facts = factsOf(situation, now);
-  const options = optionsOf(facts.migrator);
-  const recorded = withRequest(withPostOutcome(withOutcome(facts), facts), options.request, facts);
-  const rerunIsMoot =
-    facts.members.length > 0 && !facts.members.some(({ release }) => release === recorded.rerun?.release);
-  const status = rerunIsMoot && facts.run?.phase !== 'running' ? { ...recorded, rerun: undefined } : recorded;
-  const scene = { ...facts, ...limits, status, options, due: dueIn(status, facts) };
-  return { ...scene, status: { ...withPostStep(scene), settling: settlingOf(scene) } };
+/** Records all that has happened. */
+export function contextOf(snapshot: Snapshot, now: number, limits: Limits = NO_LIMITS): Context {
+  const observed = observe(snapshot, now, limits);
+  const renamed = withFencesByImage(withRenamedReleases(snapshot.migrator.status, observed), observed);
+  const changes = [withNames, observeMigration, observePostJob, withRequest, withNames, followWanted, followPostSpec];
+  return changes.reduce((context, change) => change(context), withStatus(observed, renamed));
+}
+
+/** The fields of the status that follow from the rest. */
+function withDerived(context: Context): Context {
+  const { status, pods, selected, wanted, historyLimit } = context;
+  const inUse = new Set([...selected.flatMap(({ release, awaited = release }) => [release, awaited]), ...wanted.map(({ release }) => release)]);
+  const podsToReplace = status.podsToReplace?.filter((uid) => pods.some((pod) => pod.metadata.uid === uid && !hasEnded(pod)));
+  return withStatus(context, {
+    ...status,
+    history: bounded(status.history ?? [], historyLimit, inUse),
+    podsToReplace: podsToReplace?.length ? podsToReplace : undefined,
+    settling: settlingOf(context),
+    exclusiveClaim: exclusiveClaimOf(context),
+  });
 }
 
 /** A write goes before a wait, and the migration's before the post step's. */
@@ -57,26 +79,29 @@ function soonest(steps: Step[]): Step {
   return steps.reduce((first, step) => (delayOf(step) < delayOf(first) ? step : first));
 }
 
-export function planFor(situation: Situation, now: number, limits: Limits = NO_LIMITS): Plan {
-  const before = sceneOf(situation, now, limits);
-  const post = decidePost(before);
-  const scene = { ...before, status: post.status };
-  const { migrator, status, members, run, postRun } = scene;
-  const { progress, step } = decideMigration(scene, post.goesFirst);
-  const inUse = new Set(members.flatMap(({ release, awaited = release }) => [release, awaited]));
-  const history = bounded(status.history ?? [], limits.historyLimit, inUse);
-  const once = (wanted: Step, job: Run | undefined): Step =>
-    job?.deleting && wanted.action === 'delete' ? LOOK_AGAIN : wanted;
+/** A pod's readiness, which the next replacement waits for, is not on the bus. */
+function timersOf({ status, now }: Context): Step[] {
+  const delays = [status.podsToReplace ? 2000 : 0, Date.parse(status.settling?.until ?? '') - now];
+  return delays.flatMap((ms) => (ms > 0 ? { action: 'wait', ms } : []));
+}
+
+function withClaim(progress: Progress, { exclusiveClaim: claim }: MigratorStatus): Progress {
+  if (!claim?.workloads.length) return progress;
+  const remark = `The Job needs the claim ${claim.name}, which only one pod can have, so the old pod of ${claim.workloads.join(', ')} goes first`;
+  return { ...progress, message: `${remark}. ${progress.message}` };
+}
+
+export function planFor(snapshot: Snapshot, now: number, limits: Limits = NO_LIMITS): Plan {
+  const post = decidePost(withDerived(contextOf(snapshot, now, limits)));
+  const { context, step, ...decision } = decideMigration(post.context, post.goesFirst);
+  const { migrator, status, run, postRun } = context;
+  const both = { progress: withClaim(decision.progress, status), postProgress: post.progress };
+  const once = (wanted: Step, job: Run | undefined): Step => (job?.deleting && wanted.action === 'delete' ? LOOK_AGAIN : wanted);
   return {
-    status: withPostProgress(
-      withProgress({ ...status, history }, progress, migrator, now),
-      post.progress,
-      migrator,
-      now,
-    ),
-    progress,
-    postProgress: post.progress,
-    step: soonest([once(step, run), { ...once(post.step, postRun), post: true }]),
-    notices: [...noticesOf(scene), ...noticeOf(progress), ...noticeOf(post.progress)],
+    ...both,
+    status: withProgress(status, both, migrator, now),
+    step: soonest([once(step, run), { ...once(post.step, postRun), post: true }, ...timersOf(context)]),
+    rollouts: rolloutSteps(context),
+    notices: [...noticesOf(context), ...noticeOf(both.progress), ...noticeOf(post.progress)],
   };
 }

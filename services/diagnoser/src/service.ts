@@ -85,9 +85,8 @@ export default defineService({
     events: ['incident'],
     // No logs, no Secrets and no ConfigMaps.
     workloadRules: [
-      ...['pods', CLAIMS, MIGRATORS, 'jobs.batch', 'replicasets.apps'].map((each) => rule(each, 'get', 'list')),
+      ...['pods', CLAIMS, MIGRATORS, 'controllerrevisions.apps', ...WORKLOAD_KINDS.map(resourceOf)].map((each) => rule(each, 'get', 'list')),
       ...[
-        ...WORKLOAD_KINDS.filter((kind) => kind !== 'job' && kind !== 'replicaset').map(resourceOf),
         'cronjobs.batch',
         'events',
         'poddisruptionbudgets.policy',

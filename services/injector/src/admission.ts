@@ -1,19 +1,16 @@
 import { finished } from 'node:stream/promises';
-import { messageOf } from '@podtender/async';
+import { messageOf, withDeadline } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
-import { mayFence, MIGRATION_POD, NO_WAIT, REQUIRED, whyUnlabelled } from '@podtender/migrations';
+import { JOBS, pathOf } from '@podtender/kube';
+import { fencedBy, jobSchema, mayFence, MIGRATION_POD, NO_WAIT, releaseOf, REQUIRED, runsBeforeDeploy, whyUnlabelled, type Migrator } from '@podtender/migrations';
 import type { Manager } from '@podtender/runtime';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import type { Settings } from './config.ts';
-import { injection } from './inject.ts';
+import { addAnnotation, injection } from './inject.ts';
 import type { Migrators } from './migrators.ts';
-import { createsPod, creationSchema, replyTo, reviewSchema, type NewPod, type Verdict } from './review.ts';
+import { createsPod, creationSchema, MAX_REVIEW_BYTES, replyTo, reviewSchema, UNCHANGED, type NewPod, type Verdict } from './review.ts';
 
 const WEBHOOK_PATH = '/mutate-v1-pod';
-/** The API server takes objects of up to 3 MiB, and an update's review holds two. */
-const MAX_REVIEW_BYTES = 7 * 2 ** 20;
-
-const UNCHANGED: Verdict = { patch: [] };
 const OUTCOMES = ['unchanged', 'held', 'denied', 'malformed', 'failed'] as const;
 
 export function serveAdmission(server: FastifyInstance, manager: Manager<Settings>, migrators: Migrators): void {
@@ -24,6 +21,15 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
     OUTCOMES.map((outcome) => [{ outcome }, counts.get(outcome) ?? 0]),
   );
 
+  /** A bare pod has the hook's annotation itself, and a Job's pod has it on the Job. */
+  const isEarlyHook = async (namespace: string, pod: NewPod, found: Migrator[]): Promise<boolean> => {
+    if (found.some(({ spec, status }) => fencedBy(status, releaseOf(pod, spec)))) return false;
+    const owner = pod.metadata.ownerReferences?.find(({ controller }) => controller);
+    if (owner?.kind !== 'Job') return !owner && runsBeforeDeploy(pod.metadata.annotations, found);
+    const path = pathOf(JOBS, namespace, owner.name);
+    const job = await withDeadline(undefined, settings.lookUpTimeout, (signal) => manager.kube.get(path, jobSchema, signal));
+    return runsBeforeDeploy(job?.metadata.annotations, found);
+  };
   const judge = async (namespace: string, pod: NewPod): Promise<Verdict> => {
     const { labels, annotations } = pod.metadata;
     if (annotations?.[NO_WAIT] === 'true' || labels?.[MIGRATION_POD] !== undefined) return UNCHANGED;
@@ -31,11 +37,14 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
     let found = migrators.selecting(namespace, labels);
     // The Migrator of a required pod may be a moment old.
     if (!found || (required && found.length === 0)) found = await migrators.readSelecting(namespace, labels);
-    if (required && found.length === 0) return { denial: 'no migrators found matching pod' };
     // The bus may not have heard of a fence yet.
     if (found.some(mayFence)) found = await migrators.reread(found);
-    const denial = found.map((migrator) => whyUnlabelled(pod, migrator)).find(Boolean);
-    return denial ? { denial } : { patch: injection(pod, found, settings) };
+    const unselected = required && found.length === 0 && 'no migrators found matching pod';
+    const denial = unselected || found.map((migrator) => whyUnlabelled(pod, migrator)).find(Boolean);
+    const patch = denial ? [] : injection(pod, found, settings);
+    if (!denial && patch.length === 0) return UNCHANGED;
+    if (await isEarlyHook(namespace, pod, found)) return { patch: addAnnotation(pod, NO_WAIT, 'true') };
+    return denial ? { denial } : { patch };
   };
   const malformed = (reply: FastifyReply, cause: string): FastifyReply => {
     count('malformed');

@@ -1,5 +1,5 @@
 // How a pod is changed so that it waits. The same pod may come again, changed or not.
-import { GATE, RELEASES, releaseOf, startsAtOnce, waiterName, wayToWaitOf, type Migrator } from '@podtender/migrations';
+import { GATE, RELEASES, releaseOf, revisionOf, startsAtOnce, waiterName, wayToWaitOf, type Migrator } from '@podtender/migrations';
 import type { Settings } from './config.ts';
 import type { Addition, NewPod } from './review.ts';
 
@@ -17,7 +17,9 @@ function needsOwnSeccomp({ securityContext, containers }: NewPod['spec']): boole
   return !securityContext?.seccompProfile && containers.some((each) => each.securityContext?.seccompProfile);
 }
 
-function waiterFor({ metadata }: Migrator, release: string, { spec }: NewPod, policy: Policy): InitContainer {
+function waiterFor({ metadata }: Migrator, release: string, pod: NewPod, policy: Policy): InitContainer {
+  const { spec } = pod;
+  const revision = revisionOf(pod);
   // Equal, so that a Guaranteed pod stays one.
   const resources = { cpu: policy.waiterCpu, memory: policy.waiterMemory };
   return {
@@ -31,6 +33,7 @@ function waiterFor({ metadata }: Migrator, release: string, { spec }: NewPod, po
       metadata.namespace,
       metadata.name,
       policy.waiterAddress,
+      ...(revision ? [revision] : []),
     ],
     resources: { requests: resources, limits: resources },
     securityContext: {
@@ -70,12 +73,9 @@ function addGate({ spec }: NewPod): Addition[] {
   return [{ op: 'add', path: '/spec/schedulingGates/-', value: { name: GATE } }];
 }
 
-function addReleases({ metadata: { annotations } }: NewPod, releases: [string, string][]): Addition[] {
-  const value = JSON.stringify(Object.fromEntries(releases));
-  if (!annotations) return [{ op: 'add', path: '/metadata/annotations', value: { [RELEASES]: value } }];
-  return annotations[RELEASES] === value
-    ? []
-    : [{ op: 'add', path: `/metadata/annotations/${RELEASES.replace('/', '~1')}`, value }];
+export function addAnnotation({ metadata: { annotations } }: NewPod, key: string, value: string): Addition[] {
+  if (!annotations) return [{ op: 'add', path: '/metadata/annotations', value: { [key]: value } }];
+  return annotations[key] === value ? [] : [{ op: 'add', path: `/metadata/annotations/${key.replace('/', '~1')}`, value }];
 }
 
 /** The waiter is a Linux program that looks up a Service, and its resources may not fit a budget for the whole pod. */
@@ -88,6 +88,8 @@ function suitsWaiter({ spec }: NewPod): boolean {
 function usesGate(migrator: Migrator, pod: NewPod, policy: Policy): boolean {
   // The API server refuses a gate on a pod that already has a node.
   if (pod.spec.nodeName) return false;
+  // A pod that waits on a node would take the claim that the Job needs.
+  if (migrator.status.exclusiveClaim) return true;
   return !suitsWaiter(pod) || (wayToWaitOf(migrator) ?? policy.waitWith) === 'scheduling-gate';
 }
 
@@ -104,14 +106,12 @@ export function injection(pod: NewPod, migrators: Migrator[], policy: Policy): A
     return { migrator, release, byGate: !hasWaiter && usesGate(migrator, pod, policy) };
   });
   if (holds.length === 0) return [];
+  const releases = holds.map(({ migrator, release }) => [migrator.metadata.name, release]);
   const waiters = holds.flatMap(({ migrator, release, byGate }) =>
     byGate ? [] : waiterFor(migrator, release, pod, policy),
   );
   return [
-    ...addReleases(
-      pod,
-      holds.map(({ migrator, release }) => [migrator.metadata.name, release]),
-    ),
+    ...addAnnotation(pod, RELEASES, JSON.stringify(Object.fromEntries(releases))),
     ...addWaiters(initContainers, waiters),
     ...(!gated && holds.some(({ byGate }) => byGate) ? addGate(pod) : []),
   ];

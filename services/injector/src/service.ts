@@ -9,6 +9,7 @@ import { settings } from './config.ts';
 import { WebhookReconciler } from './controllers/webhooks.ts';
 import { SERVER_OPTIONS } from './http.ts';
 import { Migrators } from './migrators.ts';
+import { serveRolloutAdmission } from './rollout-admission.ts';
 import { WaiterApi } from './waiter-api.ts';
 
 /** Longer than the API server keeps an idle connection, so that it never sends a review on one that is being closed. */
@@ -20,7 +21,11 @@ export default defineService({
   settings,
   access: {
     reads: [MIGRATORS],
-    workloadRules: [rule(MIGRATORS, 'get', 'list')],
+    workloadRules: [
+      rule(MIGRATORS, 'get', 'list'),
+      // The workload whose old pod is to go, that pod's template, and the Job that may be a deploy tool's hook.
+      ...['deployments.apps', 'statefulsets.apps', 'daemonsets.apps', 'controllerrevisions.apps', 'jobs.batch'].map((each) => rule(each, 'get')),
+    ],
     // The chart makes these objects, because a right to create cannot be limited to a name.
     ownRules: [{ ...rule('secrets', 'get', 'update'), resourceNames: ['RELEASE-injector-tls'] }],
     clusterRules: [
@@ -38,6 +43,7 @@ export default defineService({
     const webhook = fastify({ ...SERVER_OPTIONS, https: {}, keepAliveTimeout: KEEP_ALIVE_MS });
     const waiters = fastify(SERVER_OPTIONS);
     serveAdmission(webhook, manager, migrators);
+    serveRolloutAdmission(webhook, manager, migrators);
     new WaiterApi(manager, migrators).serve(waiters, closing.signal);
 
     const listen = async (server: FastifyInstance, key: 'webhookPort' | 'waiterPort'): Promise<void> => {

@@ -14,6 +14,7 @@ const objectName = z
   .regex(/^[a-z0-9][-a-z0-9.]*$/, 'expected the name of an object');
 const questionSchema = z.object({
   targetImage: z.string(),
+  revision: z.string().optional(),
   migratorNamespace: objectName,
   migratorName: objectName,
   /** The reason that the waiter has already logged. */
@@ -68,9 +69,9 @@ export class WaiterApi {
   async #whyWaiting(question: Question): Promise<string | undefined> {
     const named = migratorOf(question);
     const why = this.migrators.isFresh(named.namespace)
-      ? whyWaiting(this.migrators.peek(named), question.targetImage)
+      ? whyWaiting(this.migrators.peek(named), question.targetImage, question.revision)
       : undefined;
-    return why ?? whyWaiting(await this.migrators.read(named), question.targetImage);
+    return why ?? whyWaiting(await this.migrators.read(named), question.targetImage, question.revision);
   }
 
   /** Waits until the answer is another than the waiter knows, or the time is up. */

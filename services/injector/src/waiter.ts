@@ -1,5 +1,5 @@
-// The init container: `podtender wait-for-migration RELEASE NAMESPACE MIGRATOR HOST:PORT`. It starts with every held pod,
-// so it imports nothing but Node.js.
+// The init container: `podtender wait-for-migration RELEASE NAMESPACE MIGRATOR HOST:PORT [REVISION]`. It starts with
+// every held pod, so it imports nothing but Node.js.
 import { request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -54,9 +54,9 @@ async function whyWaiting(address: string, question: object): Promise<string | u
   }
 }
 
-const [targetImage, migratorNamespace, migratorName, address] = process.argv.slice(3);
+const [targetImage, migratorNamespace, migratorName, address, revision] = process.argv.slice(3);
 if (!targetImage || !migratorNamespace || !migratorName || !address) {
-  process.stderr.write('usage: podtender wait-for-migration RELEASE NAMESPACE MIGRATOR HOST:PORT\n');
+  process.stderr.write('usage: podtender wait-for-migration RELEASE NAMESPACE MIGRATOR HOST:PORT [REVISION]\n');
   process.exit(2);
 }
 // Process 1 has no default action for a signal. Only a release may end with 0.
@@ -66,7 +66,7 @@ let known: string | undefined;
 let saidAt = 0;
 for (;;) {
   const began = performance.now();
-  const why = await whyWaiting(address, { targetImage, migratorNamespace, migratorName, known });
+  const why = await whyWaiting(address, { targetImage, migratorNamespace, migratorName, revision, known });
   if (why === undefined) break;
   if (why !== known || Date.now() - saidAt > REPEAT_AFTER_MS) {
     say(`waiting for the Migrator ${migratorNamespace}/${migratorName} to migrate ${targetImage}: ${why}`);

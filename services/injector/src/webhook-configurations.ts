@@ -9,7 +9,11 @@ const OPTIONAL_TIMEOUT_SECONDS = 2;
 
 const webhookSchema = z.looseObject({
   name: z.string(),
-  clientConfig: z.looseObject({ caBundle: z.string().optional() }),
+  clientConfig: z.looseObject({
+    caBundle: z.string().optional(),
+    url: z.string().optional(),
+    service: z.looseObject({}).optional(),
+  }),
   namespaceSelector: labelSelectorSchema.optional(),
   matchConditions: z.array(z.object({ name: z.string(), expression: z.string() })).optional(),
 });
@@ -43,6 +47,52 @@ export function trusting(configuration: Configuration, bundle: string): Configur
   return { ...configuration, webhooks };
 }
 
+export const ROLLOUT_PATH = '/review-rollout-step';
+const ROLLOUT_TIMEOUT_SECONDS = 5;
+
+/** The users that Kubernetes' workload controllers act as. A person, an eviction and a deploy tool are never among them. */
+const CONTROLLERS = [
+  'system:kube-controller-manager',
+  ...['deployment', 'statefulset', 'daemon-set'].map((name) => `system:serviceaccount:kube-system:${name}-controller`),
+];
+
+const observedIn = (object: string): string => `(has(${object}.status.observedGeneration) ? ${object}.status.observedGeneration : 0)`;
+
+/** An old pod's deletion, a ReplicaSet's scale-down, or a workload's first status for a new spec. */
+const IS_ROLLOUT_STEP = [
+  "request.operation == 'DELETE' ? has(oldObject.metadata.ownerReferences) && oldObject.metadata.ownerReferences.exists(owner, owner.kind in ['StatefulSet', 'DaemonSet'])",
+  "request.resource.resource == 'replicasets' ? object.spec.replicas < oldObject.spec.replicas",
+  `${observedIn('object')} != ${observedIn('oldObject')}`,
+].join(' : ');
+
+/** It fails open, so without an injector a rollout goes on as Kubernetes has it. */
+function rolloutWebhook(guarded: Webhook): Webhook {
+  const { url, service, ...clientConfig } = guarded.clientConfig;
+  const rule = (group: string, operation: string, ...resources: string[]): object => ({
+    apiGroups: [group],
+    apiVersions: ['v1'],
+    operations: [operation],
+    resources,
+    scope: 'Namespaced',
+  });
+  return {
+    ...guarded,
+    name: 'rollouts.migrations.podtender.io',
+    failurePolicy: 'Ignore',
+    reinvocationPolicy: 'Never',
+    timeoutSeconds: ROLLOUT_TIMEOUT_SECONDS,
+    clientConfig: { ...clientConfig, ...(url ? { url: new URL(ROLLOUT_PATH, url).href } : { service: { ...service, path: ROLLOUT_PATH } }) },
+    rules: [
+      rule('', 'DELETE', 'pods'),
+      rule('apps', 'UPDATE', 'replicasets', 'deployments/status', 'statefulsets/status', 'daemonsets/status'),
+    ],
+    matchConditions: [
+      { name: 'by-a-controller', expression: `request.userInfo.username in ${JSON.stringify(CONTROLLERS)}` },
+      { name: 'rollout-step', expression: IS_ROLLOUT_STEP },
+    ],
+  };
+}
+
 /** For pods that are not required: refused without an injector in the `guarded` namespaces, and admitted elsewhere. */
 export function namespaceWebhooks({ webhooks: [required] = [] }: Configuration, guarded: string[]): Webhook[] {
   if (!required) return [];
@@ -65,5 +115,6 @@ export function namespaceWebhooks({ webhooks: [required] = [] }: Configuration, 
     };
   };
   const elsewhere = { ...entry('elsewhere', 'Ignore', 'NotIn'), timeoutSeconds: OPTIONAL_TIMEOUT_SECONDS };
-  return guarded.length > 0 ? [entry('guarded', 'Fail', 'In'), elsewhere] : [elsewhere];
+  const beside = entry('guarded', 'Fail', 'In');
+  return guarded.length > 0 ? [beside, elsewhere, rolloutWebhook(beside)] : [elsewhere];
 }

@@ -1,5 +1,5 @@
 import type { Guard } from '@podtender/async';
-import type { Kube } from '@podtender/kube';
+import type { Call, Kube } from '@podtender/kube';
 import type { EventRecorder } from '@podtender/runtime';
 import type { Settings } from './config.ts';
 
@@ -8,4 +8,9 @@ export interface ReconcileContext extends Guard {
   kube: Kube;
   settings: Settings;
   events: EventRecorder;
+}
+
+export function write(context: ReconcileContext, call: Call): Promise<string> {
+  context.assertActive();
+  return context.kube.send({ ...call, signal: context.signal });
 }

@@ -1,11 +1,13 @@
 import type { ObjectReference } from '@podtender/kube';
-import type { Notice } from '@podtender/migrations';
+import { MIGRATOR_TYPE, type Migrator, type Notice } from '@podtender/migrations';
 import type { ServiceEvent } from '@podtender/runtime';
 
 const EVENTS: Record<Notice['what'], [reason: string, severity: 'Normal' | 'Warning']> = {
   started: ['MigrationsStarted', 'Normal'],
   succeeded: ['MigrationsSucceeded', 'Normal'],
   failed: ['MigrationsFailed', 'Warning'],
+  'try-failed': ['MigrationTryFailed', 'Warning'],
+  'pod-replaced': ['PodReplaced', 'Normal'],
   replaced: ['StaleJob', 'Normal'],
   retried: ['MigrationsRetried', 'Normal'],
   skipped: ['MigrationsSkipped', 'Warning'],
@@ -32,4 +34,8 @@ export function eventsFor(regarding: ObjectReference, notices: Notice[]): Servic
     const [reason, severity] = EVENTS[notice.what];
     return { ...notice, regarding, topic: 'migration', reason, severity };
   });
+}
+
+export function referenceTo({ metadata: { namespace, name, uid } }: Migrator): ObjectReference {
+  return { apiVersion: MIGRATOR_TYPE.apiVersion, kind: 'Migrator', namespace, name, uid };
 }

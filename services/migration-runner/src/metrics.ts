@@ -16,7 +16,7 @@ export function exposeMigrators({ metrics }: Manager, known: () => Migrator[]): 
   whileUnmet('migrator_post_pending_seconds', "For how long a Migrator's post step has not been done.", postProgressOf);
   metrics.gauge('migrator_fenced_releases', 'Releases whose pods a post step keeps from starting.', ['migrator'], () =>
     known().flatMap(({ metadata, status }) => {
-      const fenced = status?.history?.filter(({ fencedBy }) => fencedBy).length;
+      const fenced = status.history?.filter(({ fencedBy }) => fencedBy).length;
       return fenced ? [[{ migrator: keyOf(metadata) }, fenced]] : [];
     }),
   );

@@ -1,13 +1,19 @@
 import { keyOf, LEADER_ELECTION, MIGRATORS, nameOf, rule, type ObjectName, type Pod } from '@podtender/contracts';
-import { gateIndex, listMigrators, mayStart, memberOf, type Migrator } from '@podtender/migrations';
+import { gateIndex, listMigrators, mayStart, selectedPodOf, type Migrator } from '@podtender/migrations';
 import { defineService, type Manager, type Term } from '@podtender/runtime';
 import { settings, type Settings } from './config.ts';
 import { reconcileGate } from './controllers/gates.ts';
 import { MigratorReconciler } from './controllers/migrators.ts';
 import { exposeMigrators } from './metrics.ts';
-import { Sources } from './sources.ts';
+import { Sources, WORKLOADS } from './sources.ts';
 
 const RECONCILE_TIMEOUT_MS = 120_000;
+/** The post step asks these whether their rollout is over. */
+const ROLLOUT_CONTROLLERS = [
+  'rollouts.argoproj.io',
+  'canaries.flagger.app',
+  ...['revisions', 'configurations', 'services'].map((plural) => `${plural}.serving.knative.dev`),
+];
 
 function startControllers({ kube, settings: config, events }: Manager<Settings>, sources: Sources, term: Term): void {
   const shared = { idOf: keyOf, concurrency: config.migratorConcurrency, timeoutMs: RECONCILE_TIMEOUT_MS };
@@ -24,9 +30,10 @@ function startControllers({ kube, settings: config, events }: Manager<Settings>,
   // Needs no bus, so that gates open while NATS is away.
   const onSaved = (migrator: Migrator, pods: Pod[]): void => {
     sources.notePodCount(migrator.metadata, pods.length);
-    for (const pod of pods)
-      if (gateIndex(pod) !== -1 && mayStart(migrator.status, memberOf(pod, migrator).release))
-        void gates.add(pod.metadata);
+    for (const pod of pods.filter((each) => gateIndex(each) !== -1)) {
+      const { release, revision } = selectedPodOf(pod, migrator);
+      if (mayStart(migrator.status, release, revision)) void gates.add(pod.metadata);
+    }
   };
   term.control<ObjectName>({
     ...shared,
@@ -47,19 +54,22 @@ export default defineService({
   name: 'migration-runner',
   settings,
   access: {
-    reads: [MIGRATORS, 'pods', 'jobs.batch'],
+    reads: [MIGRATORS, 'pods', 'jobs.batch', ...WORKLOADS],
     events: ['migration'],
     workloadRules: [
       rule(MIGRATORS, 'get', 'list'),
       rule(MIGRATORS.replace('.', '/status.'), 'patch'),
       rule('jobs.batch', 'get', 'list', 'create', 'patch', 'delete'),
       rule('pods', 'get', 'list', 'patch'),
-      rule('replicasets.apps', 'get', 'list'),
-      // The post step looks for what would make an old pod later.
-      ...['deployments.apps', 'statefulsets.apps', 'daemonsets.apps', 'cronjobs.batch'].map((each) =>
-        rule(each, 'list'),
-      ),
-      rule('controllerrevisions.apps', 'get'),
+      rule('pods/eviction', 'create'),
+      // An annotation on an old ReplicaSet wakes its Deployment.
+      rule('replicasets.apps', 'get', 'list', 'patch'),
+      ...WORKLOADS.map((each) => rule(each, 'get', 'list')),
+      rule('cronjobs.batch', 'list'),
+      rule('persistentvolumeclaims', 'get'),
+      // The history's backup is one. Where the API server enforces it, changing an object's owners needs `delete`.
+      rule('controllerrevisions.apps', 'get', 'list', 'create', 'update', 'delete'),
+      ...ROLLOUT_CONTROLLERS.map((each) => rule(each, 'get')),
       rule('events', 'create', 'list'),
     ],
     ownRules: [LEADER_ELECTION],

@@ -4,7 +4,9 @@ import {
   kubeObjectSchema,
   MIGRATORS,
   nameOf,
+  objectMetaSchema,
   podSchema,
+  stringMap,
   type KubeObject,
   type ObjectName,
   type Pod,
@@ -12,22 +14,33 @@ import {
 import {
   Catalog,
   gateIndex,
-  isMigrated,
   mayStart,
   POST_JOB_SUFFIX,
   postProgressOf,
   JOB_SUFFIX,
-  memberOf,
+  revisionOf,
+  selectedPodOf,
   migratorSchema,
   progressOf,
   type Migrator,
 } from '@podtender/migrations';
 import { watch, type Controller, type Manager, type Source, type View } from '@podtender/runtime';
+import * as z from 'zod';
 import { gatedReleases } from './controllers/gates.ts';
 
 interface Gated extends ObjectName {
   releases: [migrator: string, release: string][];
+  revision: string | undefined;
 }
+
+export const WORKLOADS = ['deployments.apps', 'statefulsets.apps', 'daemonsets.apps'];
+
+const workloadSchema = z.object({
+  metadata: objectMetaSchema.extend({ generation: z.number().optional() }),
+  spec: z.object({ template: z.object({ metadata: z.object({ labels: stringMap.optional() }) }).optional() }).optional(),
+  status: z.object({ observedGeneration: z.number().optional() }).optional(),
+});
+type Workload = z.infer<typeof workloadSchema>;
 
 /** A reconcile lists the Migrator's pods, so during a rollout a larger application is reconciled less often. */
 const SOON = { leastMs: 500, perPodMs: 10 };
@@ -40,6 +53,8 @@ export class Sources {
   readonly pods: View<Pod, Gated>;
   /** The Migrator of each migration Job. */
   readonly #jobs: View<KubeObject, ObjectName>;
+  /** These keep nothing: a change wakes the Migrators that select its template. */
+  readonly #workloads: View<Workload, never>[];
   readonly #catalog = new Catalog();
   readonly #pauses = new Map<string, number>();
 
@@ -55,9 +70,10 @@ export class Sources {
       schema: podSchema,
       select: (pod) => {
         const { namespace, name } = pod.metadata;
-        return gateIndex(pod) === -1 ? undefined : { namespace, name, releases: gatedReleases(pod) };
+        return gateIndex(pod) === -1 ? undefined : { namespace, name, releases: gatedReleases(pod), revision: revisionOf(pod) };
       },
     });
+    this.#workloads = WORKLOADS.map((resource) => manager.view<Workload, never>({ resource, schema: workloadSchema, select: () => undefined }));
     this.#jobs = manager.view({
       resource: 'jobs.batch',
       schema: kubeObjectSchema,
@@ -76,12 +92,15 @@ export class Sources {
         else if (unknown && OWN_JOB.test(key)) void controller.add(nameOf(key.replace(OWN_JOB, '')));
       }),
       watch(this.pods, ({ key, state, unknown }, controller) => {
-        // Where the view lacks the pod or a Migrator, it cannot tell whether the one selects the other.
-        const doubtful = [...this.migrators.unknown.keys()].map(nameOf);
-        if (unknown) doubtful.push(...this.migrators.lastKnown().map(({ metadata }) => metadata));
-        for (const named of doubtful) if (named.namespace === nameOf(key).namespace) this.#addSoon(named, controller);
+        this.#addDoubtful(key, unknown, controller);
         if (state) this.#onPod(state.object, state.deleted !== undefined, controller);
       }),
+      ...this.#workloads.map((view) =>
+        watch<Workload, never, ObjectName>(view, ({ key, state, unknown }, controller) => {
+          this.#addDoubtful(key, unknown, controller);
+          if (state) this.#onWorkload(state.object, controller);
+        }),
+      ),
     ];
   }
 
@@ -110,10 +129,25 @@ export class Sources {
     controller.addAfter(migrator, this.#pauses.get(keyOf(migrator)) ?? SOON.leastMs);
   }
 
-  #mayOpen({ namespace, releases }: Gated): boolean {
+  /** Where a view lacks the object or a Migrator, it cannot tell whether the one selects the other. */
+  #addDoubtful(key: string, unknown: string | undefined, controller: Controller<ObjectName>): void {
+    const doubtful = [...this.migrators.unknown.keys()].map(nameOf);
+    if (unknown) doubtful.push(...this.migrators.lastKnown().map(({ metadata }) => metadata));
+    for (const named of doubtful) if (named.namespace === nameOf(key).namespace) this.#addSoon(named, controller);
+  }
+
+  #onWorkload({ metadata, spec, status }: Workload, controller: Controller<ObjectName>): void {
+    const isNewSpec = metadata.generation !== status?.observedGeneration;
+    for (const migrator of this.#catalog.selecting(metadata.namespace ?? '', spec?.template?.metadata.labels)) {
+      if (isNewSpec) void controller.add(migrator.metadata);
+      else this.#addSoon(migrator.metadata, controller);
+    }
+  }
+
+  #mayOpen({ namespace, releases, revision }: Gated): boolean {
     return releases.every(([name, release]) => {
       const migrator = this.migrators.peek({ namespace, name });
-      return migrator === undefined || mayStart(migrator.status, release);
+      return migrator === undefined || mayStart(migrator.status, release, revision);
     });
   }
 
@@ -126,15 +160,16 @@ export class Sources {
       if (this.migrators.peek(owner)) return void controller.add(owner);
     }
     for (const migrator of this.#catalog.selecting(namespace, labels))
-      this.#onMember(migrator, pod, deleted, controller);
+      this.#onSelected(migrator, pod, deleted, controller);
   }
 
-  #onMember(migrator: Migrator, pod: Pod, deleted: boolean, controller: Controller<ObjectName>): void {
+  #onSelected(migrator: Migrator, pod: Pod, deleted: boolean, controller: Controller<ObjectName>): void {
     const { metadata, status } = migrator;
-    const { release } = memberOf(pod, migrator);
-    const isCurrent = release === (status?.release ?? status?.lastSuccessfulMigration);
+    const { release, revision } = selectedPodOf(pod, migrator);
+    const isCurrent = release === (status.release ?? status.lastSuccessfulMigration);
     const isSettled = progressOf(migrator)?.status === 'True' && postProgressOf(migrator)?.status !== 'False';
-    if (!deleted && !isCurrent && !isMigrated(status, release)) void controller.add(metadata);
+    const isNews = !mayStart(status, release, revision) && (!isCurrent || progressOf(migrator)?.status === 'True');
+    if (!deleted && isNews) void controller.add(metadata);
     else if (deleted || !isCurrent || !isSettled) this.#addSoon(metadata, controller);
   }
 }

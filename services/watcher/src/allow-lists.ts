@@ -28,6 +28,8 @@ const CONTAINER_STATUS = [
 
 const CONDITIONS = under('status.conditions', 'type', 'status', 'reason');
 
+const ROLLOUT = ['metadata.generation', 'spec.template.metadata.labels', 'status.observedGeneration'];
+
 const REPLICAS = ['spec.replicas', ...under('status', 'replicas', 'readyReplicas', 'updatedReplicas')];
 
 export const BUILT_IN: Record<string, AllowList> = {
@@ -71,23 +73,23 @@ export const BUILT_IN: Record<string, AllowList> = {
       'metadata.generation',
       ...under('spec', 'selector', 'templateSelector', 'container', 'releaseLabel', 'forRelease', 'post.rollback'),
       ...under('status', 'observedGeneration', 'release', 'lastSuccessfulMigration', 'conditions.lastTransitionTime'),
-      ...under('status', 'releaseLabel', 'settling.until'),
+      ...under('status', 'releaseLabel', 'settling.until', 'exclusiveClaim'),
       ...under('status.history', 'release', 'alsoKnownAs', 'result', 'time', 'partOf', 'unlabelled', 'fencedBy'),
-      'status.history.post.state',
+      ...under('status.history', 'post.state', 'revisions', 'rolledBack'),
       ...CONDITIONS,
     ],
     annotations: [],
   },
-  'deployments.apps': { fields: ['spec.paused', ...REPLICAS], annotations: [] },
-  'statefulsets.apps': { fields: REPLICAS, annotations: [] },
+  'deployments.apps': { fields: ['spec.paused', ...REPLICAS, ...ROLLOUT], annotations: [] },
+  'statefulsets.apps': { fields: [...REPLICAS, ...ROLLOUT], annotations: [] },
   'daemonsets.apps': {
-    fields: under(
+    fields: [...ROLLOUT, ...under(
       'status',
       'desiredNumberScheduled',
       'currentNumberScheduled',
       'updatedNumberScheduled',
       'numberReady',
-    ),
+    )],
     annotations: [],
   },
   'cronjobs.batch': {

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { CONTAINER_FIELDS, POD_FIELDS } from '../../../services/migration-runner/src/job-fields.ts';
+import { CONTAINER_FIELDS, POD_FIELDS } from '../../../packages/migrations/src/job/fields.ts';
 import { test } from '../../support/fixtures.ts';
 import { succeeds } from '../../support/helm.ts';
 import { GATED, Migrations, waitersOf, webPod } from '../../support/migrations.ts';

@@ -7,16 +7,14 @@ import {
   fencedBy,
   getMigrator,
   isMigrated,
-  keepsHistory,
   latestOf,
   MIGRATOR_TYPE,
-  progressOf,
-  readSituation,
+  readSnapshot,
   REQUEST,
-  sceneOf,
+  contextOf,
   whyRefused,
   type Request,
-  type Scene,
+  type Context,
 } from '@podtender/migrations';
 import { Command } from 'commander';
 import * as z from 'zod';
@@ -52,21 +50,21 @@ async function whoAmI(kube: Kube): Promise<string> {
 }
 
 /** The release that a request is about when the user names none, and what to say if there is no such. */
-function implied(action: Action, { migrator, status, members }: Scene): [release: string | undefined, lack: string] {
+function implied(action: Action, { migrator, status, selected, wanted, due }: Context): [release: string | undefined, lack: string] {
   const { name } = migrator.metadata;
   if (action === 'retry' || action === 'skip') {
-    const current = progressOf(migrator)?.status === 'True' ? undefined : migrator.status?.release;
-    const open = members.findLast(({ release }) => !isMigrated(status, release))?.release;
+    const current = (due.find(({ release }) => release === status.release) ?? due.at(-1))?.release;
+    const open = selected.findLast(({ release }) => !isMigrated(status, release))?.release;
     const hint =
       action === 'retry' ? `; to run a migrated release's Job again: podtender migrations rerun ${name}` : '';
     return [current ?? open, `no pod of ${keyOf(migrator.metadata)} waits for a migration${hint}`];
   }
   if (action === 'rerun') {
-    const running = members.findLast(({ release }) => isMigrated(status, release) && !fencedBy(status, release));
+    const running = [...selected, ...wanted].findLast(({ release }) => isMigrated(status, release) && !fencedBy(status, release));
     return [running?.release, 'no pod has a migrated release'];
   }
   if (action !== 'allow') return [latestOf(status)?.release, 'no release has been migrated'];
-  const held = new Set(members.flatMap(({ release }) => (fencedBy(status, release) ? release : [])));
+  const held = new Set([...selected, ...wanted].flatMap(({ release }) => (fencedBy(status, release) ? release : [])));
   return [held.size === 1 ? [...held][0] : undefined, 'name a fenced release with --release'];
 }
 
@@ -77,19 +75,16 @@ async function requestFor(
   action: Action,
   given?: string,
 ): Promise<Request> {
-  const situation = await readSituation(session.kube, named, session.signal);
-  if (!situation)
+  const snapshot = await readSnapshot(session.kube, named, session.signal);
+  if (!snapshot)
     throw new Failure(`there is no Migrator ${keyOf(named)}; \`podtender migrations -A\` lists them`, EXIT.failed);
-  const scene = sceneOf(situation, Date.now());
+  const context = contextOf(snapshot, Date.now());
   const verb = action.replace('-post', ' --post');
-  const [fallback, lack] = implied(action, scene);
+  const [fallback, lack] = implied(action, context);
   const release = given ?? fallback;
   if (release === undefined) throw new Failure(`nothing to ${verb}: ${lack}`, EXIT.failed);
-  const { run } = scene;
-  const replaces = action === 'retry' && run?.release === release && (run.phase !== 'running' || run.stillborn);
-  const jobUID = replaces ? run.uid : undefined;
-  const request = { id: randomUUID(), action, release, jobUID, by: await whoAmI(session.kube) };
-  const refusal = whyRefused(request, scene.status, scene);
+  const request = { id: randomUUID(), action, release, by: await whoAmI(session.kube) };
+  const refusal = whyRefused(request, context);
   if (refusal) throw new Failure(`cannot ${verb} ${keyOf(named)}: ${refusal}`, EXIT.failed);
   return request;
 }
@@ -105,8 +100,8 @@ async function ask(session: ClusterSession, action: Action, name: string, option
     async () => {
       const migrator = await getMigrator(kube, named, signal);
       // Such a CRD drops the answer too.
-      if (migrator && !keepsHistory(migrator)) return { accepted: true, message: '' };
-      return migrator?.status?.lastRequest?.id === request.id && migrator.status.lastRequest;
+      if (migrator?.crd === 'no-history') return { accepted: true, message: '' };
+      return migrator?.status.lastRequest?.id === request.id && migrator.status.lastRequest;
     },
     { timeoutMs, intervalMs: 200, signal },
   );

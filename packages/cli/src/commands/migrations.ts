@@ -1,7 +1,7 @@
 import { MIGRATOR_CRD } from '@podtender/manifests';
 import {
+  conditionOf,
   CRD_OUTDATED,
-  hasCurrentCrd,
   listMigrators,
   postProgressOf,
   progressOf,
@@ -24,17 +24,25 @@ function conditionSummary({ status, reason, message, lastTransitionTime: since }
   return { ready: status === 'True', reason, message, since };
 }
 
+/** `Ready`, with the reason of the step that decides it. */
+function readinessOf(migrator: Migrator): Condition | undefined {
+  const progress = progressOf(migrator);
+  const postHasFailed = progress?.status === 'True' && conditionOf(migrator, 'Ready')?.status === 'False';
+  return postHasFailed ? postProgressOf(migrator) : progress;
+}
+
 function summaryOf(migrator: Migrator): Record<string, unknown> {
-  const { metadata, status: { release, lastSuccessfulMigration, history = [], lastRequest } = {} } = migrator;
+  const { metadata, status: { release, lastSuccessfulMigration, history = [], migrations, lastRequest } } = migrator;
   const { namespace, name } = metadata;
   const post = postProgressOf(migrator);
   return {
     namespace,
     name,
-    ...conditionSummary(progressOf(migrator)),
+    ...conditionSummary(readinessOf(migrator)),
     post: post && conditionSummary(post),
     release,
     lastSuccessfulMigration,
+    migrations,
     history,
     lastRequest,
   };
@@ -42,15 +50,11 @@ function summaryOf(migrator: Migrator): Record<string, unknown> {
 
 function printMigrators(migrators: Migrator[], showNamespace: boolean): void {
   const rows = migrators.map((migrator) => {
-    const {
-      status = 'Unknown',
-      reason = '-',
-      message = 'The migration-runner has not seen it yet',
-      lastTransitionTime,
-    } = progressOf(migrator) ?? {};
+    const { status = 'Unknown', reason = '-', lastTransitionTime } = readinessOf(migrator) ?? {};
+    const { message = 'The migration-runner has not seen it yet' } = progressOf(migrator) ?? {};
     const { namespace, name } = migrator.metadata;
     const told = [message, postProgressOf(migrator)?.message].filter(Boolean).join('. ');
-    return [namespace, name, status, reason, migrator.status?.release ?? '-', age(lastTransitionTime) || '-', told];
+    return [namespace, name, status, reason, migrator.status.release ?? '-', age(lastTransitionTime) || '-', told];
   });
   const shown = (row: string[]): string[] => row.slice(showNamespace ? 0 : 1);
   new Table(shown(['NAMESPACE', 'NAME', 'READY', 'REASON', 'RELEASE', 'SINCE', 'MESSAGE'])).print(rows.map(shown));
@@ -61,7 +65,7 @@ async function list(
   { namespace = session.defaultNamespace(), allNamespaces = false, output }: Options,
 ): Promise<void> {
   const migrators = await listMigrators(session.kube, allNamespaces ? [] : [namespace], session.signal);
-  if (!migrators.every(hasCurrentCrd)) warn(`Warning: ${CRD_OUTDATED}`);
+  if (migrators.some(({ crd }) => crd !== 'current')) warn(`Warning: ${CRD_OUTDATED}`);
   if (isDataFormat(output)) return printData(output, { items: migrators.map(summaryOf), synced: true });
   if (migrators.length === 0)
     warn(allNamespaces ? 'No Migrators found.' : `No Migrators found in the namespace ${namespace}.`);
@@ -85,7 +89,7 @@ export function migrationsCommand(): Command {
   withExamples(
     command,
     'migrations -A',
-    'migrations retry db -n shop # once the cause is mended',
+    'migrations retry db -n shop # once the cause is fixed',
     'migrations skip db # let its pods start unmigrated',
     'migrations allow db --release web:v1 # roll back past a post step',
   );

@@ -3,20 +3,24 @@ import { hasEnded } from '@podtender/contracts';
 import {
   adviceIfForeign,
   awaitedReleases,
+  entryOf,
   fencedBy,
-  orderFor,
+  mayStart,
+  jobFor,
+  migrationOf,
   postProgressOf,
-  sceneOf,
+  contextOf,
   type Migrator,
   type Progress,
   type Run,
-  type Scene,
+  type Context,
   JOB_CONTAINER,
-  memberOf,
+  selectedPodOf,
   planFor,
+  progressOf,
   WAITER_PREFIX,
   whyWaiting,
-  type Situation,
+  type Snapshot,
 } from '@podtender/migrations';
 import { inOrder, sentence, type Finding, type Sources } from '../finding.ts';
 import { podSchema, type Pod } from '../objects.ts';
@@ -26,6 +30,9 @@ import { ownCauses } from './own.ts';
 
 type Found = Pick<Finding, 'cause' | 'why' | 'next'> & Partial<Finding>;
 
+/** A runner outside the cluster, which no command can find, sees a deploy within this time even without its bus. */
+const NOTICED_WITHIN_MS = 30_000;
+
 /** The Migrators that a pod was told to wait for. migrations-operator's pods say so only by their waiters' names. */
 function migratorsOf(pod: Pod): string[] {
   const awaited = [...awaitedReleases(pod).keys()];
@@ -34,7 +41,7 @@ function migratorsOf(pod: Pod): string[] {
 }
 
 /** The newest pod of the present Job. */
-export function jobPodOf({ job, jobPods }: Pick<Situation, 'job' | 'jobPods'>): Pod | undefined {
+export function jobPodOf({ job, jobPods }: Pick<Snapshot, 'job' | 'jobPods'>): Pod | undefined {
   const own = jobPods
     .flatMap((pod) => podSchema.safeParse(pod).data ?? [])
     .filter(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === job?.metadata.uid));
@@ -49,19 +56,23 @@ export function logFrom(pod: Pod | undefined): Finding['logOf'] {
   return pod && told && logOf(pod, told.name);
 }
 
-function whileRunning(run: Run, situation: Situation, why: string, advice: string[]): Found {
-  const { namespace } = situation.migrator.metadata;
-  const { holdup, detail, stillborn } = run;
-  const log = { logOf: logFrom(jobPodOf(situation)) };
-  if (stillborn || holdup?.remedy) {
-    const next = holdup?.remedy ? [sentence(holdup.remedy)] : [];
-    const passing = !stillborn && holdup?.kind === 'passing';
+function whileRunning(run: Run, snapshot: Snapshot, why: string, advice: string[]): Found {
+  const { namespace } = snapshot.migrator.metadata;
+  const { blocker, detail, stuck } = run;
+  const log = { logOf: logFrom(jobPodOf(snapshot)) };
+  if (stuck || blocker?.remedy) {
+    const next = blocker?.remedy ? [sentence(blocker.remedy)] : [];
+    const passing = !stuck && blocker?.kind === 'passing';
     // The remedy is told once.
     const cause = passing ? 'migration-running' : 'migration-held';
-    return { cause, why: why.replace(`; ${holdup?.remedy ?? '; '}`, ''), next, ...log, passing, final: stillborn };
+    return { cause, why: why.replace(`; ${blocker?.remedy ?? '; '}`, ''), next, ...log, passing, final: stuck };
   }
   const follow = `Wait, or follow it: kubectl logs -n ${namespace} -f job/${run.name} -c ${JOB_CONTAINER}`;
   return { cause: 'migration-running', why, next: [...(detail ? advice : []), follow], ...log, passing: !detail };
+}
+
+function retryCommand({ metadata: { namespace, name } }: Migrator): string {
+  return `  podtender migrations retry -n ${namespace} ${name}`;
 }
 
 function fenced({ metadata: { namespace, name } }: Migrator, release: string, by: string): Found {
@@ -76,17 +87,24 @@ function fenced({ metadata: { namespace, name } }: Migrator, release: string, by
 }
 
 /** What keeps this release from having a Job, or else what the Migrator is busy with. */
-function progressFor(release: string, scene: Scene): Progress {
-  const { run, options, now } = scene;
+function progressFor(release: string, context: Context): Progress {
+  const { run, options, due, now } = context;
   const hasJob = run?.phase === 'running' && run.release === release;
-  const order = hasJob || options.problems.length > 0 ? undefined : orderFor(release, scene);
-  return order && 'reason' in order ? order : planFor(scene, now).progress;
+  const target = hasJob || options.problems.length > 0 ? undefined : due.find((each) => each.release === release);
+  const request = target && jobFor(target, context);
+  return request && 'reason' in request ? request : planFor(context, now).progress;
+}
+
+/** Whether a runner has written into the status that this release is due. */
+function isNoticed(release: string, migrator: Migrator): boolean {
+  const { status } = migrator;
+  return migrationOf(status, release) !== undefined || (status.release === release && progressOf(migrator)?.status !== 'True');
 }
 
 /** For a release that has not failed. `waits` is the first sentence of the answer. */
-function unmigrated(release: string, waits: string, advice: string[], scene: Scene): Found {
-  const { migrator, run } = scene;
-  const { reason, message } = progressFor(release, scene);
+function unmigrated(release: string, waits: string, advice: string[], context: Context): Found {
+  const { migrator, run } = context;
+  const { reason, message } = progressFor(release, context);
   const why = `${waits}. ${sentence(message)}`;
   if (reason === 'WaitingForSpec') {
     const next = [`Apply the Migrator of this release, or set its spec.forRelease to ${release}.`];
@@ -97,48 +115,55 @@ function unmigrated(release: string, waits: string, advice: string[], scene: Sce
       passing: advice.length === 0,
     };
   }
-  if (run?.phase === 'running' && reason === 'MigrationsRunning') return whileRunning(run, scene, why, advice);
+  if (run?.phase === 'running' && reason === 'MigrationsRunning') return whileRunning(run, context, why, advice);
+  const migration = migrationOf(context.status, release);
+  if (migration?.state === 'Retrying') {
+    const log = run?.release === release ? logFrom(jobPodOf(context)) : undefined;
+    const next = ['Wait for the next try, or start it now:', retryCommand(migrator)];
+    return { cause: 'migration-running', why, next, logOf: log, passing: migration.failures === 0 };
+  }
   if (/^(Create)?Error$/.test(reason))
-    return { cause: 'migration-blocked', why, next: [`Mend that, and the Job is made.`] };
+    return { cause: 'migration-blocked', why, next: [`Fix that, and the Job starts.`] };
   if (reason === 'WaitingForPostStep') {
     const { message: post = '' } = postProgressOf(migrator) ?? {};
     return { cause: 'post-step-first', why: `${why} ${sentence(post)}`, next: [], passing: true };
   }
-  const notYet = sentence(whyWaiting(migrator, release) ?? '');
+  const isSettling = isNoticed(release, migrator) && progressOf(migrator)?.reason === reason;
+  const notYet = isSettling ? sentence(message) : 'The migration-runner has not started its Job yet.';
   return { cause: 'migration-pending', why: `${waits}. ${notYet}`, next: [], passing: true };
 }
 
-function waitingFor(situation: Situation, release: string, now: number): Found {
-  const scene = sceneOf(situation, now);
-  const { migrator, run, status } = scene;
-  const { namespace, name } = migrator.metadata;
+function waitingFor(snapshot: Snapshot, release: string, now: number): Found {
+  const context = contextOf(snapshot, now);
+  const { migrator, run, status, due, selected } = context;
   const by = fencedBy(status, release);
   if (by) return fenced(migrator, release, by);
-  const waits = `It waits for the migration of ${release} (Migrator ${name})`;
-  const failure = status.history?.find((entry) => entry.release === release && entry.result === 'Failed');
-  const own = run?.release === release ? run.phase : undefined;
-  const foreign = adviceIfForeign(release, scene);
+  const own = selected.filter((pod) => pod.release === release);
+  const migration = `the migration of ${release} (Migrator ${migrator.metadata.name})`;
+  const isAhead = own.some(({ state, revision }) => state === 'unheld' && !mayStart(status, release, revision));
+  const waits = isAhead ? `Its pods have started without ${migration}` : `It waits for ${migration}`;
+  const foreign = adviceIfForeign(release, context);
   const advice = foreign ? [sentence(foreign)] : [];
-  // A release that is tried again still has its old failure in the history.
-  const isReplaced = ({ reason, release: next }: Progress): boolean =>
-    reason === 'MigrationsRunning' || (reason === 'StaleJob' && next === release);
-  const retried =
-    own === 'running' ||
-    (scene.due.includes(release) && own !== 'failed') ||
-    (own && isReplaced(progressFor(release, scene)));
-  if (!failure || retried) return unmigrated(release, waits, advice, scene);
+  const state = migrationOf(status, release);
+  const isDue = due.some((target) => target.release === release);
+  if (isDue && state?.state !== 'Failed') return unmigrated(release, waits, advice, context);
+  const failure = isDue ? state?.message : entryOf(status, release)?.message;
+  const logOf = run?.release === release && run.phase === 'failed' ? logFrom(jobPodOf(snapshot)) : undefined;
+  if (failure === undefined) {
+    const next = ['Its workload replaces it. Delete a pod that has none, or its Job.'];
+    return { cause: 'migration-pending', why: `${waits}, which is not wanted any more.`, next, passing: true };
+  }
   const next = [
     ...advice,
-    `${foreign ? 'Otherwise mend' : 'Mend'} the cause and roll out a new image, or run the same one again:`,
-    `  podtender migrations retry -n ${namespace} ${name}`,
+    `${foreign ? 'Otherwise fix' : 'Fix'} the cause and deploy again, or run the same release again:`,
+    retryCommand(migrator),
   ];
-  const why = `${waits}, whose Job failed: ${failure.message ?? ''}.`;
-  return { cause: 'migration-failed', why, next, logOf: own && logFrom(jobPodOf(situation)), final: true };
+  return { cause: 'migration-failed', why: `${waits}, whose Job failed: ${failure}.`, next, logOf, final: true };
 }
 
 /** The Job's own pod may be what is stuck, as behind a proxy that does not stop. */
-async function insideJob(situation: Situation, sources: Sources): Promise<Found[]> {
-  const pod = jobPodOf(situation);
+async function insideJob(snapshot: Snapshot, sources: Sources): Promise<Found[]> {
+  const pod = jobPodOf(snapshot);
   if (!pod || hasEnded(pod)) return [];
   return (await ownCauses(pod, sources)).map(({ why, involves = [], ...finding }) => ({
     ...finding,
@@ -151,34 +176,37 @@ async function insideJob(situation: Situation, sources: Sources): Promise<Found[
 
 async function causesFor(pod: Pod, name: string, sources: Sources): Promise<Found[]> {
   const { namespace } = pod.metadata;
-  const situation = await sources.reader.migration(namespace, name);
-  const migrator = situation && situation !== UNSEEN ? situation.migrator : { metadata: { namespace, name, uid: '' } };
-  const { state, release } = memberOf(pod, migrator);
+  const snapshot = await sources.reader.migration(namespace, name);
+  const migrator = snapshot && snapshot !== UNSEEN ? snapshot.migrator : { metadata: { namespace, name, uid: '' } };
+  const { state, release, revision } = selectedPodOf(pod, migrator);
   if (state !== 'waiting') return [];
-  if (situation === UNSEEN) {
+  if (snapshot === UNSEEN) {
     const why = `It waits for the migration of ${release} (Migrator ${name}).`;
     return [{ cause: 'migration-pending', why, next: [], passing: true }];
   }
-  if (!situation) {
+  if (!snapshot) {
     const [why = '', ...next] = (whyWaiting(undefined, release) ?? '').split('; ');
     return [{ cause: 'migrator-missing', why: `It waits for Migrator ${name}, but ${why}.`, next: next.map(sentence) }];
   }
   // A waiter that is about to be let go, or cannot start, is Kubernetes' to explain.
-  if (whyWaiting(migrator, release) === undefined) return [];
-  return releaseCauses(situation, release, sources);
+  if (whyWaiting(snapshot.migrator, release, revision) === undefined) return [];
+  return releaseCauses(snapshot, release, sources);
 }
 
 /** For a release that its Migrator does not let start. */
-export async function releaseCauses(situation: Situation, release: string, sources: Sources): Promise<Found[]> {
-  const { namespace, uid } = situation.migrator.metadata;
-  const found = { ...waitingFor(situation, release, sources.now), involves: [uid] };
+export async function releaseCauses(snapshot: Snapshot, release: string, sources: Sources): Promise<Found[]> {
+  const { namespace, uid } = snapshot.migrator.metadata;
+  const found = { ...waitingFor(snapshot, release, sources.now), involves: [uid] };
   if (/^migration-(running|held)$/.test(found.cause)) {
-    const deeper = await insideJob(situation, sources);
+    const deeper = await insideJob(snapshot, sources);
     return [{ ...found, link: deeper.some(({ passing }) => !passing) }, ...deeper];
   }
-  if (found.cause !== 'migration-pending') return [found];
+  if (found.cause !== 'migration-pending' || found.next.length > 0 || isNoticed(release, snapshot.migrator)) return [found];
   const idle = await sources.podtender.whyIdle('migration-runner', namespace);
-  return [{ ...found, next: [idle ?? 'If this lasts, see: podtender status'], passing: idle === undefined }];
+  if (idle === undefined) return [{ ...found, next: ['If this lasts, see: podtender status'] }];
+  const made = snapshot.workloads.map(({ current }) => current?.createdAt ?? sources.now);
+  const why = `${found.why} Nothing runs this Migrator.`;
+  return [{ ...found, why, next: [idle], passing: false, final: made.length > 0 && sources.now - Math.max(...made) > NOTICED_WITHIN_MS }];
 }
 
 /** The migrations that a pod waits for. */

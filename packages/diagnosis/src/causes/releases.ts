@@ -1,22 +1,51 @@
 // What a workload's Migrators have to say when none of its pods is held.
-import { MIGRATOR_TYPE, migratorSchema, postProgressOf, selectorOf, type Migrator } from '@podtender/migrations';
+import { unless } from '@podtender/kube';
+import { contextOf, mayStart, MIGRATOR_TYPE, migratorSchema, postProgressOf, progressOf, selectorOf, type Migrator } from '@podtender/migrations';
 import { command, sentence, type Finding, type Sources } from '../finding.ts';
-import type { Pod } from '../objects.ts';
+import type { Pod, Workload } from '../objects.ts';
 import { seen } from '../reader.ts';
-import { jobPodOf, logFrom } from './migrations.ts';
+import { jobPodOf, logFrom, releaseCauses } from './migrations.ts';
 
-export async function migratorsSelecting(pods: Pod[], { reader }: Sources): Promise<Migrator[]> {
-  const namespace = pods[0]?.metadata.namespace;
-  if (namespace === undefined) return [];
-  const keep = (migrator: Migrator): boolean => pods.some(({ metadata }) => selectorOf(migrator)(metadata.labels));
-  return reader.list(MIGRATOR_TYPE, migratorSchema, { namespace, keep });
+/** Those that select its template, or any of these pods. Most workloads have none, so one who may not read them is not told so. */
+export async function migratorsOf({ metadata, spec }: Workload, pods: Pod[], { reader }: Sources): Promise<Migrator[]> {
+  const labels = [spec.template?.metadata?.labels, ...pods.map((pod) => pod.metadata.labels)];
+  const keep = (migrator: Migrator): boolean => labels.some(selectorOf(migrator));
+  return (await unless(reader.list(MIGRATOR_TYPE, migratorSchema, { namespace: metadata.namespace, keep }), 403)) ?? [];
+}
+
+export function replacingPods(migrator: Migrator): Finding[] {
+  const { reason, message = '', lastTransitionTime: since } = progressOf(migrator) ?? {};
+  if (reason !== 'ReplacingPods') return [];
+  const { namespace, name, uid } = migrator.metadata;
+  const next = ['If this lasts, see whether a budget or a new pod holds it up:', command('kubectl', 'get', 'pdb,pods', '-n', namespace)];
+  const why = `Migrator ${name}: ${sentence(message)}`;
+  return [{ cause: 'migration-replacing-pods', concerns: 'podtender', why, next, since, passing: true, involves: [uid] }];
+}
+
+/** The migration that a workload's template waits for, while its old pods serve or its new ones have started unheld. */
+export async function templateCauses({ metadata }: Workload, migrator: Migrator, sources: Sources): Promise<Finding[]> {
+  // migrations-operator goes by pods alone.
+  if (migrator.crd === 'no-history') return [];
+  const snapshot = seen(await sources.reader.migration(migrator.metadata.namespace, migrator.metadata.name));
+  const context = snapshot && contextOf(snapshot, sources.now);
+  const want = context?.wanted.find(({ workload }) => workload?.metadata.uid === metadata.uid);
+  if (!snapshot || !want) return [];
+  if (mayStart(snapshot.migrator.status, want.release, ...want.revision)) return replacingPods(snapshot.migrator);
+  // The runner is about to record that it may.
+  if (context && mayStart(context.status, want.release, ...want.revision)) return [];
+  const { status, lastTransitionTime } = progressOf(snapshot.migrator) ?? {};
+  const made = want.workload?.current && new Date(want.workload.current.createdAt).toISOString();
+  const since = status === 'False' ? lastTransitionTime : made;
+  return (await releaseCauses(snapshot, want.release, sources)).map((found) => ({ concerns: 'podtender', since, ...found }));
 }
 
 /** The last rollout, if its migration failed and it has been undone. */
 export function failedRollouts(migrators: Migrator[]): string[] {
   return migrators.flatMap(({ metadata, status }) => {
-    const [last] = status?.history ?? [];
-    if (last?.result !== 'Failed' || status?.release === last.release) return [];
+    const [last] = status.history ?? [];
+    if (last?.lastFailure && !status.migrations?.length)
+      return `A later deploy of ${last.release} was rolled back after its migration (Migrator ${metadata.name}) failed at ${last.lastFailure.time}: ${last.lastFailure.message}`;
+    if (last?.result !== 'Failed' || status.release === last.release) return [];
     return `${last.release} was rolled back after its migration (Migrator ${metadata.name}) failed at ${last.time ?? ''}: ${last.message ?? ''}`;
   });
 }
@@ -27,7 +56,7 @@ const NEEDS_SOMEONE = /^(WaitingFor(Workloads|Approval)|PostMigrationsFailed|Err
 function nextFor(reason: string, { metadata: { namespace, name } }: Migrator): string[] {
   const run = (verb: string, ...flags: string[]): string =>
     command('podtender', 'migrations', verb, '-n', namespace, name, ...flags);
-  if (reason === 'PostMigrationsFailed') return ['Mend the cause, then run it again:', run('retry', '--post')];
+  if (reason === 'PostMigrationsFailed') return ['Fix the cause, then run it again:', run('retry', '--post')];
   return reason === 'WaitingForApproval' ? ['To let it run:', run('approve')] : [];
 }
 

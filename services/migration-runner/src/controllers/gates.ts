@@ -7,6 +7,7 @@ import {
   getMigrator,
   mayStart,
   RELEASES,
+  revisionOf,
   waiterName,
   type Notice,
 } from '@podtender/migrations';
@@ -35,7 +36,7 @@ export async function reconcileGate(context: ReconcileContext, { namespace, name
   const verdicts = await Promise.all(
     gatedReleases(pod).map(async ([migrator, release]) => {
       const found = await getMigrator(kube, { namespace, name: migrator }, signal);
-      return { migrator, exists: found !== undefined, open: mayStart(found?.status, release) };
+      return { migrator, exists: found !== undefined, open: found && mayStart(found.status, release, revisionOf(pod)) };
     }),
   );
   const causes = verdicts.flatMap(({ migrator, exists }) =>

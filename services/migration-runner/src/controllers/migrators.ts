@@ -2,33 +2,41 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '@podtender/async';
 import { keyOf, type ObjectName, type Pod } from '@podtender/contracts';
-import { isApiError, JOBS, pathOf, unless, type Call } from '@podtender/kube';
+import { isApiError, JOBS, pathOf, unless } from '@podtender/kube';
 import {
+  backupManifest,
+  backupName,
+  CONTROLLER_REVISIONS,
+  getBackup,
+  isQueued,
   JOB_UNSTARTED,
+  jobManifest,
   MIGRATOR_TYPE,
   migratorSchema,
   noticeOf,
   planFor,
-  readSituation,
-  withPostProgress,
+  readSnapshot,
+  readTemplate,
+  selectorTextOf,
   withProgress,
   type Job,
+  type JobRequest,
   type Migrator,
   type MigratorStatus,
   type Notice,
-  type Order,
   type Plan,
-  type Situation,
+  type Snapshot,
 } from '@podtender/migrations';
 import { again, done, stalled, type Outcome } from '@podtender/runtime';
-import type { ReconcileContext } from '../context.ts';
-import { eventsFor } from '../events.ts';
-import { jobManifest } from '../job-manifest.ts';
-import { readTemplate } from '../template.ts';
+import { write, type ReconcileContext } from '../context.ts';
+import { eventsFor, referenceTo } from '../events.ts';
+import { resumeUnselected, takeRolloutSteps } from './rollouts.ts';
 
 /** Enough to replace each of the two Jobs with the next, and start it. */
 const MAX_WRITES = 10;
 const MAX_WAIT_MS = 3_600_000;
+/** What validation, a quota or a policy answers. */
+const REFUSALS = [400, 403, 422];
 /** A refusal may quote the uid of the Job that was not made. Saved as it is, each try would look new and wake the next. */
 const UID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
 
@@ -42,95 +50,117 @@ export class MigratorReconciler {
   ) {}
 
   async reconcile(): Promise<Outcome> {
-    const { kube, settings, events } = this.context;
+    const { kube, settings, signal } = this.context;
     const limits = {
       historyLimit: settings.historyLimit,
       settleMs: settings.settleTime,
+      retryDelayMs: settings.retryDelay,
       drainMs: settings.admissionWait,
     };
     for (let pass = 0; pass < MAX_WRITES; pass++) {
-      const situation = await readSituation(kube, this.named, this.context.signal);
-      if (!situation || situation.migrator.metadata.deletionTimestamp)
-        return events.recordOngoing(keyOf(this.named), []).then(() => done);
-      const plan = planFor(situation, Date.now(), limits);
-      const migrator = await this.#save(situation.migrator, plan.status);
+      const snapshot = await readSnapshot(kube, this.named, signal);
+      if (!snapshot || snapshot.migrator.metadata.deletionTimestamp) return this.#afterDeletion();
+      const plan = planFor(snapshot, Date.now(), limits);
+      const migrator = await this.#save(snapshot.migrator, plan.status);
       if (!migrator) continue;
-      this.onSaved(migrator, situation.pods);
-      await this.#tell(migrator, plan.notices);
+      this.onSaved(migrator, snapshot.pods);
+      const told = await this.#backUp(snapshot, plan);
+      if (!told) continue;
+      await this.#tell(migrator, told.notices);
+      await takeRolloutSteps(this.context, migrator, plan.rollouts);
       if (plan.step.action === 'none') return plan.progress.reason === 'Error' ? stalled(plan.progress.message) : done;
       if (plan.step.action === 'wait') return again(Math.min(plan.step.ms, MAX_WAIT_MS));
-      await this.#act({ ...situation, migrator }, plan);
+      await this.#act({ ...snapshot, migrator }, told);
     }
     throw new Error('the Migrator or its Job keeps changing');
   }
 
-  async #act(situation: Situation, { step, notices }: Plan): Promise<void> {
-    const job = step.post ? situation.postJob : situation.job;
-    if (step.action === 'create') await this.#create(situation.migrator, step, notices);
-    else if (job) await (step.action === 'start' ? this.#start(job) : this.#delete(job));
-  }
-
-  #write(call: Call): Promise<string> {
-    this.context.assertActive();
-    return this.context.kube.send({ ...call, signal: this.context.signal });
+  async #afterDeletion(): Promise<Outcome> {
+    const { kube, events, signal } = this.context;
+    await resumeUnselected(this.context, await getBackup(kube, this.named, signal));
+    await events.recordOngoing(keyOf(this.named), []);
+    return done;
   }
 
   /** Undefined if the Migrator has changed since it was read. */
   async #save(migrator: Migrator, status: MigratorStatus): Promise<Migrator | undefined> {
-    const wanted = Object.fromEntries(Object.entries(status).filter(([, value]) => value !== undefined));
-    if (isDeepStrictEqual(JSON.parse(JSON.stringify(wanted)), migrator.status)) return migrator;
+    const wanted: unknown = JSON.parse(JSON.stringify(status));
+    if (isDeepStrictEqual(wanted, migrator.storedStatus)) return migrator;
     const { namespace, name, resourceVersion } = migrator.metadata;
-    // In a merge patch, only null removes a field.
-    const removals = Object.fromEntries(Object.keys(migrator.status ?? {}).map((field) => [field, null]));
-    const call = {
-      method: 'PATCH',
-      path: `${pathOf(MIGRATOR_TYPE, namespace, name)}/status`,
-      body: { metadata: { resourceVersion }, status: { ...removals, ...wanted } },
-    };
-    const text = await unless(this.#write(call), 404, 409);
+    const body = [
+      { op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion },
+      { op: 'add', path: '/status', value: wanted },
+    ];
+    const path = `${pathOf(MIGRATOR_TYPE, namespace, name)}/status`;
+    const text = await unless(write(this.context, { method: 'PATCH', path, body }), 404, 409);
     return text === undefined ? undefined : migratorSchema.parse(JSON.parse(text));
   }
 
-  #tell({ metadata: { namespace, name, uid } }: Migrator, notices: Notice[]): Promise<void> {
-    const regarding = { apiVersion: MIGRATOR_TYPE.apiVersion, kind: 'Migrator', namespace, name, uid };
-    return this.context.events.recordOngoing(keyOf(regarding), eventsFor(regarding, notices));
+  /** Gives the plan, with a warning if a policy refuses the backup. Undefined if the backup has changed since it was read. */
+  async #backUp({ migrator, backup, owners }: Snapshot, plan: Plan): Promise<Plan | undefined> {
+    const body = backupManifest(migrator, plan.status, owners, backup);
+    if (!body) return plan;
+    if (backup?.content?.selector !== selectorTextOf(migrator)) await resumeUnselected(this.context, backup);
+    const name = backupName(migrator.metadata.name);
+    const path = pathOf(CONTROLLER_REVISIONS, migrator.metadata.namespace, backup && name);
+    try {
+      const text = await unless(write(this.context, { method: backup ? 'PUT' : 'POST', path, body }), 404, 409);
+      return text === undefined ? undefined : plan;
+    } catch (error) {
+      if (!isApiError(error, ...REFUSALS)) throw error;
+      const message = `The history would not outlast the Migrator, since the ControllerRevision ${name} was refused: ${messageOf(error)}`;
+      return { ...plan, notices: [...plan.notices, { what: 'history-pruned', series: name, message, data: {} }] };
+    }
   }
 
-  async #create(migrator: Migrator, order: Order & { post?: boolean }, told: Notice[]): Promise<void> {
-    const { kube, settings, signal } = this.context;
-    const { release, template: pod, post = false } = order;
-    const template = await readTemplate(kube, pod, signal);
-    const body = jobManifest({ ...order, migrator, post, pod, template, inherit: settings });
-    // Otherwise a misspelt field deep in spec.job would be dropped in silence.
-    const query = { fieldValidation: 'Strict' };
+  #tell(migrator: Migrator, notices: Notice[]): Promise<void> {
+    return this.context.events.recordOngoing(keyOf(migrator.metadata), eventsFor(referenceTo(migrator), notices));
+  }
+
+  async #act(snapshot: Snapshot, plan: Plan): Promise<void> {
+    const { step } = plan;
+    const job = step.post ? snapshot.postJob : snapshot.job;
     try {
-      await unless(this.#write({ method: 'POST', path: pathOf(JOBS, migrator.metadata.namespace), query, body }), 409);
+      if (step.action === 'create') await this.#create(snapshot, step);
+      else if (job) await (step.action === 'start' ? this.#start(job) : this.#delete(job));
     } catch (error) {
-      if (!isApiError(error, 400, 403, 422)) throw error;
-      const message = `The Job for ${release} was refused: ${messageOf(error).replace(UID, '…')}`;
-      const progress = { reason: 'CreateError', release, message } as const;
-      const tell = post ? withPostProgress : withProgress;
-      await this.#save(migrator, tell(migrator.status ?? {}, progress, migrator, Date.now()));
-      await this.#tell(migrator, [...told.filter(({ what }) => what !== 'create-failed'), ...noticeOf(progress)]);
+      if (step.action !== 'delete' && isApiError(error, ...REFUSALS)) await this.#reportRefusal(snapshot.migrator, plan, error);
       throw error;
     }
   }
 
-  /** Only the very Job that was judged is started. Its resourceVersion would also change with its status. */
-  async #start({ metadata: { namespace, name, uid, generation } }: Job): Promise<void> {
-    const body = [
-      { op: 'test', path: '/metadata/uid', value: uid },
-      { op: 'test', path: '/metadata/generation', value: generation },
-      { op: 'remove', path: `/metadata/annotations/${JOB_UNSTARTED.replace('/', '~1')}` },
-      { op: 'replace', path: '/spec/suspend', value: false },
-    ];
-    const path = pathOf(JOBS, namespace, name);
-    await unless(this.#write({ method: 'PATCH', path, body }), 404, 422);
+  async #reportRefusal(migrator: Migrator, plan: Plan, error: unknown): Promise<void> {
+    const { step, status, notices } = plan;
+    const { release = '' } = (step.post ? plan.postProgress : plan.progress) ?? {};
+    const what = step.action === 'start' ? 'Starting the Job' : 'The Job';
+    const message = `${what} for ${release} was refused: ${messageOf(error).replace(UID, '…')}`;
+    const refusal = { reason: 'CreateError', release, message } as const;
+    const both = step.post ? { ...plan, postProgress: refusal } : { ...plan, progress: refusal };
+    await this.#save(migrator, withProgress(status, both, migrator, Date.now()));
+    await this.#tell(migrator, [...notices.filter((each) => each.what !== 'create-failed'), ...noticeOf(refusal)]);
+  }
+
+  async #create({ migrator, accessModes }: Snapshot, request: JobRequest & { post?: boolean }): Promise<void> {
+    const { kube, settings, signal } = this.context;
+    const { standIn, template = standIn && (await readTemplate(kube, standIn, signal)) } = request.model;
+    const model = { ...request.model, template };
+    const body = jobManifest({ ...request, post: request.post ?? false, model, migrator, accessModes, inherit: settings });
+    // Otherwise a misspelt field deep in spec.job would be dropped in silence.
+    const query = { fieldValidation: 'Strict' };
+    await unless(write(this.context, { method: 'POST', path: pathOf(JOBS, migrator.metadata.namespace), query, body }), 409);
+  }
+
+  /** Only the very Job that was judged is started. A failed JSON patch test would give the same 422 as a policy's refusal. */
+  async #start(job: Job): Promise<void> {
+    const { namespace, name, resourceVersion } = job.metadata;
+    const metadata = { resourceVersion, annotations: { [JOB_UNSTARTED]: null } };
+    const body = isQueued(job) ? { metadata } : { metadata, spec: { suspend: false } };
+    await unless(write(this.context, { method: 'PATCH', path: pathOf(JOBS, namespace, name), body }), 404, 409);
   }
 
   /** The resourceVersion keeps a Job that was judged unstarted, and has been started since, from being killed. */
   async #delete({ metadata: { namespace, name, uid, resourceVersion } }: Job): Promise<void> {
     const body = { propagationPolicy: 'Background', preconditions: { uid, resourceVersion } };
-    await unless(this.#write({ method: 'DELETE', path: pathOf(JOBS, namespace, name), body }), 404, 409);
+    await unless(write(this.context, { method: 'DELETE', path: pathOf(JOBS, namespace, name), body }), 404, 409);
   }
 }

@@ -1,0 +1,164 @@
+import { objectMetaSchema, stringMap } from '@podtender/contracts';
+import {
+  labelSelectorSchema,
+  parseSelector,
+  selectorText,
+  type LabelSelector,
+  type ResourceType,
+  type Selector,
+} from '@podtender/kube';
+import * as z from 'zod';
+import { postSchema } from '../post/state.ts';
+import { migrationSchema } from '../pre/state.ts';
+import { postSpecSchema, variablesSchema, words, workSchema } from './work.ts';
+
+export const MIGRATOR_TYPE: ResourceType = { apiVersion: 'migrations.coderanger.net/v1beta1', plural: 'migrators' };
+
+const conditionSchema = z.looseObject({
+  type: z.string(),
+  status: z.string(),
+  reason: z.string(),
+  message: z.string().optional(),
+  lastTransitionTime: z.string().optional(),
+  observedGeneration: z.number().optional(),
+});
+export type Condition = z.infer<typeof conditionSchema>;
+
+const jobSpecSchema = variablesSchema.extend({
+  skipInitContainers: words.optional(),
+  sidecars: words.optional(),
+  resources: z.looseObject({}).optional(),
+  serviceAccountName: z.string().optional(),
+  nodeSelector: stringMap.optional(),
+  tolerations: z.array(z.unknown()).optional(),
+  affinity: z.looseObject({}).optional(),
+  priorityClassName: z.string().optional(),
+  deadline: z.string().optional(),
+  backoffLimit: z.number().optional(),
+  keep: z.string().optional(),
+  inheritLabels: words.optional(),
+  inheritAnnotations: words.optional(),
+});
+export type JobSpec = z.infer<typeof jobSpecSchema>;
+
+const entrySchema = z.looseObject({
+  release: z.string(),
+  /** The release that the pod's image gave once every webhook had changed it, where that differs. */
+  alsoKnownAs: z.string().optional(),
+  /** Succeeded, Skipped, Adopted, Failed or Abandoned. */
+  result: z.string(),
+  time: z.string().optional(),
+  jobUID: z.string().optional(),
+  message: z.string().optional(),
+  /** Of the spec that it was migrated with. */
+  specHash: z.string().optional(),
+  /** The revisions that are migrated, each by its fingerprint and its name. Without the list, every revision is. */
+  revisions: words.optional(),
+  /** Why the migration of a later revision failed. */
+  lastFailure: z.object({ message: z.string(), time: z.string() }).optional(),
+  /** Its workloads went back before it was migrated, so a pod that is left over does not ask for it. */
+  rolledBack: z.boolean().optional(),
+  /** The release that this is another name of, since `releaseLabel` was changed. */
+  partOf: z.string().optional(),
+  /** It had pods without the `releaseLabel` when that was set, and may have more. */
+  unlabelled: z.boolean().optional(),
+  /** The release whose post step has left this one behind. */
+  fencedBy: z.string().optional(),
+  post: postSchema.optional(),
+  /** The hash of a `spec.post` that came while a later release waited, and so is likely that one's. */
+  doubtfulPost: z.string().optional(),
+});
+export type HistoryEntry = z.infer<typeof entrySchema>;
+
+export const requestSchema = z.object({
+  id: z.string().min(1).max(64),
+  action: z.enum(['retry', 'skip', 'rerun', 'retry-post', 'skip-post', 'rerun-post', 'approve', 'allow']),
+  release: z.string().min(1).max(1024),
+  by: z.string().max(256).optional(),
+});
+export type Request = z.infer<typeof requestSchema>;
+
+const answerSchema = z.looseObject({ id: z.string(), accepted: z.boolean(), message: z.string() });
+
+export const statusSchema = z.object({
+  observedGeneration: z.number().optional(),
+  release: z.string().optional(),
+  /** The `spec.releaseLabel` that the history has been brought in line with. */
+  releaseLabel: z.string().optional(),
+  /** One for each release that is wanted and not migrated, or whose Job still runs. */
+  migrations: z.array(migrationSchema).optional(),
+  /** The last migration Job that `migrations` has taken account of. */
+  lastJobUID: z.string().optional(),
+  /** The rest of a deploy may come until then. `key` is the hash of a spec that has come with no new template. */
+  settling: z.object({ key: z.string().optional(), until: z.string() }).optional(),
+  /** A migrated release whose Job was asked to run again. */
+  rerun: z.object({ id: z.string(), release: z.string() }).optional(),
+  /** The Job needs a claim that only one pod can have, so the old pods of these workloads are not kept. */
+  exclusiveClaim: z.object({ name: z.string(), workloads: words }).optional(),
+  /** The uids of pods that started ahead of their migration, and are yet to be replaced. */
+  podsToReplace: words.optional(),
+  lastSuccessfulMigration: z.string().optional(),
+  history: z.array(entrySchema).optional(),
+  lastRequest: answerSchema.optional(),
+  conditions: z.array(conditionSchema).optional(),
+});
+export type MigratorStatus = z.infer<typeof statusSchema>;
+
+export const specSchema = z.looseObject({
+  selector: labelSelectorSchema.optional(),
+  templateSelector: labelSelectorSchema.optional(),
+  container: z.string().optional(),
+  ...workSchema.shape,
+  runOn: z.string().optional(),
+  forRelease: z.string().optional(),
+  releaseLabel: z.string().optional(),
+  job: jobSpecSchema.optional(),
+  post: postSpecSchema.optional(),
+  labels: stringMap.optional(),
+  annotations: stringMap.optional(),
+});
+
+export const metadataSchema = objectMetaSchema.extend({ namespace: z.string(), generation: z.number().optional() });
+
+/** In today's form, whichever it was stored in. `migratorSchema` makes it. */
+export type Migrator = {
+  metadata: z.infer<typeof metadataSchema>;
+  spec?: z.infer<typeof specSchema> | undefined;
+  status: MigratorStatus;
+  /** What the installed CRD can store. An `outdated` one drops the newer fields, and migrations-operator's the history too. */
+  crd: 'current' | 'outdated' | 'no-history';
+  /** The status as the API server has it. */
+  storedStatus: object;
+};
+
+/** The runner sends a selector to the API server in a URL, and that goes through every value for each pod. */
+const MAX_SELECTOR_VALUES = 1000;
+
+/** A selector as the API server takes it. Throws if it is invalid, or too large. */
+export function queryFor(selector: LabelSelector): string {
+  const { matchLabels = {}, matchExpressions = [] } = selector;
+  const size = matchExpressions.reduce(
+    (sum, { values }) => sum + (values?.length || 1),
+    Object.keys(matchLabels).length,
+  );
+  if (size <= MAX_SELECTOR_VALUES) return selectorText(selector);
+  throw new Error(`it has ${size} values, and may have ${MAX_SELECTOR_VALUES}; give the pods one label in common`);
+}
+
+/** Undefined for a Migrator with no selector, an invalid one, or one that is too large. */
+export function selectorTextOf({ spec }: Pick<Migrator, 'spec'>): string | undefined {
+  try {
+    return spec?.selector && queryFor(spec.selector);
+  } catch {
+    return undefined;
+  }
+}
+
+/** No selector, or an invalid one, selects nothing. One that is too large still selects, so that its pods are held. */
+export function selectorOf({ spec }: Pick<Migrator, 'spec'>): Selector {
+  try {
+    return spec?.selector ? parseSelector(selectorText(spec.selector)) : () => false;
+  } catch {
+    return () => false;
+  }
+}

@@ -1,0 +1,80 @@
+// What the decisions about one Migrator are made from, and what they give.
+import type { Pod } from '@podtender/contracts';
+import type { Backup } from './api/backup.ts';
+import type { Migrator, MigratorStatus } from './api/migrator.ts';
+import type { Options } from './api/options.ts';
+import type { Warning } from './job/blockers.ts';
+import type { JobRequest } from './job/model.ts';
+import type { Job, Run } from './job/run.ts';
+import type { ForeignController } from './post/controllers.ts';
+import type { SelectedPod } from './releases/pods.ts';
+import type { Target, Want } from './releases/wanted.ts';
+import type { Owner, PodSource, Workload } from './releases/workloads.ts';
+
+/** What the post step must know of the rest of the namespace. */
+export interface Neighbours {
+  /** Pods that are not selected, and run a release of the history. */
+  pods: Pod[];
+  /** What makes selected pods, or pods of a release of the history. */
+  sources: PodSource[];
+  controllers: ForeignController[];
+}
+
+/** As the API server has it. */
+export interface Snapshot {
+  migrator: Migrator;
+  backup: Backup | undefined;
+  /** The pods that its selector matches, and the workloads whose template it matches. */
+  pods: Pod[];
+  workloads: Workload[];
+  /** What the selected pods come from, of any kind. */
+  owners: Owner[];
+  /** The access modes of the claims that the workloads mount. */
+  accessModes: Record<string, string[]>;
+  /** The Job with the name that the Migrator's would have, and the pods of any such Job, past or present. */
+  job: Job | undefined;
+  jobPods: Pod[];
+  postJob: Job | undefined;
+  postJobPods: Pod[];
+  /** About a Job that has not begun, and its pod. */
+  warnings: Warning[];
+  /** Another workload that was still starting during the try that has just failed. */
+  startingWorkload?: string | undefined;
+  /** Read only when the post step may be waiting for nothing else. */
+  neighbours?: Neighbours | undefined;
+}
+
+export interface Limits {
+  historyLimit: number;
+  /** How long a deploy must stay as it is before its Job is made. */
+  settleMs: number;
+  /** The pause after the first failed try. It doubles with each further one. */
+  retryDelayMs: number;
+  /** How long a pod may take from the injector's answer to being stored. */
+  drainMs: number;
+}
+
+/** What follows from a snapshot, whatever its status says. */
+export interface Observed extends Snapshot, Limits {
+  run: Run | undefined;
+  postRun: Run | undefined;
+  /** The selected pods that count, oldest first. */
+  selected: SelectedPod[];
+  options: Options;
+  now: number;
+}
+
+export interface Context extends Observed {
+  /** With all that has been decided so far recorded in it. */
+  status: MigratorStatus;
+  wanted: Want[];
+  /** The releases that need a Job, in their order. */
+  due: Target[];
+}
+
+/** `post` marks a step for the Job after the rollout. */
+export type Step = { post?: boolean } & (
+  | { action: 'none' | 'start' | 'delete' }
+  | { action: 'wait'; ms: number }
+  | ({ action: 'create' } & JobRequest)
+);

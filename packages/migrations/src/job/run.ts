@@ -1,0 +1,208 @@
+// What a migration Job and its pods say about it.
+import { hasEnded, objectMetaSchema, type Pod } from '@podtender/contracts';
+import * as z from 'zod';
+import { JOB_CONTAINER } from '../api/names.ts';
+import { createdAt } from '../api/time.ts';
+import { blockerOf, refusalOf, skipRemedy, type Blocker, type Warning } from './blockers.ts';
+
+// Annotations of the Job.
+export const JOB_RELEASE = 'podtender.io/release';
+export const JOB_ALIAS = 'podtender.io/also-known-as';
+export const JOB_REVISIONS = 'podtender.io/revisions';
+/** Tells a post step's Job from that of an earlier attempt. */
+export const JOB_ATTEMPT = 'podtender.io/attempt';
+export const JOB_SPEC_HASH = 'podtender.io/spec-hash';
+export const JOB_HASH = 'podtender.io/job-hash';
+export const JOB_MODEL = 'podtender.io/modelled-on';
+/** The application's containers that it has not. */
+export const JOB_LEFT_OUT = 'podtender.io/left-out';
+export const JOB_RERUN = 'podtender.io/rerun';
+/** Until the runner starts it. This tells it from a Job that someone has suspended since. */
+export const JOB_UNSTARTED = 'podtender.io/unstarted';
+
+/** Kueue holds a Job with this label by `suspend`, so the runner leaves that field to it. */
+const KUEUE_QUEUE = 'kueue.x-k8s.io/queue-name';
+
+export const jobSchema = z.object({
+  metadata: objectMetaSchema.extend({ generation: z.number().optional() }),
+  spec: z.object({
+    suspend: z.boolean().optional(),
+    template: z.object({ spec: z.object({ containers: z.array(z.object({ image: z.string().optional() })) }) }),
+  }),
+  status: z
+    .object({
+      failed: z.number().optional(),
+      succeeded: z.number().optional(),
+      conditions: z
+        .array(
+          z.object({
+            type: z.string(),
+            status: z.string(),
+            reason: z.string().optional(),
+            lastTransitionTime: z.string().nullish(),
+          }),
+        )
+        .optional(),
+    })
+    .optional(),
+});
+export type Job = z.infer<typeof jobSchema>;
+
+export interface Run {
+  name: string;
+  uid: string;
+  release: string;
+  /** The next seven are undefined for a Job that was made without them. */
+  alsoKnownAs: string | undefined;
+  revisions: string[] | undefined;
+  attempt: string | undefined;
+  specHash: string | undefined;
+  jobHash: string | undefined;
+  model: string | undefined;
+  rerun: string | undefined;
+  phase: 'unstarted' | 'running' | 'succeeded' | 'failed';
+  deleting: boolean;
+  /** In milliseconds since 1970. */
+  createdAt: number;
+  endedAt: number;
+  /** Why it failed, or what blocks it. */
+  detail?: string | undefined;
+  blocker?: Blocker | undefined;
+  /** Whether the migration's own container has ever started. */
+  hasRun: boolean;
+  /** It has never run, and shows no sign that it will. Ending it interrupts nothing. */
+  stuck: boolean;
+  /** It is stuck, or too far from running to begin while it is deleted. */
+  abortable: boolean;
+  /** Its pods that failed. A disruption, such as an eviction, counts as none, and a deadline as any number. */
+  tries: number;
+  /** Its only try ended with the message `no-op`. */
+  didNothing: boolean;
+}
+
+/** After this, a Job that has not begun is taken to be stuck, whatever holds it. */
+const START_WITHIN_MS = 300_000;
+
+function lastExit(pods: Pod[]): string | undefined {
+  for (const { metadata, spec, status } of pods.toSorted((a, b) => createdAt(b) - createdAt(a))) {
+    const { containerStatuses = [], initContainerStatuses = [] } = status ?? {};
+    const isSidecar = ({ name }: { name: string }): boolean =>
+      spec.initContainers?.find((each) => each.name === name)?.restartPolicy === 'Always';
+    // A sidecar ends with an error merely by being stopped.
+    const statuses = [...containerStatuses, ...initContainerStatuses.filter((each) => !isSidecar(each))];
+    const failed = statuses.find(({ state }) => state?.terminated?.exitCode);
+    const end = failed?.state?.terminated;
+    if (!failed || !end) continue;
+    const cause = end.reason && end.reason !== 'Error' ? ` (${end.reason})` : '';
+    const remedy = initContainerStatuses.includes(failed) ? `; ${skipRemedy(failed.name)}` : '';
+    return `exit code ${end.exitCode}${cause} in the container ${failed.name} of the pod ${metadata.name}${remedy}`;
+  }
+  // The kubelet refused or evicted it.
+  return pods.findLast(({ status }) => status?.phase === 'Failed')?.status?.reason;
+}
+
+function hasRun({ status }: Job, pods: Pod[]): boolean {
+  const started = ({ status: { phase = 'Pending', containerStatuses = [] } = {} }: Pod): boolean =>
+    containerStatuses.length > 0 ? containerStatuses.some(({ state }) => !state?.waiting) : phase !== 'Pending';
+  const unseen = (status?.failed ?? 0) > pods.filter(hasEnded).length;
+  return Boolean(status?.succeeded) || unseen || pods.some(started);
+}
+
+function withLeftOut(detail: string, { metadata }: Job): string {
+  const names = metadata.annotations?.[JOB_LEFT_OUT];
+  return names ? `${detail}; it ran without the application's ${names}, which spec.job.sidecars can keep` : detail;
+}
+
+function failedTries(job: Job, pods: Pod[]): string | undefined {
+  const failed = job.status?.failed;
+  if (!failed) return undefined;
+  return withLeftOut(`${failed} of its tries failed, the last with ${lastExit(pods) ?? 'no exit code'}`, job);
+}
+
+export function isQueued({ metadata: { labels = {} } }: Job): boolean {
+  return KUEUE_QUEUE in labels;
+}
+
+export function isUnstarted({ metadata: { annotations = {} }, spec }: Job): boolean {
+  return JOB_UNSTARTED in annotations && spec.suspend === true;
+}
+
+function whileRunning(job: Job, pods: Pod[], warnings: Warning[], now: number): Partial<Run> {
+  const { metadata, spec } = job;
+  const ran = hasRun(job, pods);
+  if (spec.suspend && isQueued(job)) return { detail: 'it waits for Kueue to admit it', hasRun: ran, abortable: !ran };
+  if (spec.suspend) return { detail: 'someone has suspended it' };
+  const overdue = !ran && now - createdAt(job) > START_WITHIN_MS;
+  const live = pods.find((pod) => !hasEnded(pod));
+  const found = live ? blockerOf(live, warnings) : refusalOf(metadata.uid, warnings);
+  const unknown = `its pod cannot start: \`kubectl describe ${live ? 'pod' : 'job'} ${metadata.name}\` says why`;
+  const blocker = found ?? (overdue ? ({ text: unknown, kind: 'lasting' } as const) : undefined);
+  const detail = [failedTries(job, pods), blocker?.text].filter(Boolean).join('; ') || undefined;
+  const stuck = !ran && (overdue || blocker?.kind === 'lasting');
+  return { detail, blocker, hasRun: ran, stuck, abortable: !ran && (blocker !== undefined || !live?.spec.nodeName) };
+}
+
+const endSchema = z.object({ message: z.string() });
+
+function didNothing({ status }: Job, pods: Pod[]): boolean {
+  const { state } = pods[0]?.status?.containerStatuses?.find(({ name }) => name === JOB_CONTAINER) ?? {};
+  const message = endSchema.safeParse(state?.terminated).data?.message;
+  return !status?.failed && message?.trim().toLowerCase() === 'no-op';
+}
+
+/** What a Job's reason for failing is called, and how many tries it uses up. */
+const FAILURES: Record<string, [cause: string, tries?: number]> = {
+  BackoffLimitExceeded: [''],
+  DeadlineExceeded: ['DeadlineExceeded', 1_000_000],
+  PodFailurePolicy: ['its pod was evicted or preempted', 0],
+};
+
+/** A webhook that has pinned the image of the Job's pod will do the same to the application's. */
+function pinnedRelease(release: string, { spec }: Job, [pod]: Pod[]): string | undefined {
+  const written = spec.template.spec.containers[0]?.image ?? '';
+  const pinned = pod?.spec.containers.find(({ name }) => name === JOB_CONTAINER)?.image ?? written;
+  return pinned !== written && release.split('#')[0] === written ? pinned + release.slice(written.length) : undefined;
+}
+
+/** `pods` may hold those of earlier Jobs of the same name. */
+export function runOf(job: Job, pods: Pod[], warnings: Warning[], now: number): Run {
+  const { name, uid, annotations = {}, deletionTimestamp } = job.metadata;
+  const own = pods.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
+  const end = job.status?.conditions?.find(({ type, status }) => status === 'True' && /^(Complete|Failed)$/.test(type));
+  // A Job that migrations-operator made has no annotation.
+  const release = annotations[JOB_RELEASE] ?? job.spec.template.spec.containers[0]?.image ?? '';
+  const run = {
+    name,
+    uid,
+    release,
+    alsoKnownAs: annotations[JOB_ALIAS] ?? pinnedRelease(release, job, own),
+    revisions: annotations[JOB_REVISIONS]?.split(',').filter(Boolean),
+    attempt: annotations[JOB_ATTEMPT],
+    specHash: annotations[JOB_SPEC_HASH],
+    jobHash: annotations[JOB_HASH],
+    model: annotations[JOB_MODEL],
+    rerun: annotations[JOB_RERUN],
+    deleting: deletionTimestamp !== undefined,
+    createdAt: createdAt(job),
+    endedAt: Date.parse(end?.lastTransitionTime ?? '') || 0,
+    hasRun: true,
+    stuck: false,
+    abortable: false,
+    tries: 0,
+    didNothing: false,
+  };
+  if (end?.type === 'Complete') return { ...run, phase: 'succeeded', didNothing: didNothing(job, own) };
+  if (end) {
+    const [cause, tries = job.status?.failed || 1] = FAILURES[end.reason ?? 'BackoffLimitExceeded'] ?? [end.reason];
+    const detail = [cause, lastExit(own) ?? 'no exit code'].filter(Boolean).join(', ');
+    return { ...run, phase: 'failed', detail: withLeftOut(detail, job), tries };
+  }
+  if (isUnstarted(job)) return { ...run, phase: 'unstarted', hasRun: false, abortable: true };
+  return { ...run, phase: 'running', ...whileRunning(job, own, warnings, now) };
+}
+
+/** A running Job's name, and then what blocks it and the remedy. */
+export function describe({ name, detail, blocker, stuck }: Run, retry: string, doing = ''): string {
+  const remedy = blocker?.remedy ?? (stuck && `once that is fixed, run: ${retry}`);
+  return [name + doing, detail, remedy].filter(Boolean).join('; ');
+}

@@ -1,0 +1,24 @@
+// The steps that the migration's Job and the post step's have in common.
+import type { Context, Step } from '../context.ts';
+import type { Run } from './run.ts';
+
+export const NONE: Step = { action: 'none' };
+export const START: Step = { action: 'start' };
+export const DELETE: Step = { action: 'delete' };
+/** For what may end without a message on the bus. */
+export const LOOK_AGAIN: Step = { action: 'wait', ms: 10_000 };
+
+/** What blocks a Job that has not begun may show in an Event alone, and those are not on the bus. */
+export function follow({ hasRun, createdAt }: Run, now: number): Step {
+  return hasRun ? NONE : { action: 'wait', ms: now - createdAt < 30_000 ? 2000 : 15_000 };
+}
+
+/** For a Job that nothing needs any more. */
+export function cleanUp(run: Run | undefined, { options, now }: Context): Step {
+  if (!run) return NONE;
+  if (run.phase === 'unstarted') return DELETE;
+  const keepMs = options.keepJobMs ?? (run.phase === 'succeeded' ? 0 : undefined);
+  if (keepMs === undefined) return NONE;
+  const ms = keepMs && run.endedAt + keepMs - now;
+  return ms > 0 ? { action: 'wait', ms } : DELETE;
+}

@@ -1,0 +1,87 @@
+// What the runner does to the application's own pods, so that a rollout goes on.
+import { hash } from 'node:crypto';
+import type { Pod } from '@podtender/contracts';
+import { PODS, type ResourceType } from '@podtender/kube';
+import { templateMayStart } from '../admission/removal.ts';
+import { RESUMED } from '../api/names.ts';
+import { createdAt } from '../api/time.ts';
+import type { Context } from '../context.ts';
+import { isCovered, mayStart } from '../releases/history.ts';
+import { isReady } from '../releases/pods.ts';
+import { revisionOf } from '../releases/release.ts';
+import { followsTemplate, podsOf } from '../releases/wanted.ts';
+import { WORKLOAD_TYPES, type Workload } from '../releases/workloads.ts';
+
+export type RolloutStep =
+  /** Annotates an old pod or ReplicaSet. Its controller has backed off after being refused, and this wakes it. */
+  | { action: 'resume'; type: ResourceType; name: string; token: string }
+  /** `held` is for a pod that has never started, and may go only while that is so. */
+  | { action: 'evict'; pod: Pod; held: boolean; why: string };
+
+/** A deploy tool makes the workloads a moment before the Migrator. Anything older was running without it. */
+const SAME_DEPLOY_MS = 60_000;
+const MAX_REPLACED = 1000;
+
+/** The uids of the pods that have started on a schema which this release's Job, just ended, had yet to make. */
+export function podsAheadOf(release: string, { migrator, status, workloads, selected, run }: Context): string[] {
+  const since = createdAt(migrator) - SAME_DEPLOY_MS;
+  const recent = workloads.flatMap(({ fingerprint, current }) =>
+    current && current.createdAt >= since && run?.revisions?.includes(fingerprint) ? current.name : [],
+  );
+  return selected
+    .filter((pod) => pod.state === 'unheld' && pod.release === release && recent.includes(pod.revision ?? ''))
+    .flatMap(({ pod, revision }) => (isCovered(status, release, revision) ? [] : pod.metadata.uid))
+    .slice(0, MAX_REPLACED);
+}
+
+/** `reason` changes whenever the rollout may have been refused anew. */
+export function resumeStep(workload: Workload, pods: Pod[], reason: string): RolloutStep[] {
+  const { kind, revisions, current, fingerprint, metadata } = workload;
+  const token = hash('sha256', `${reason} ${fingerprint} ${metadata.generation}`).slice(0, 8);
+  const old = revisions.filter((revision) => revision !== current);
+  const targets =
+    kind === 'Deployment'
+      ? old.filter(({ replicas }) => replicas > 0)
+      : pods.filter((pod) => !pod.metadata.deletionTimestamp && old.some(({ name }) => name === revisionOf(pod))).map((pod) => pod.metadata);
+  // A StatefulSet replaces its first pod last, so that one keeps the token for the whole rollout.
+  const [first] = targets.toSorted((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
+  if (!first || targets.some(({ annotations }) => annotations?.[RESUMED] === token)) return [];
+  return [{ action: 'resume', type: kind === 'Deployment' ? WORKLOAD_TYPES.ReplicaSet : PODS, name: first.name, token }];
+}
+
+/** A StatefulSet waits for ever for a pod that is not Ready, even one of a template that it no longer has. */
+function evictionsOfHeld(workload: Workload, { selected, status }: Context): RolloutStep[] {
+  const { kind, current, metadata } = workload;
+  if (kind === 'Deployment' || !current || workload.status.observedGeneration < metadata.generation) return [];
+  const why = `it never started, and ${workload.name} no longer has its template`;
+  return podsOf(workload, selected)
+    .filter((pod) => pod.state === 'waiting' && pod.revision !== current.name && followsTemplate(pod, workload))
+    .flatMap(({ pod, release, revision }) => (mayStart(status, release, revision) ? [] : { action: 'evict', pod, held: true, why }));
+}
+
+/** One at a time: the next goes when the last one's replacement is Ready. */
+function evictionOfUnmigrated({ workloads, selected, pods, status, due }: Context): RolloutStep[] {
+  const isListed = ({ metadata }: Pod): boolean => status.podsToReplace?.includes(metadata.uid) ?? false;
+  // A replacement would be held.
+  if (due.length > 0 || pods.some((pod) => isListed(pod) && pod.metadata.deletionTimestamp)) return [];
+  const own = workloads.map((workload) => ({ workload, pods: podsOf(workload, selected).map(({ pod }) => pod) }));
+  const next = own.find((each) => each.pods.some(isListed));
+  if (!next?.pods.every((pod) => isListed(pod) || isReady(pod))) return [];
+  const listed = next.pods.filter(isListed);
+  // A StatefulSet makes no further pod until the one that is not Ready has been replaced.
+  const pod = listed.find((each) => !isReady(each)) ?? (next.pods.length >= next.workload.replicas ? listed[0] : undefined);
+  return pod ? [{ action: 'evict', pod, held: false, why: 'it started before its migration had run' }] : [];
+}
+
+export function rolloutSteps(context: Context): RolloutStep[] {
+  const { workloads, pods, status } = context;
+  const migrator = { ...context.migrator, status };
+  const reason = [migrator.metadata.uid, status.lastJobUID, status.lastRequest?.id].join();
+  const mayGoOn = (workload: Workload): boolean =>
+    templateMayStart(workload, migrator) || Boolean(status.exclusiveClaim?.workloads.includes(workload.name));
+  return [
+    ...workloads.filter(mayGoOn).flatMap((workload) => resumeStep(workload, pods, reason)),
+    ...workloads.flatMap((workload) => evictionsOfHeld(workload, context)),
+    ...evictionOfUnmigrated(context),
+  ];
+}
