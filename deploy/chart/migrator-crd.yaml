@@ -16,11 +16,7 @@ spec:
         - { name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status' }
         - { name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="MigrationsReady")].reason' }
         - { name: Release, type: string, jsonPath: .status.release }
-        - {
-            name: Post,
-            type: string,
-            jsonPath: '.status.conditions[?(@.type=="PostMigrationsReady")].reason',
-          }
+        - { name: Post, type: string, jsonPath: '.status.conditions[?(@.type=="PostMigrationsReady")].reason' }
         - { name: Age, type: date, jsonPath: .metadata.creationTimestamp }
         - { name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message' }
       schema:

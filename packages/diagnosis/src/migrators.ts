@@ -55,7 +55,12 @@ export async function explainMigrator(
     ...(await postStepCauses(migrator, sources)),
   ];
   const told = /rolled back|not wanted/.test(state) ? [state] : [state, ...failedRollouts([migrator])];
-  const idle = withPods && findings.length === 0 && migrator.crd !== 'no-history' && (await sources.podtender.whyIdle('migration-runner', migrator.metadata.namespace));
-  if (idle) told.push(`Nothing runs this Migrator, so the next deploy will not be migrated: ${idle.replace(/\.$/, '')}`);
+  const idle =
+    withPods &&
+    findings.length === 0 &&
+    migrator.crd !== 'no-history' &&
+    (await sources.podtender.whyIdle('migration-runner', migrator.metadata.namespace));
+  if (idle)
+    told.push(`Nothing runs this Migrator, so the next deploy will not be migrated: ${idle.replace(/\.$/, '')}`);
   return explanation('migrator', metadata, { findings, state: told.join('. ') }, sources.now);
 }

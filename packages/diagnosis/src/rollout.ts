@@ -140,7 +140,8 @@ async function judgeWorkload(
   if (findings.some(({ final }) => final)) return verdict('failed', state, findings, held);
   // Without a readiness probe, a pod that keeps crashing is available between two crashes.
   const crashes = ofPods.some(({ cause, since }) => /^(crash-loop|probe-kills)$/.test(cause) && since);
-  if (waits.length > 0 || !hasArrived(kind, workload) || (kind !== 'job' && crashes)) return verdict('waiting', state, findings, held);
+  if (waits.length > 0 || !hasArrived(kind, workload) || (kind !== 'job' && crashes))
+    return verdict('waiting', state, findings, held);
   const serving = pods.filter((pod) => ofThisTemplate(pod) && !hasEnded(pod) && !pod.metadata.deletionTimestamp);
   const post = withPost ? await postSteps(workload, serving, sources) : [];
   return verdict(post.some(({ final }) => final) ? 'failed' : post.length > 0 ? 'waiting' : 'done', state, post);

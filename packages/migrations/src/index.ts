@@ -4,7 +4,15 @@ export * from './admission/start.ts';
 export { backupManifest, backupName, type Backup } from './api/backup.ts';
 export * from './api/conditions.ts';
 export * from './api/formats.ts';
-export { MIGRATOR_TYPE, selectorOf, selectorTextOf, type Condition, type Migrator, type MigratorStatus, type Request } from './api/migrator.ts';
+export {
+  MIGRATOR_TYPE,
+  selectorOf,
+  selectorTextOf,
+  type Condition,
+  type Migrator,
+  type MigratorStatus,
+  type Request,
+} from './api/migrator.ts';
 export * from './api/names.ts';
 export { REQUEST, WAYS_TO_WAIT, wayToWaitOf } from './api/options.ts';
 export { whyRefused } from './api/requests.ts';

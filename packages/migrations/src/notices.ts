@@ -32,16 +32,27 @@ function runNotices(run: Run | undefined, { status }: Context, isPost = false): 
   const started = notice('started', `Started the Job ${name} for ${release}${model ? `, modelled on ${model}` : ''}`);
   if (phase === 'running') return [started];
   const failure = notice('failed', `The Job ${name} failed for ${release}: ${detail ?? ''}`);
-  if (isPost) return [started, phase === 'failed' ? failure : notice('succeeded', `The Job ${name} ran the post step of ${release}`)];
+  if (isPost)
+    return [
+      started,
+      phase === 'failed' ? failure : notice('succeeded', `The Job ${name} ran the post step of ${release}`),
+    ];
   const isFinal = migrationOf(status, release)?.state !== 'Retrying';
   if (phase === 'failed') return [started, isFinal ? failure : { ...failure, what: 'try-failed' }];
   const counted = isMigrated(status, release) && mainEntryOf(status, release)?.jobUID === uid;
   const overtaken = `The deploy or the spec changed while the Job ${name} ran, so it does not count for ${release}`;
-  return [started, counted ? notice('succeeded', `The Job ${name} migrated ${release}`) : { ...notice('succeeded', overtaken), what: 'replaced' }];
+  return [
+    started,
+    counted
+      ? notice('succeeded', `The Job ${name} migrated ${release}`)
+      : { ...notice('succeeded', overtaken), what: 'replaced' },
+  ];
 }
 
 function podNotices({ selected, migrator, status }: Context): Notice[] {
-  const unheld = selected.filter(({ state, release, revision }) => state === 'unheld' && !isCovered(status, release, revision));
+  const unheld = selected.filter(
+    ({ state, release, revision }) => state === 'unheld' && !isCovered(status, release, revision),
+  );
   const held = selected.filter(({ state, release }) => state === 'waiting' && fencedBy(status, release));
   const notices = (
     these: typeof selected,
@@ -72,7 +83,12 @@ function fenceOf(post: Post | undefined): string[] | undefined {
   return post && 'fence' in post ? post.fence?.releases : undefined;
 }
 
-function changeOf(release: string, before: Post | undefined, post: Post | undefined, status: MigratorStatus): Change | undefined {
+function changeOf(
+  release: string,
+  before: Post | undefined,
+  post: Post | undefined,
+  status: MigratorStatus,
+): Change | undefined {
   const step = `the post step of ${release}`;
   if (post?.state === 'Superseded' && before?.state !== post.state)
     return ['post-superseded', `The post step of ${release} will not run: ${post.message ?? ''}`];
@@ -138,6 +154,7 @@ export function noticesOf(context: Context): Notice[] {
   }
   const untaken = untakenChange(context);
   if (untaken) notices.push({ what: 'spec-changed', series: untaken, message: untaken, data: {} });
-  if (migrator.crd === 'no-history') notices.push({ what: 'history-pruned', series: '', message: HISTORY_PRUNED, data: {} });
+  if (migrator.crd === 'no-history')
+    notices.push({ what: 'history-pruned', series: '', message: HISTORY_PRUNED, data: {} });
   return notices;
 }

@@ -42,7 +42,14 @@ export function observe(snapshot: Snapshot, now: number, limits: Limits = NO_LIM
       ? runOf(found, itsPods, warnings, now)
       : undefined;
   const runs = { run: own(job, jobPods), postRun: own(postJob, postJobPods) };
-  return { ...snapshot, ...limits, ...runs, selected: selectedPodsOf(pods, migrator), options: optionsOf(migrator), now };
+  return {
+    ...snapshot,
+    ...limits,
+    ...runs,
+    selected: selectedPodsOf(pods, migrator),
+    options: optionsOf(migrator),
+    now,
+  };
 }
 
 /** Gives the history every name by which its releases and revisions are now asked for. */
@@ -62,8 +69,13 @@ export function contextOf(snapshot: Snapshot, now: number, limits: Limits = NO_L
 /** The fields of the status that follow from the rest. */
 function withDerived(context: Context): Context {
   const { status, pods, selected, wanted, historyLimit } = context;
-  const inUse = new Set([...selected.flatMap(({ release, awaited = release }) => [release, awaited]), ...wanted.map(({ release }) => release)]);
-  const podsToReplace = status.podsToReplace?.filter((uid) => pods.some((pod) => pod.metadata.uid === uid && !hasEnded(pod)));
+  const inUse = new Set([
+    ...selected.flatMap(({ release, awaited = release }) => [release, awaited]),
+    ...wanted.map(({ release }) => release),
+  ]);
+  const podsToReplace = status.podsToReplace?.filter((uid) =>
+    pods.some((pod) => pod.metadata.uid === uid && !hasEnded(pod)),
+  );
   return withStatus(context, {
     ...status,
     history: bounded(status.history ?? [], historyLimit, inUse),
@@ -96,7 +108,8 @@ export function planFor(snapshot: Snapshot, now: number, limits: Limits = NO_LIM
   const { context, step, ...decision } = decideMigration(post.context, post.goesFirst);
   const { migrator, status, run, postRun } = context;
   const both = { progress: withClaim(decision.progress, status), postProgress: post.progress };
-  const once = (wanted: Step, job: Run | undefined): Step => (job?.deleting && wanted.action === 'delete' ? LOOK_AGAIN : wanted);
+  const once = (wanted: Step, job: Run | undefined): Step =>
+    job?.deleting && wanted.action === 'delete' ? LOOK_AGAIN : wanted;
   return {
     ...both,
     status: withProgress(status, both, migrator, now),

@@ -29,11 +29,19 @@ export async function listMigrators(kube: Kube, namespaces: string[], signal: Ab
   }
 }
 
-export function getMigrator(kube: Kube, { namespace, name }: ObjectName, signal?: AbortSignal): Promise<Migrator | undefined> {
+export function getMigrator(
+  kube: Kube,
+  { namespace, name }: ObjectName,
+  signal?: AbortSignal,
+): Promise<Migrator | undefined> {
   return kube.get(pathOf(MIGRATOR_TYPE, namespace, name), migratorSchema, signal);
 }
 
-export function getBackup(kube: Kube, { namespace, name }: ObjectName, signal: AbortSignal): Promise<Backup | undefined> {
+export function getBackup(
+  kube: Kube,
+  { namespace, name }: ObjectName,
+  signal: AbortSignal,
+): Promise<Backup | undefined> {
   return kube.get(pathOf(CONTROLLER_REVISIONS, namespace, backupName(name)), backupSchema, signal);
 }
 
@@ -45,18 +53,31 @@ async function readWarnings({ kube, namespace, signal }: Reading, observed: Obse
     const pod = [...jobPods, ...postJobPods].find(
       (found) => !hasEnded(found) && found.metadata.ownerReferences?.some(({ uid }) => uid === each.uid),
     );
-    const list = { path: pathOf(EVENTS, namespace), fieldSelector: `type=Warning,involvedObject.uid=${pod?.metadata.uid ?? each.uid}` };
-    return (await unless(listAll(kube, list, (item) => warningSchema.safeParse(item).data, signal), 403)) ?? [];
+    const list = {
+      path: pathOf(EVENTS, namespace),
+      fieldSelector: `type=Warning,involvedObject.uid=${pod?.metadata.uid ?? each.uid}`,
+    };
+    return (
+      (await unless(
+        listAll(kube, list, (item) => warningSchema.safeParse(item).data, signal),
+        403,
+      )) ?? []
+    );
   });
   return (await Promise.all(lists)).flat();
 }
 
 const claimSchema = z.object({ spec: z.object({ accessModes: z.array(z.string()).default([]) }) });
 
-async function readAccessModes({ kube, namespace, signal }: Reading, { workloads, selected }: Observed): Promise<Snapshot['accessModes']> {
+async function readAccessModes(
+  { kube, namespace, signal }: Reading,
+  { workloads, selected }: Observed,
+): Promise<Snapshot['accessModes']> {
   const volumes = workloads.flatMap((workload) => nextPodOf(workload, selected).spec.volumes ?? []);
   const names = [...new Set(volumes.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []))];
-  const claims = await Promise.all(names.map((name) => unless(kube.get(pathOf(PVCS, namespace, name), claimSchema, signal), 403)));
+  const claims = await Promise.all(
+    names.map((name) => unless(kube.get(pathOf(PVCS, namespace, name), claimSchema, signal), 403)),
+  );
   return Object.fromEntries(names.map((name, place) => [name, claims[place]?.spec.accessModes ?? []]));
 }
 
@@ -67,7 +88,8 @@ export async function readSnapshot(
   signal: AbortSignal,
   { cached = false } = {},
 ): Promise<Snapshot | undefined> {
-  const jobOf = (name: string): Promise<Job | undefined> => kube.get(pathOf(JOBS, named.namespace, name), jobSchema, signal);
+  const jobOf = (name: string): Promise<Job | undefined> =>
+    kube.get(pathOf(JOBS, named.namespace, name), jobSchema, signal);
   // The Job first. A success is saved before its Job is deleted, so a Migrator read afterwards has every earlier one,
   // and a workload read afterwards shows any rollback that overtook it.
   const job = await jobOf(jobName(named.name));

@@ -85,12 +85,10 @@ export default defineService({
     events: ['incident'],
     // No logs, no Secrets and no ConfigMaps.
     workloadRules: [
-      ...['pods', CLAIMS, MIGRATORS, 'controllerrevisions.apps', ...WORKLOAD_KINDS.map(resourceOf)].map((each) => rule(each, 'get', 'list')),
-      ...[
-        'cronjobs.batch',
-        'events',
-        'poddisruptionbudgets.policy',
-      ].map((each) => rule(each, 'list')),
+      ...['pods', CLAIMS, MIGRATORS, 'controllerrevisions.apps', ...WORKLOAD_KINDS.map(resourceOf)].map((each) =>
+        rule(each, 'get', 'list'),
+      ),
+      ...['cronjobs.batch', 'events', 'poddisruptionbudgets.policy'].map((each) => rule(each, 'list')),
     ],
     clusterRules: [
       ...['nodes', 'persistentvolumes'].map((each) => rule(each, 'get', 'list')),

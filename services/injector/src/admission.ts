@@ -2,13 +2,33 @@ import { finished } from 'node:stream/promises';
 import { messageOf, withDeadline } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
 import { JOBS, pathOf } from '@podtender/kube';
-import { fencedBy, jobSchema, mayFence, MIGRATION_POD, NO_WAIT, releaseOf, REQUIRED, runsBeforeDeploy, whyUnlabelled, type Migrator } from '@podtender/migrations';
+import {
+  fencedBy,
+  jobSchema,
+  mayFence,
+  MIGRATION_POD,
+  NO_WAIT,
+  releaseOf,
+  REQUIRED,
+  runsBeforeDeploy,
+  whyUnlabelled,
+  type Migrator,
+} from '@podtender/migrations';
 import type { Manager } from '@podtender/runtime';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import type { Settings } from './config.ts';
 import { addAnnotation, injection } from './inject.ts';
 import type { Migrators } from './migrators.ts';
-import { createsPod, creationSchema, MAX_REVIEW_BYTES, replyTo, reviewSchema, UNCHANGED, type NewPod, type Verdict } from './review.ts';
+import {
+  createsPod,
+  creationSchema,
+  MAX_REVIEW_BYTES,
+  replyTo,
+  reviewSchema,
+  UNCHANGED,
+  type NewPod,
+  type Verdict,
+} from './review.ts';
 
 const WEBHOOK_PATH = '/mutate-v1-pod';
 const OUTCOMES = ['unchanged', 'held', 'denied', 'malformed', 'failed'] as const;
@@ -27,7 +47,9 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
     const owner = pod.metadata.ownerReferences?.find(({ controller }) => controller);
     if (owner?.kind !== 'Job') return !owner && runsBeforeDeploy(pod.metadata.annotations, found);
     const path = pathOf(JOBS, namespace, owner.name);
-    const job = await withDeadline(undefined, settings.lookUpTimeout, (signal) => manager.kube.get(path, jobSchema, signal));
+    const job = await withDeadline(undefined, settings.lookUpTimeout, (signal) =>
+      manager.kube.get(path, jobSchema, signal),
+    );
     return runsBeforeDeploy(job?.metadata.annotations, found);
   };
   const judge = async (namespace: string, pod: NewPod): Promise<Verdict> => {

@@ -1,5 +1,14 @@
 // How a pod is changed so that it waits. The same pod may come again, changed or not.
-import { GATE, RELEASES, releaseOf, revisionOf, startsAtOnce, waiterName, wayToWaitOf, type Migrator } from '@podtender/migrations';
+import {
+  GATE,
+  RELEASES,
+  releaseOf,
+  revisionOf,
+  startsAtOnce,
+  waiterName,
+  wayToWaitOf,
+  type Migrator,
+} from '@podtender/migrations';
 import type { Settings } from './config.ts';
 import type { Addition, NewPod } from './review.ts';
 
@@ -75,7 +84,9 @@ function addGate({ spec }: NewPod): Addition[] {
 
 export function addAnnotation({ metadata: { annotations } }: NewPod, key: string, value: string): Addition[] {
   if (!annotations) return [{ op: 'add', path: '/metadata/annotations', value: { [key]: value } }];
-  return annotations[key] === value ? [] : [{ op: 'add', path: `/metadata/annotations/${key.replace('/', '~1')}`, value }];
+  return annotations[key] === value
+    ? []
+    : [{ op: 'add', path: `/metadata/annotations/${key.replace('/', '~1')}`, value }];
 }
 
 /** The waiter is a Linux program that looks up a Service, and its resources may not fit a budget for the whole pod. */

@@ -11,7 +11,9 @@ const podSchema = z.object({
     .object({
       labels: stringMap.optional(),
       annotations: stringMap.optional(),
-      ownerReferences: z.array(z.object({ kind: z.string(), name: z.string(), controller: z.boolean().optional() })).optional(),
+      ownerReferences: z
+        .array(z.object({ kind: z.string(), name: z.string(), controller: z.boolean().optional() }))
+        .optional(),
     })
     .default({}),
   spec: z.object({
@@ -65,7 +67,8 @@ export const MAX_REVIEW_BYTES = 7 * 2 ** 20;
 
 export function replyTo({ apiVersion, request: { uid } }: Review, verdict: Verdict): object {
   const reply = (response: object): object => ({ apiVersion, kind: 'AdmissionReview', response });
-  if ('denial' in verdict) return reply({ uid, allowed: false, status: { code: verdict.code ?? 500, message: verdict.denial } });
+  if ('denial' in verdict)
+    return reply({ uid, allowed: false, status: { code: verdict.code ?? 500, message: verdict.denial } });
   if (verdict.patch.length === 0) return reply({ uid, allowed: true });
   const patch = Buffer.from(JSON.stringify(verdict.patch)).toString('base64');
   return reply({ uid, allowed: true, patchType: 'JSONPatch', patch });

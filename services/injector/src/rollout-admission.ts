@@ -2,7 +2,21 @@
 import { messageOf, sleep, withDeadline } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
 import { pathOf } from '@podtender/kube';
-import { CONTROLLER_REVISIONS, isOutdatedStep, revisionOf, revisionSchema, conditionsLag, getMigrator, getWorkload, kindOf, removedSchema, templateMayStart, whyKept, workloadFrom, workloadRemoving } from '@podtender/migrations';
+import {
+  CONTROLLER_REVISIONS,
+  isOutdatedStep,
+  revisionOf,
+  revisionSchema,
+  conditionsLag,
+  getMigrator,
+  getWorkload,
+  kindOf,
+  removedSchema,
+  templateMayStart,
+  whyKept,
+  workloadFrom,
+  workloadRemoving,
+} from '@podtender/migrations';
 import type { Manager } from '@podtender/runtime';
 import type { FastifyInstance } from 'fastify';
 import type { Settings } from './config.ts';
@@ -17,10 +31,17 @@ const RECHECK_MS = 20;
 
 export function serveRolloutAdmission(server: FastifyInstance, manager: Manager<Settings>, migrators: Migrators): void {
   const { kube, log } = manager;
-  const refused = manager.metrics.counter('rollout_steps_refused_total', 'Removals of old pods that waited for a migration.', []);
+  const refused = manager.metrics.counter(
+    'rollout_steps_refused_total',
+    'Removals of old pods that waited for a migration.',
+    [],
+  );
 
   /** The bus says whether to look, and the API server decides. */
-  const judgeRemoval = async ({ namespace = '', name, object, oldObject }: Review['request'], signal: AbortSignal): Promise<Verdict> => {
+  const judgeRemoval = async (
+    { namespace = '', name, object, oldObject }: Review['request'],
+    signal: AbortSignal,
+  ): Promise<Verdict> => {
     const old = removedSchema.parse(oldObject);
     const after = object ? removedSchema.parse(object) : undefined;
     const owner = workloadRemoving(old, after);
@@ -28,11 +49,14 @@ export function serveRolloutAdmission(server: FastifyInstance, manager: Manager<
     if (!owner || !name) return UNCHANGED;
     const { labels } = old.metadata;
     const known = migrators.selecting(namespace, labels) ?? (await migrators.readSelecting(namespace, labels));
-    const workload = known.length > 0 ? await getWorkload({ kube, namespace, signal }, owner.kind, owner.name) : undefined;
+    const workload =
+      known.length > 0 ? await getWorkload({ kube, namespace, signal }, owner.kind, owner.name) : undefined;
     if (workload?.metadata.uid !== owner.uid) return UNCHANGED;
     if (workload.status.observedGeneration < workload.metadata.generation) {
       const path = pathOf(CONTROLLER_REVISIONS, namespace, revisionOf(old));
-      const revision = after ? revisionSchema.parse(oldObject) : revisionOf(old) && (await kube.get(path, revisionSchema, signal));
+      const revision = after
+        ? revisionSchema.parse(oldObject)
+        : revisionOf(old) && (await kube.get(path, revisionSchema, signal));
       if (isOutdatedStep(old, after, revision || undefined, workload))
         return { denial: `${workload.name} has been rolled back to the template of ${old.metadata.name}`, code: 409 };
     }
@@ -50,7 +74,12 @@ export function serveRolloutAdmission(server: FastifyInstance, manager: Manager<
     const workload = known && workloadFrom(known, object);
     const deadline = performance.now() + CATCH_UP_MS;
     const lags = (): boolean =>
-      Boolean(workload && migrators.selecting(namespace, workload.template.metadata.labels)?.some((each) => conditionsLag(workload, each)));
+      Boolean(
+        workload &&
+        migrators
+          .selecting(namespace, workload.template.metadata.labels)
+          ?.some((each) => conditionsLag(workload, each)),
+      );
     while (lags() && performance.now() < deadline) await sleep(RECHECK_MS);
     return UNCHANGED;
   };
@@ -66,7 +95,10 @@ export function serveRolloutAdmission(server: FastifyInstance, manager: Manager<
           : await withDeadline(undefined, LOOK_UP_MS, (signal) => judgeRemoval(request, signal));
       return replyTo(review, verdict);
     } catch (failure) {
-      log.warn({ namespace: request.namespace }, `cannot tell whether an old pod must stay, so it may go: ${messageOf(failure)}`);
+      log.warn(
+        { namespace: request.namespace },
+        `cannot tell whether an old pod must stay, so it may go: ${messageOf(failure)}`,
+      );
       return replyTo(review, UNCHANGED);
     }
   });

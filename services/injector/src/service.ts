@@ -24,7 +24,9 @@ export default defineService({
     workloadRules: [
       rule(MIGRATORS, 'get', 'list'),
       // The workload whose old pod is to go, that pod's template, and the Job that may be a deploy tool's hook.
-      ...['deployments.apps', 'statefulsets.apps', 'daemonsets.apps', 'controllerrevisions.apps', 'jobs.batch'].map((each) => rule(each, 'get')),
+      ...['deployments.apps', 'statefulsets.apps', 'daemonsets.apps', 'controllerrevisions.apps', 'jobs.batch'].map(
+        (each) => rule(each, 'get'),
+      ),
     ],
     // The chart makes these objects, because a right to create cannot be limited to a name.
     ownRules: [{ ...rule('secrets', 'get', 'update'), resourceNames: ['RELEASE-injector-tls'] }],

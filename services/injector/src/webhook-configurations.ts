@@ -56,7 +56,8 @@ const CONTROLLERS = [
   ...['deployment', 'statefulset', 'daemon-set'].map((name) => `system:serviceaccount:kube-system:${name}-controller`),
 ];
 
-const observedIn = (object: string): string => `(has(${object}.status.observedGeneration) ? ${object}.status.observedGeneration : 0)`;
+const observedIn = (object: string): string =>
+  `(has(${object}.status.observedGeneration) ? ${object}.status.observedGeneration : 0)`;
 
 /** An old pod's deletion, a ReplicaSet's scale-down, or a workload's first status for a new spec. */
 const IS_ROLLOUT_STEP = [
@@ -81,7 +82,10 @@ function rolloutWebhook(guarded: Webhook): Webhook {
     failurePolicy: 'Ignore',
     reinvocationPolicy: 'Never',
     timeoutSeconds: ROLLOUT_TIMEOUT_SECONDS,
-    clientConfig: { ...clientConfig, ...(url ? { url: new URL(ROLLOUT_PATH, url).href } : { service: { ...service, path: ROLLOUT_PATH } }) },
+    clientConfig: {
+      ...clientConfig,
+      ...(url ? { url: new URL(ROLLOUT_PATH, url).href } : { service: { ...service, path: ROLLOUT_PATH } }),
+    },
     rules: [
       rule('', 'DELETE', 'pods'),
       rule('apps', 'UPDATE', 'replicasets', 'deployments/status', 'statefulsets/status', 'daemonsets/status'),

@@ -20,7 +20,11 @@ export const settings = defineSettings({
   }),
   inheritAnnotations: setting(listOf(z.string()), { fallback: '', help: 'The same, for its annotations.' }),
   historyLimit: integer(30, 'Releases that a Migrator remembers.', { min: 2, max: 500 }),
-  settleTime: duration('5s', "How long a deploy's templates and its Migrator's spec must stay as they are before the Job.", 0),
+  settleTime: duration(
+    '5s',
+    "How long a deploy's templates and its Migrator's spec must stay as they are before the Job.",
+    0,
+  ),
   retryDelay: duration('10s', "The pause after a migration's first failed try. It doubles with each further one.", 0),
   admissionWait: duration(
     '35s',

@@ -37,7 +37,9 @@ export const WORKLOADS = ['deployments.apps', 'statefulsets.apps', 'daemonsets.a
 
 const workloadSchema = z.object({
   metadata: objectMetaSchema.extend({ generation: z.number().optional() }),
-  spec: z.object({ template: z.object({ metadata: z.object({ labels: stringMap.optional() }) }).optional() }).optional(),
+  spec: z
+    .object({ template: z.object({ metadata: z.object({ labels: stringMap.optional() }) }).optional() })
+    .optional(),
   status: z.object({ observedGeneration: z.number().optional() }).optional(),
 });
 type Workload = z.infer<typeof workloadSchema>;
@@ -70,10 +72,14 @@ export class Sources {
       schema: podSchema,
       select: (pod) => {
         const { namespace, name } = pod.metadata;
-        return gateIndex(pod) === -1 ? undefined : { namespace, name, releases: gatedReleases(pod), revision: revisionOf(pod) };
+        return gateIndex(pod) === -1
+          ? undefined
+          : { namespace, name, releases: gatedReleases(pod), revision: revisionOf(pod) };
       },
     });
-    this.#workloads = WORKLOADS.map((resource) => manager.view<Workload, never>({ resource, schema: workloadSchema, select: () => undefined }));
+    this.#workloads = WORKLOADS.map((resource) =>
+      manager.view<Workload, never>({ resource, schema: workloadSchema, select: () => undefined }),
+    );
     this.#jobs = manager.view({
       resource: 'jobs.batch',
       schema: kubeObjectSchema,

@@ -83,13 +83,10 @@ export const BUILT_IN: Record<string, AllowList> = {
   'deployments.apps': { fields: ['spec.paused', ...REPLICAS, ...ROLLOUT], annotations: [] },
   'statefulsets.apps': { fields: [...REPLICAS, ...ROLLOUT], annotations: [] },
   'daemonsets.apps': {
-    fields: [...ROLLOUT, ...under(
-      'status',
-      'desiredNumberScheduled',
-      'currentNumberScheduled',
-      'updatedNumberScheduled',
-      'numberReady',
-    )],
+    fields: [
+      ...ROLLOUT,
+      ...under('status', 'desiredNumberScheduled', 'currentNumberScheduled', 'updatedNumberScheduled', 'numberReady'),
+    ],
     annotations: [],
   },
   'cronjobs.batch': {

@@ -50,7 +50,10 @@ async function whoAmI(kube: Kube): Promise<string> {
 }
 
 /** The release that a request is about when the user names none, and what to say if there is no such. */
-function implied(action: Action, { migrator, status, selected, wanted, due }: Context): [release: string | undefined, lack: string] {
+function implied(
+  action: Action,
+  { migrator, status, selected, wanted, due }: Context,
+): [release: string | undefined, lack: string] {
   const { name } = migrator.metadata;
   if (action === 'retry' || action === 'skip') {
     const current = (due.find(({ release }) => release === status.release) ?? due.at(-1))?.release;
@@ -60,7 +63,9 @@ function implied(action: Action, { migrator, status, selected, wanted, due }: Co
     return [current ?? open, `no pod of ${keyOf(migrator.metadata)} waits for a migration${hint}`];
   }
   if (action === 'rerun') {
-    const running = [...selected, ...wanted].findLast(({ release }) => isMigrated(status, release) && !fencedBy(status, release));
+    const running = [...selected, ...wanted].findLast(
+      ({ release }) => isMigrated(status, release) && !fencedBy(status, release),
+    );
     return [running?.release, 'no pod has a migrated release'];
   }
   if (action !== 'allow') return [latestOf(status)?.release, 'no release has been migrated'];

@@ -32,7 +32,10 @@ function readinessOf(migrator: Migrator): Condition | undefined {
 }
 
 function summaryOf(migrator: Migrator): Record<string, unknown> {
-  const { metadata, status: { release, lastSuccessfulMigration, history = [], migrations, lastRequest } } = migrator;
+  const {
+    metadata,
+    status: { release, lastSuccessfulMigration, history = [], migrations, lastRequest },
+  } = migrator;
   const { namespace, name } = metadata;
   const post = postProgressOf(migrator);
   return {

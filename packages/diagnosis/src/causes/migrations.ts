@@ -98,7 +98,10 @@ function progressFor(release: string, context: Context): Progress {
 /** Whether a runner has written into the status that this release is due. */
 function isNoticed(release: string, migrator: Migrator): boolean {
   const { status } = migrator;
-  return migrationOf(status, release) !== undefined || (status.release === release && progressOf(migrator)?.status !== 'True');
+  return (
+    migrationOf(status, release) !== undefined ||
+    (status.release === release && progressOf(migrator)?.status !== 'True')
+  );
 }
 
 /** For a release that has not failed. `waits` is the first sentence of the answer. */
@@ -201,12 +204,21 @@ export async function releaseCauses(snapshot: Snapshot, release: string, sources
     const deeper = await insideJob(snapshot, sources);
     return [{ ...found, link: deeper.some(({ passing }) => !passing) }, ...deeper];
   }
-  if (found.cause !== 'migration-pending' || found.next.length > 0 || isNoticed(release, snapshot.migrator)) return [found];
+  if (found.cause !== 'migration-pending' || found.next.length > 0 || isNoticed(release, snapshot.migrator))
+    return [found];
   const idle = await sources.podtender.whyIdle('migration-runner', namespace);
   if (idle === undefined) return [{ ...found, next: ['If this lasts, see: podtender status'] }];
   const made = snapshot.workloads.map(({ current }) => current?.createdAt ?? sources.now);
   const why = `${found.why} Nothing runs this Migrator.`;
-  return [{ ...found, why, next: [idle], passing: false, final: made.length > 0 && sources.now - Math.max(...made) > NOTICED_WITHIN_MS }];
+  return [
+    {
+      ...found,
+      why,
+      next: [idle],
+      passing: false,
+      final: made.length > 0 && sources.now - Math.max(...made) > NOTICED_WITHIN_MS,
+    },
+  ];
 }
 
 /** The migrations that a pod waits for. */

@@ -1,6 +1,15 @@
 // What a workload's Migrators have to say when none of its pods is held.
 import { unless } from '@podtender/kube';
-import { contextOf, mayStart, MIGRATOR_TYPE, migratorSchema, postProgressOf, progressOf, selectorOf, type Migrator } from '@podtender/migrations';
+import {
+  contextOf,
+  mayStart,
+  MIGRATOR_TYPE,
+  migratorSchema,
+  postProgressOf,
+  progressOf,
+  selectorOf,
+  type Migrator,
+} from '@podtender/migrations';
 import { command, sentence, type Finding, type Sources } from '../finding.ts';
 import type { Pod, Workload } from '../objects.ts';
 import { seen } from '../reader.ts';
@@ -17,9 +26,14 @@ export function replacingPods(migrator: Migrator): Finding[] {
   const { reason, message = '', lastTransitionTime: since } = progressOf(migrator) ?? {};
   if (reason !== 'ReplacingPods') return [];
   const { namespace, name, uid } = migrator.metadata;
-  const next = ['If this lasts, see whether a budget or a new pod holds it up:', command('kubectl', 'get', 'pdb,pods', '-n', namespace)];
+  const next = [
+    'If this lasts, see whether a budget or a new pod holds it up:',
+    command('kubectl', 'get', 'pdb,pods', '-n', namespace),
+  ];
   const why = `Migrator ${name}: ${sentence(message)}`;
-  return [{ cause: 'migration-replacing-pods', concerns: 'podtender', why, next, since, passing: true, involves: [uid] }];
+  return [
+    { cause: 'migration-replacing-pods', concerns: 'podtender', why, next, since, passing: true, involves: [uid] },
+  ];
 }
 
 /** The migration that a workload's template waits for, while its old pods serve or its new ones have started unheld. */
@@ -36,7 +50,11 @@ export async function templateCauses({ metadata }: Workload, migrator: Migrator,
   const { status, lastTransitionTime } = progressOf(snapshot.migrator) ?? {};
   const made = want.workload?.current && new Date(want.workload.current.createdAt).toISOString();
   const since = status === 'False' ? lastTransitionTime : made;
-  return (await releaseCauses(snapshot, want.release, sources)).map((found) => ({ concerns: 'podtender', since, ...found }));
+  return (await releaseCauses(snapshot, want.release, sources)).map((found) => ({
+    concerns: 'podtender',
+    since,
+    ...found,
+  }));
 }
 
 /** The last rollout, if its migration failed and it has been undone. */

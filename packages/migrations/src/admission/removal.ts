@@ -8,7 +8,15 @@ import { NO_WAIT } from '../api/names.ts';
 import { templateSchema } from '../job/template.ts';
 import { fencedBy, knownAs, mayStart } from '../releases/history.ts';
 import { releaseOf } from '../releases/release.ts';
-import { controllerOf, kindOf, placeOf, type Owner, type Revision, type Workload, type WorkloadKind } from '../releases/workloads.ts';
+import {
+  controllerOf,
+  kindOf,
+  placeOf,
+  type Owner,
+  type Revision,
+  type Workload,
+  type WorkloadKind,
+} from '../releases/workloads.ts';
 
 /** A pod or a ReplicaSet. */
 export const removedSchema = z.object({
@@ -39,7 +47,10 @@ function isServing({ metadata, status }: Removed): boolean {
 }
 
 /** The workload for which this may be a step of a rollout: the deletion of a pod, or a ReplicaSet's change into `after`. */
-export function workloadRemoving(old: Removed, after: Removed | undefined): (Owner & { kind: WorkloadKind }) | undefined {
+export function workloadRemoving(
+  old: Removed,
+  after: Removed | undefined,
+): (Owner & { kind: WorkloadKind }) | undefined {
   const owner = controllerOf(old.metadata);
   const kind = kindOf(owner);
   const isStep = after
@@ -51,7 +62,8 @@ export function workloadRemoving(old: Removed, after: Removed | undefined): (Own
 /** Whether pods of the workload's template would start, as far as this Migrator goes. */
 export function templateMayStart({ template, fingerprint, current }: Workload, migrator: Migrator): boolean {
   const { status, spec } = migrator;
-  if (template.metadata.annotations?.[NO_WAIT] === 'true' || !selectorOf(migrator)(template.metadata.labels)) return true;
+  if (template.metadata.annotations?.[NO_WAIT] === 'true' || !selectorOf(migrator)(template.metadata.labels))
+    return true;
   return mayStart(status, knownAs(status, releaseOf(template, spec)), fingerprint, current?.name);
 }
 
@@ -66,7 +78,12 @@ function isScaleDown({ metadata }: Removed, workload: Workload): boolean {
  * Whether this would remove pods that the present template asks for. A controller that was refused keeps trying, and a try
  * from before a rollback may arrive after it.
  */
-export function isOutdatedStep(old: Removed, after: Removed | undefined, revision: Revision | undefined, workload: Workload): boolean {
+export function isOutdatedStep(
+  old: Removed,
+  after: Removed | undefined,
+  revision: Revision | undefined,
+  workload: Workload,
+): boolean {
   const leavesTooFew = (after?.spec.replicas ?? 0) < workload.replicas;
   return revision?.fingerprint === workload.fingerprint && leavesTooFew && !isScaleDown(old, workload);
 }
@@ -77,7 +94,9 @@ export function whyKept(old: Removed, workload: Workload, migrator: Migrator): s
   // The pods of a ReplicaSet that was never migrated are held, so they serve nobody.
   const template = old.spec.template;
   const servesNobody =
-    template && !old.status.readyReplicas && !mayStart(status, knownAs(status, releaseOf(template, spec)), old.metadata.name);
+    template &&
+    !old.status.readyReplicas &&
+    !mayStart(status, knownAs(status, releaseOf(template, spec)), old.metadata.name);
   const needsItsClaim = status.exclusiveClaim?.workloads.includes(workload.name);
   if (metadata.deletionTimestamp || servesNobody || needsItsClaim || isScaleDown(old, workload)) return undefined;
   if (templateMayStart(workload, migrator)) return undefined;

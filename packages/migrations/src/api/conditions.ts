@@ -102,7 +102,9 @@ export function withProgress(
     // kstatus, and so Flux and Helm 4, take this for a failure that is not worth waiting out.
     Stalled: stall && { status: 'True', reason: stall.reason, message: stall.message },
     HistoryKept:
-      migrator.crd === 'no-history' ? { status: 'False', reason: 'CRDPrunesHistory', message: HISTORY_PRUNED } : undefined,
+      migrator.crd === 'no-history'
+        ? { status: 'False', reason: 'CRDPrunesHistory', message: HISTORY_PRUNED }
+        : undefined,
     PostMigrationsReady: postProgress && {
       status: postIsOver ? 'True' : 'False',
       reason: postProgress.reason,

@@ -79,7 +79,8 @@ export function optionsOf(migrator: Migrator): Options {
   const whole = (text: string): number | undefined => (/^\d{1,6}$/.test(text) ? Number(text) : undefined);
   return {
     deadlineMs: read('podtender.io/job-deadline', 'a duration such as 30m', positive, 'deadline'),
-    backoffLimit: job.backoffLimit ?? read('podtender.io/job-backoff-limit', 'a whole number', whole) ?? DEFAULT_BACKOFF_LIMIT,
+    backoffLimit:
+      job.backoffLimit ?? read('podtender.io/job-backoff-limit', 'a whole number', whole) ?? DEFAULT_BACKOFF_LIMIT,
     keepJobMs: read('podtender.io/keep-job', 'a duration such as 1h', parseDurationOrZero, 'keep'),
     inheritLabels: job.inheritLabels ?? keys('podtender.io/inherit-labels'),
     inheritAnnotations: job.inheritAnnotations ?? keys('podtender.io/inherit-annotations'),

@@ -74,9 +74,17 @@ const retry: Handler = ({ release }, context) => {
 const skip: Handler = ({ release, by }, context) => {
   const { migrator, status, run, wanted } = context;
   const forgetful = migrator.crd === 'no-history' ? `a skip could not be remembered. ${HISTORY_PRUNED}` : undefined;
-  const refusal = whyNotOpen(release, context) ?? forgetful ?? whyBusy(run, release, context) ?? whyUnused(release, context);
+  const refusal =
+    whyNotOpen(release, context) ?? forgetful ?? whyBusy(run, release, context) ?? whyUnused(release, context);
   const target = targetOf(release, wanted, status.rerun?.release === release ? status.rerun.id : undefined);
-  return refusal ?? dispatch(context, release, { type: 'skip', deploy: deployOf(target, context), message: `${by} asked to skip ${release}` });
+  return (
+    refusal ??
+    dispatch(context, release, {
+      type: 'skip',
+      deploy: deployOf(target, context),
+      message: `${by} asked to skip ${release}`,
+    })
+  );
 };
 
 const allow: Handler = ({ release }, context) => {
@@ -90,7 +98,10 @@ const allow: Handler = ({ release }, context) => {
 };
 
 /** For a request about the latest release's post step, which must be in one of these states. */
-function aboutPost(states: Post['state'][], eventFor: (by: string, entry: HistoryEntry, context: Context) => PostEvent | string): Handler {
+function aboutPost(
+  states: Post['state'][],
+  eventFor: (by: string, entry: HistoryEntry, context: Context) => PostEvent | string,
+): Handler {
   return ({ release, by }, context) => {
     const { status, postRun } = context;
     const entry = latestOf(status);
@@ -98,7 +109,11 @@ function aboutPost(states: Post['state'][], eventFor: (by: string, entry: Histor
     if (!entry.post) return `${entry.release} has no post step`;
     if (!states.includes(entry.post.state)) return `its post step is ${entry.post.state}`;
     // Another runner could yet start it.
-    if (entry.post.state === 'Running' && postRun?.phase === 'unstarted' && postProgressOf(context)?.reason !== 'CreateError')
+    if (
+      entry.post.state === 'Running' &&
+      postRun?.phase === 'unstarted' &&
+      postProgressOf(context)?.reason !== 'CreateError'
+    )
       return 'its Job is about to start';
     const event = whyBusy(postRun, postRun?.release ?? '', context) ?? eventFor(by, entry, context);
     return typeof event === 'string' ? event : dispatchPost(context, entry.release, event);
@@ -124,7 +139,8 @@ const HANDLERS: Record<Request['action'], Handler> = {
 };
 
 function handle(request: Request, context: Context): Context | string {
-  if (request.action !== 'retry' && request.action !== 'skip' && context.migrator.crd === 'no-history') return CRD_OUTDATED;
+  if (request.action !== 'retry' && request.action !== 'skip' && context.migrator.crd === 'no-history')
+    return CRD_OUTDATED;
   return HANDLERS[request.action]({ ...request, by: request.by ?? 'someone' }, context);
 }
 

@@ -29,7 +29,10 @@ export interface JobSource extends JobRequest {
 }
 
 /** Karpenter and the cluster autoscaler leave a node alone while it has such a pod. */
-const DO_NOT_DISRUPT = { 'karpenter.sh/do-not-disrupt': 'true', 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false' };
+const DO_NOT_DISRUPT = {
+  'karpenter.sh/do-not-disrupt': 'true',
+  'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+};
 
 /**
  * Each try of a migration is a Job of its own, so that the runner decides whether there is another. The post step is

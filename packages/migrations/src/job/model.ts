@@ -57,7 +57,8 @@ export function nextPodOf(workload: Workload, selected: SelectedPod[]): Template
   const pods = podsOf(workload, selected);
   const made = pods.findLast(({ revision }) => revision === current?.name);
   if (made) return templateSchema.parse(made.pod);
-  const place = ({ pod }: SelectedPod): number => (workload.kind === 'StatefulSet' ? placeOf(pod.metadata.name, workload) : 0);
+  const place = ({ pod }: SelectedPod): number =>
+    workload.kind === 'StatefulSet' ? placeOf(pod.metadata.name, workload) : 0;
   const old = pods.toSorted((a, b) => place(a) - place(b)).at(-1)?.pod;
   const name = old?.metadata.name ?? `${metadata.name}-${spec.ordinals?.start ?? 0}`;
   const claims = spec.volumeClaimTemplates.map((claim) => ({
@@ -130,7 +131,11 @@ export function adviceIfForeign(release: string, context: Context): string | und
 }
 
 /** The model for a release's Job, or why there is none. `is` tells the release's other names. */
-export function modelFor(release: string, context: Context, is = (each: string): boolean => each === release): Model | string {
+export function modelFor(
+  release: string,
+  context: Context,
+  is = (each: string): boolean => each === release,
+): Model | string {
   const { migrator } = context;
   const { container, job } = migrator.spec ?? {};
   const own = candidatesIn(context).filter((each) => is(each.release));
@@ -142,7 +147,9 @@ export function modelFor(release: string, context: Context, is = (each: string):
   const containersOf = ({ outline }: Candidate): string[] => outline.spec.containers.map(({ name }) => name);
   const needed = [...(container ? [container] : []), ...(job?.sidecars ?? [])];
   const lacking = (each: Candidate): string | undefined =>
-    needed.find((name) => !containersOf(each).includes(name) && (name === container || !hasInitContainer(each.outline, name)));
+    needed.find(
+      (name) => !containersOf(each).includes(name) && (name === container || !hasInitContainer(each.outline, name)),
+    );
   const found = best(fitting.filter((each) => !lacking(each)));
   if (found) return found.model();
   const field = lacking(fallback) === container ? 'spec.container is' : 'spec.job.sidecars names';

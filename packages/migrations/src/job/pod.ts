@@ -74,7 +74,9 @@ function storageOf(mounted: Volumes, ofItsOwn: Volumes, accessModes: Record<stri
 /** The claims that a Job modelled on this pod mounts. */
 export function claimsOfJob(live: Template, application: Container, job: JobSpec): string[] {
   const used = volumesUsedBy([application, ...initContainersOf(live, application.name, job)]);
-  return (live.spec.volumes ?? []).flatMap(({ name, persistentVolumeClaim: claim }) => (claim && used.has(name) ? claim.claimName : []));
+  return (live.spec.volumes ?? []).flatMap(({ name, persistentVolumeClaim: claim }) =>
+    claim && used.has(name) ? claim.claimName : [],
+  );
 }
 
 export function podSpecOf({ model, live, application, work, job, accessModes }: Inputs): unknown {
@@ -93,7 +95,11 @@ export function podSpecOf({ model, live, application, work, job, accessModes }: 
   const ofItsOwn = (live.spec.volumes ?? []).filter(
     ({ name }) => used.has(name) && !declared.some((volume) => volume.name === name),
   );
-  const storage = storageOf([...declared, ...ofItsOwn].filter(({ name }) => used.has(name)), ofItsOwn, accessModes);
+  const storage = storageOf(
+    [...declared, ...ofItsOwn].filter(({ name }) => used.has(name)),
+    ofItsOwn,
+    accessModes,
+  );
   const devices = all.flatMap(({ resources }) => resources?.claims?.map(({ name }) => name) ?? []);
   const { nodeSelector, tolerations, priorityClassName } = { ...spec, ...job };
   const own = {

@@ -14,7 +14,10 @@ export interface ForeignController {
 
 /** An owner reference has no plural. A kind with an irregular one is not found, and so is `unknown`. */
 export function typeOf({ apiVersion, kind }: Owner): ResourceType {
-  const plural = `${kind.toLowerCase().replace(/([^aeiou])y$/, '$1ie').replace(/(s|x|ch|sh)$/, '$1e')}s`;
+  const plural = `${kind
+    .toLowerCase()
+    .replace(/([^aeiou])y$/, '$1ie')
+    .replace(/(s|x|ch|sh)$/, '$1e')}s`;
   return { apiVersion, plural };
 }
 
@@ -22,15 +25,15 @@ const count = z.number().optional().catch(undefined);
 const text = z.string().optional().catch(undefined);
 
 const statusSchema = z.object({
-      // Argo Rollouts writes it as text.
-      observedGeneration: z.coerce.number().optional().catch(undefined),
-      phase: text,
-      conditions: z.array(z.object({ type: z.string(), status: z.string() })).catch([]),
-      replicas: count,
-      updatedReplicas: count,
-      readyReplicas: count,
-      latestReadyRevisionName: text,
-      traffic: z.array(z.object({ revisionName: text })).catch([]),
+  // Argo Rollouts writes it as text.
+  observedGeneration: z.coerce.number().optional().catch(undefined),
+  phase: text,
+  conditions: z.array(z.object({ type: z.string(), status: z.string() })).catch([]),
+  replicas: count,
+  updatedReplicas: count,
+  readyReplicas: count,
+  latestReadyRevisionName: text,
+  traffic: z.array(z.object({ revisionName: text })).catch([]),
 });
 
 export const controllerSchema = z.object({
@@ -57,10 +60,14 @@ function whyBusy({ metadata, status }: Controller): string | undefined {
 /** `found` is undefined if the runner could not read it. */
 export function judgeController(owner: Owner, found: Controller | undefined): ForeignController {
   const name = `${owner.kind.toLowerCase()}/${owner.name}`;
-  if (!found) return { name, state: 'unknown', why: `the runner cannot get ${typeOf(owner).plural} of ${owner.apiVersion}` };
+  if (!found)
+    return { name, state: 'unknown', why: `the runner cannot get ${typeOf(owner).plural} of ${owner.apiVersion}` };
   const why = whyBusy(found);
   if (why) return { name, state: 'busy', why };
   const { phase, conditions, updatedReplicas, readyReplicas } = found.status;
-  const saysSo = phase || conditions.some(({ type }) => /^(Ready|Available)$/.test(type)) || (updatedReplicas && readyReplicas === updatedReplicas);
+  const saysSo =
+    phase ||
+    conditions.some(({ type }) => /^(Ready|Available)$/.test(type)) ||
+    (updatedReplicas && readyReplicas === updatedReplicas);
   return saysSo ? { name, state: 'done' } : { name, state: 'unknown', why: 'its status does not say' };
 }

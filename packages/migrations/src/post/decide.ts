@@ -51,18 +51,26 @@ function launch(entry: Waiting, model: Model, context: Context): PostDecision {
   const { migrator, run, postJob, postRun } = context;
   const { release, post } = entry;
   const message = `runs as the Job ${postJobName(migrator.metadata.name)}`;
-  const running = (step: Step, after = context): PostDecision => decision(entry, { reason: 'PostMigrationsRunning', message, step }, after);
+  const running = (step: Step, after = context): PostDecision =>
+    decision(entry, { reason: 'PostMigrationsRunning', message, step }, after);
   // A step whose Job cannot be made holds up no later release.
-  const refused = (why: string, step: Step): PostDecision => ({ context, progress: { reason: 'CreateError', release, message: why }, step, goesFirst: false });
+  const refused = (why: string, step: Step): PostDecision => ({
+    context,
+    progress: { reason: 'CreateError', release, message: why },
+    step,
+    goesFirst: false,
+  });
   const [work, attempt] = [post.step ?? {}, post.fence?.drainedAt];
   const create: Step = { action: 'create', release, model, work, attempt };
   const refusal = postRun ? undefined : refusalIn(context);
-  if (postJob && !postRun) return refused(`The Job ${postJob.metadata.name} exists and is not this Migrator's; delete it`, LOOK_AGAIN);
+  if (postJob && !postRun)
+    return refused(`The Job ${postJob.metadata.name} exists and is not this Migrator's; delete it`, LOOK_AGAIN);
   if (refusal !== undefined) return refused(refusal, run?.phase === 'unstarted' ? NONE : create);
   // Another runner could yet start it, so it is deleted first.
   if (run?.phase === 'unstarted') return running(LOOK_AGAIN);
   if (!postRun) return running(hasLivePod(context) ? LOOK_AGAIN : create);
-  const fits = postRun.phase === 'unstarted' && postRun.attempt === attempt && postRun.uid !== post.jobUID && !postRun.deleting;
+  const fits =
+    postRun.phase === 'unstarted' && postRun.attempt === attempt && postRun.uid !== post.jobUID && !postRun.deleting;
   if (!fits || postRun.jobHash !== jobHashOf(migrator, work)) return running(DELETE);
   return running(START, dispatchPost(context, release, { type: 'started', jobUID: postRun.uid }));
 }
@@ -70,10 +78,15 @@ function launch(entry: Waiting, model: Model, context: Context): PostDecision {
 /** Pods that were admitted before the fence may still appear, so the Job waits for them. */
 function fence(entry: Waiting, model: Model, context: Context): PostDecision {
   const { release, post } = entry;
-  const fencing = (after: Context, step: Step): PostDecision => decision(entry, { reason: 'Fencing', message: FENCING, step }, after);
+  const fencing = (after: Context, step: Step): PostDecision =>
+    decision(entry, { reason: 'Fencing', message: FENCING, step }, after);
   if (!post.fence) {
-    const open = post.step?.rollback === 'Allow' ? [] : olderThan(context.status, entry).filter((each) => !each.fencedBy);
-    return fencing(dispatchPost(context, release, { type: 'fenced', releases: open.map((each) => each.release) }), AT_ONCE);
+    const open =
+      post.step?.rollback === 'Allow' ? [] : olderThan(context.status, entry).filter((each) => !each.fencedBy);
+    return fencing(
+      dispatchPost(context, release, { type: 'fenced', releases: open.map((each) => each.release) }),
+      AT_ONCE,
+    );
   }
   // The wait begins when the fence has been read back, since a write may land long after it was decided on.
   if (!post.fence.drainedAt) {
@@ -88,7 +101,11 @@ function whileWaiting(given: Waiting, before: Context): PostDecision {
   const old = olderPods(given, before);
   // The rest of the namespace is read only for a step that was saved as Waiting, and has no selected old pod.
   if (old.length === 0 && !before.neighbours)
-    return decision(given, { reason: 'WaitingForOldPods', message: 'looks for pods of older releases', step: AT_ONCE }, before);
+    return decision(
+      given,
+      { reason: 'WaitingForOldPods', message: 'looks for pods of older releases', step: AT_ONCE },
+      before,
+    );
   const context = dispatchPost(before, given.release, { type: 'oldPods', left: old.length > 0 });
   const entry = waitingIn(context) ?? given;
   const giveWay = (wait: Wait): PostDecision => {
@@ -96,7 +113,12 @@ function whileWaiting(given: Waiting, before: Context): PostDecision {
     const step = context.postRun?.phase === 'unstarted' ? DELETE : isLive ? POLL : wait.step;
     // A queue could yet start a Job that exists.
     const keepsFence = isLive || step === DELETE;
-    return decision(entry, { ...wait, step }, keepsFence ? context : dispatchPost(context, entry.release, { type: 'blocked' }), keepsFence);
+    return decision(
+      entry,
+      { ...wait, step },
+      keepsFence ? context : dispatchPost(context, entry.release, { type: 'blocked' }),
+      keepsFence,
+    );
   };
   const wait = old.length > 0 ? forOldPods(old, context) : forConditions(entry, context);
   if (wait) return giveWay(wait);
@@ -112,7 +134,11 @@ function whileRunning(run: Run, context: Context): PostDecision {
   const command = `podtender migrations retry ${migrator.metadata.name} --post`;
   const message = `The post step of ${run.release} runs as the Job ${describe(run, command)}`;
   const refusal = run.phase === 'unstarted' ? refusalIn(context) : undefined;
-  const progress: PostProgress = { reason: refusal ? 'CreateError' : 'PostMigrationsRunning', release: run.release, message: refusal ?? message };
+  const progress: PostProgress = {
+    reason: refusal ? 'CreateError' : 'PostMigrationsRunning',
+    release: run.release,
+    message: refusal ?? message,
+  };
   const running = { context, progress, goesFirst: true };
   if (run.hasRun) return { ...running, step: NONE };
   if (entry?.post?.state !== 'Running') return { ...running, step: DELETE };
@@ -140,7 +166,11 @@ function atRest(entry: HistoryEntry | undefined, context: Context): PostProgress
     const message = `The post step of ${release} ${post.message === 'no-op' ? 'had nothing to do' : 'has run'}`;
     return { reason: 'PostMigrationsSucceeded', release, message };
   }
-  return { reason: 'PostMigrationsSkipped', release, message: `The post step of ${release} was ${post.state.toLowerCase()}` };
+  return {
+    reason: 'PostMigrationsSkipped',
+    release,
+    message: `The post step of ${release} was ${post.state.toLowerCase()}`,
+  };
 }
 
 export function decidePost(context: Context): PostDecision {
@@ -153,5 +183,10 @@ export function decidePost(context: Context): PostDecision {
   const goesFirst = hasLivePod(context);
   // The latest release's failed Job stays, for its log.
   const isKept = entry?.post?.state === 'Failed' && entry.post.jobUID === postRun?.uid;
-  return { context, progress: atRest(entry, context), step: goesFirst ? LOOK_AGAIN : isKept ? NONE : cleanUp(postRun, context), goesFirst };
+  return {
+    context,
+    progress: atRest(entry, context),
+    step: goesFirst ? LOOK_AGAIN : isKept ? NONE : cleanUp(postRun, context),
+    goesFirst,
+  };
 }

@@ -32,12 +32,15 @@ export function observePostJob(given: Context): Context {
     status.history?.find((entry) => entry.post?.state === 'Running' || entry.post?.state === 'Waiting') ?? {};
   if (release === undefined || (post?.state !== 'Running' && post?.state !== 'Waiting')) return given;
   // A queue may start the Job before `Running` is saved.
-  const isOwn = run && (run.uid === post.jobUID || (run.attempt !== undefined && run.attempt === post.fence?.drainedAt));
+  const isOwn =
+    run && (run.uid === post.jobUID || (run.attempt !== undefined && run.attempt === post.fence?.drainedAt));
   if (!isOwn) return post.jobUID ? dispatchPost(given, release, { type: 'jobDeleted' }) : given;
   const hasBegun = run.hasRun || (run.phase === 'running' && !post.jobUID);
   const context = hasBegun ? dispatchPost(given, release, { type: 'started', jobUID: run.uid }) : given;
   if (run.phase === 'failed') return dispatchPost(context, release, { type: 'failed', message: run.detail });
-  return run.phase === 'succeeded' ? dispatchPost(context, release, { type: 'succeeded', didNothing: run.didNothing }) : context;
+  return run.phase === 'succeeded'
+    ? dispatchPost(context, release, { type: 'succeeded', didNothing: run.didNothing })
+    : context;
 }
 
 /** A later release that is wanted. The spec may already be that one's. */

@@ -45,7 +45,8 @@ function podsOfEntry(entry: HistoryEntry, view: View): Pod[] {
 /** What asked not to wait, and has an image that the application has not, is taken to be no part of it. */
 function isBystander(outline: PodOutline, entry: HistoryEntry, view: View): boolean {
   const { spec } = view.migrator;
-  if (outline.metadata.annotations?.[NO_WAIT] !== 'true' || labelledReleaseOf(outline, spec) !== undefined) return false;
+  if (outline.metadata.annotations?.[NO_WAIT] !== 'true' || labelledReleaseOf(outline, spec) !== undefined)
+    return false;
   return !repositoriesOf(podsOfEntry(entry, view), view).includes(repositoryOf(outline, spec?.container));
 }
 
@@ -68,14 +69,20 @@ export function hasReadyPod(entry: HistoryEntry, view: View): boolean {
 }
 
 function hasJustRestarted({ status }: Pod, now: number): boolean {
-  const isFresh = (startedAt: string | null | undefined): boolean => !(Date.parse(startedAt ?? '') + STABLE_AFTER_MS < now);
-  return status?.containerStatuses?.some(({ restartCount, state }) => restartCount && isFresh(state?.running?.startedAt)) ?? false;
+  const isFresh = (startedAt: string | null | undefined): boolean =>
+    !(Date.parse(startedAt ?? '') + STABLE_AFTER_MS < now);
+  return (
+    status?.containerStatuses?.some(({ restartCount, state }) => restartCount && isFresh(state?.running?.startedAt)) ??
+    false
+  );
 }
 
 /** The selected workloads that have not rolled out, or are not available. A rollback may yet be needed for them. */
 export function unsteadyWorkloads({ workloads, selected, now }: Context): string[] {
   return workloads
-    .filter((workload) => !isRolledOut(workload) || podsOf(workload, selected).some(({ pod }) => hasJustRestarted(pod, now)))
+    .filter(
+      (workload) => !isRolledOut(workload) || podsOf(workload, selected).some(({ pod }) => hasJustRestarted(pod, now)),
+    )
     .map(({ name }) => name);
 }
 

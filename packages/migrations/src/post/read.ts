@@ -29,19 +29,31 @@ export async function readNeighbours(reading: Reading, observed: Observed): Prom
   if (entry?.post?.state !== 'Waiting' || olderPods(entry, view).length > 0) return undefined;
   const [selects, entryFor] = [selectorOf(migrator), entryFinder(view)];
   const [pods, ...lists] = await Promise.all([
-    scanPods(reading, undefined, (pod) => (!selects(pod.metadata.labels) && !hasEnded(pod) && entryFor(pod) ? pod : undefined)),
+    scanPods(reading, undefined, (pod) =>
+      !selects(pod.metadata.labels) && !hasEnded(pod) && entryFor(pod) ? pod : undefined,
+    ),
     ...WORKLOAD_KINDS.map((kind) =>
-      listWorkloads(reading, kind, ({ template }) => selects(template.metadata.labels) || entryFor(template) !== undefined),
+      listWorkloads(
+        reading,
+        kind,
+        ({ template }) => selects(template.metadata.labels) || entryFor(template) !== undefined,
+      ),
     ),
   ]);
   const sources = lists.flat();
   // What runs to its end, such as a workflow's pod, has no rollout to wait for.
-  const servers = [...observed.pods, ...pods].filter((pod) => !hasEnded(pod) && (pod.spec.restartPolicy ?? 'Always') === 'Always');
+  const servers = [...observed.pods, ...pods].filter(
+    (pod) => !hasEnded(pod) && (pod.spec.restartPolicy ?? 'Always') === 'Always',
+  );
   const owners = [
     ...sources.flatMap(({ kind, controller }) => (kind === 'Job' || kind === 'CronJob' ? [] : controller)),
     ...servers.map(({ metadata }) => controllerOf(metadata)),
   ];
   const foreign = distinct(owners).filter((owner) => !kindOf(owner));
   const controllers = await Promise.all(foreign.map((owner) => readController(reading, owner)));
-  return { pods, sources, controllers: [...new Map(controllers.flatMap((each) => (each ? [[each.name, each] as const] : []))).values()] };
+  return {
+    pods,
+    sources,
+    controllers: [...new Map(controllers.flatMap((each) => (each ? [[each.name, each] as const] : []))).values()],
+  };
 }

@@ -61,7 +61,12 @@ export interface PostTransition {
 
 const JOB_DELETED = 'its Job was deleted before it was seen to end, so it may have run in whole or in part';
 
-function ended(post: Post | undefined, state: 'Succeeded' | 'Skipped' | 'Superseded', message: string | undefined, now: number): Post {
+function ended(
+  post: Post | undefined,
+  state: 'Succeeded' | 'Skipped' | 'Superseded',
+  message: string | undefined,
+  now: number,
+): Post {
   return { state, message, approvedBy: post?.approvedBy, jobUID: post?.jobUID, time: timestamp(now) };
 }
 
@@ -89,7 +94,9 @@ function whileWaiting(post: WaitingPost, event: PostEvent, now: number): PostTra
     case 'blocked':
       return { post: { ...post, fence: undefined }, unfence };
     case 'started':
-      return { post: { state: 'Running', step, fence, approvedBy, clearSince, jobUID: event.jobUID, time: timestamp(now) } };
+      return {
+        post: { state: 'Running', step, fence, approvedBy, clearSince, jobUID: event.jobUID, time: timestamp(now) },
+      };
     case 'jobDeleted':
       return { post: { ...post, jobUID: undefined } };
     case 'cancelled':
@@ -130,7 +137,9 @@ export function transition(post: Post | undefined, event: PostEvent, now: number
   if (!post && event.type === 'superseded') return { post: ended(post, 'Superseded', event.message, now) };
   // Someone has asked for it, so it waits for neither its delay nor approval.
   if (post && event.type === 'retry')
-    return { post: { state: 'Waiting', step: event.step, approvedBy: event.by, clearSince: new Date(0).toISOString() } };
+    return {
+      post: { state: 'Waiting', step: event.step, approvedBy: event.by, clearSince: new Date(0).toISOString() },
+    };
   if (post?.state === 'Failed' && event.type === 'skip')
     return { post: ended(post, 'Skipped', `${event.by} asked to skip it`, now) };
   return { post };

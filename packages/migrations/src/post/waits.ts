@@ -34,11 +34,17 @@ export function forOldPods(pods: Pod[], { migrator, neighbours }: Context): Wait
 function forWorkloads(entry: Waiting, context: Context): Wait | undefined {
   const wait = (message: string): Wait => ({ reason: 'WaitingForWorkloads', message, step: POLL });
   const sources = olderSources(entry, entry.post.addedLater ?? false, context);
-  if (sources.length > 0) return wait(`waits for what would make a pod of another release to be updated or deleted: ${some(sources)}`);
-  const busy = context.neighbours?.controllers.flatMap(({ name, state, why }) => (state === 'busy' ? `${name} (${why ?? ''})` : []));
+  if (sources.length > 0)
+    return wait(`waits for what would make a pod of another release to be updated or deleted: ${some(sources)}`);
+  const busy = context.neighbours?.controllers.flatMap(({ name, state, why }) =>
+    state === 'busy' ? `${name} (${why ?? ''})` : [],
+  );
   const unsteady = [...unsteadyWorkloads(context), ...(busy ?? [])];
   if (unsteady.length === 0) return undefined;
-  return { ...wait(`waits for every workload to roll out and stay available: ${some(unsteady)}`), reason: 'WaitingForRollout' };
+  return {
+    ...wait(`waits for every workload to roll out and stay available: ${some(unsteady)}`),
+    reason: 'WaitingForRollout',
+  };
 }
 
 /** A workload that wants a migration has not rolled out, whatever its status says. */

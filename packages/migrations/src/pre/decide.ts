@@ -60,7 +60,9 @@ function isOutdated(run: Run, { release, revisions, rerun, work, model }: JobReq
   const otherRevisions = run.revisions !== undefined && String(run.revisions) !== String(revisions);
   // Going back to the last release's spec is a rollback, under which this release would be taken for migrated.
   const specReverted = specHashOf(work) !== run.specHash && specHashOf(work) === latestOf(context.status)?.specHash;
-  return run.release !== release || run.rerun !== rerun || otherRevisions || (!specReverted && (betterModel || otherSpec));
+  return (
+    run.release !== release || run.rerun !== rerun || otherRevisions || (!specReverted && (betterModel || otherSpec))
+  );
 }
 
 /** The API server's refusal of a Job stays in the condition while the write is tried again. */
@@ -114,7 +116,12 @@ function notYet({ target: { release }, waitMs }: Next, context: Context, postGoe
 function withJob(run: Run, { target, request }: Next, context: Context): Decision {
   const { release } = target;
   const progress = starting(release, context);
-  if (run.phase === 'unstarted' && !run.deleting && run.uid !== context.status.lastJobUID && !isOutdated(run, request, context)) {
+  if (
+    run.phase === 'unstarted' &&
+    !run.deleting &&
+    run.uid !== context.status.lastJobUID &&
+    !isOutdated(run, request, context)
+  ) {
     const started = dispatch(context, release, { type: 'started', deploy: deployOf(target, context), jobUID: run.uid });
     return { context: started, progress, step: START };
   }

@@ -14,11 +14,20 @@ const MAX_LOOKED_AT = 10;
 /** Not Ready, or Ready only since the try began. One that a Migrator holds waits for a migration itself. */
 function wasStarting(pod: Pod, triedAt: number): boolean {
   const isServer = (pod.spec.restartPolicy ?? 'Always') === 'Always';
-  return isServer && !pod.metadata.deletionTimestamp && !hasEnded(pod) && !isHeld(pod) && (readySince(pod) ?? triedAt) >= triedAt;
+  return (
+    isServer &&
+    !pod.metadata.deletionTimestamp &&
+    !hasEnded(pod) &&
+    !isHeld(pod) &&
+    (readySince(pod) ?? triedAt) >= triedAt
+  );
 }
 
 /** Undefined unless a try has just failed while a workload was starting, within its own deadline. */
-export async function readStartingWorkload(reading: Reading, { migrator, run, now }: Observed): Promise<string | undefined> {
+export async function readStartingWorkload(
+  reading: Reading,
+  { migrator, run, now }: Observed,
+): Promise<string | undefined> {
   const migration = migrator.status.migrations?.find((each) => each.state === 'Running' && each.jobUID === run?.uid);
   if (run?.phase !== 'failed' || !migration) return undefined;
   const selects = selectorOf(migrator);

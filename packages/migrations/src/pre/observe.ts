@@ -36,15 +36,24 @@ function withForerunners(release: string, { status, selected, wanted, now }: Con
   const adopted = { result: 'Adopted', time: timestamp(now), message: `It was serving when ${release} was migrated.` };
   return serving
     .filter((pod) => !later.some((each) => each.release === pod.release))
-    .reduce((sum, pod) => (isMigrated(sum, pod.release) ? sum : recorded(sum, { release: pod.release, ...adopted })), status);
+    .reduce(
+      (sum, pod) => (isMigrated(sum, pod.release) ? sum : recorded(sum, { release: pod.release, ...adopted })),
+      status,
+    );
 }
 
 /** What the run began after and is still wanted, and what already serves and is on its way out. */
-function revisionsAfter({ release, revisions = [] }: Ended, { status, wanted, selected }: Context): string[] | undefined {
+function revisionsAfter(
+  { release, revisions = [] }: Ended,
+  { status, wanted, selected }: Context,
+): string[] | undefined {
   const before = isMigrated(status, release) ? mainEntryOf(status, release)?.revisions : [];
   const names = wanted.flatMap(({ revision }) => revision);
   const serving = selected.flatMap((pod) => (pod.release === release && pod.state !== 'waiting' && pod.revision) || []);
-  const added = [...revisions.filter((name) => names.includes(name)), ...serving.filter((name) => !names.includes(name))];
+  const added = [
+    ...revisions.filter((name) => names.includes(name)),
+    ...serving.filter((name) => !names.includes(name)),
+  ];
   return before && [...new Set([...before, ...added])];
 }
 
@@ -75,7 +84,11 @@ function withSuccess(ended: Ended, context: Context): MigratorStatus {
     revisions: revisionsAfter(ended, context),
   };
   const migrated = known
-    ? amended(ended.rerun ? withoutLaterReleases(known, context) : status, [release], { ...success, message: undefined, lastFailure: undefined })
+    ? amended(ended.rerun ? withoutLaterReleases(known, context) : status, [release], {
+        ...success,
+        message: undefined,
+        lastFailure: undefined,
+      })
     : recorded(withForerunners(release, context), { release, ...success });
   const podsToReplace = [...new Set([...(status.podsToReplace ?? []), ...podsAheadOf(ended.release, context)])];
   return { ...migrated, lastSuccessfulMigration: release, podsToReplace };
@@ -91,7 +104,10 @@ function withSkip(ended: Ended, context: Context): MigratorStatus {
 }
 
 /** A failure of a later revision, or of a rerun, leaves the release migrated, so that the pods which serve can be replaced. */
-function withFailure({ release, message = '' }: Deploy & { message?: string | undefined }, context: Context): MigratorStatus {
+function withFailure(
+  { release, message = '' }: Deploy & { message?: string | undefined },
+  context: Context,
+): MigratorStatus {
   const { status, run, now } = context;
   const time = timestamp(now);
   if (isMigrated(status, release))
@@ -107,10 +123,16 @@ function withAbandoned(ended: Ended, before: Migration | undefined, context: Con
   const rolledBack = Object.keys(rollouts).length > 0 || undefined;
   if (entryOf(status, release)) return amended(status, [release], { rolledBack });
   const leftNoTrace = before?.state === 'Pending' && !context.selected.some((pod) => pod.release === release);
-  return leftNoTrace ? status : recorded(status, { release, result: 'Abandoned', time: timestamp(context.now), rolledBack });
+  return leftNoTrace
+    ? status
+    : recorded(status, { release, result: 'Abandoned', time: timestamp(context.now), rolledBack });
 }
 
-function historyAfter(next: Migration | Ended | undefined, before: Migration | undefined, context: Context): MigratorStatus {
+function historyAfter(
+  next: Migration | Ended | undefined,
+  before: Migration | undefined,
+  context: Context,
+): MigratorStatus {
   if (next?.state === 'Succeeded') return withSuccess(next, context);
   if (next?.state === 'Skipped') return withSkip(next, context);
   if (next?.state === 'Abandoned') return withAbandoned(next, before, context);
@@ -145,12 +167,19 @@ export function followWanted(given: Context): Context {
   const isMoot = rerun && given.wanted.length > 0 && !isInUse(rerun.release, given);
   const start = isMoot ? withStatus(given, { ...given.status, rerun: undefined }) : given;
   const specHash = specHashOf(workOf(start.migrator));
-  const unwanted = (start.status.migrations ?? []).filter(({ release }) => !start.due.some((target) => target.release === release));
+  const unwanted = (start.status.migrations ?? []).filter(
+    ({ release }) => !start.due.some((target) => target.release === release),
+  );
   const context = unwanted.reduce((sum, { release }) => dispatch(sum, release, { type: 'unwanted' }), start);
   return context.due.reduce((sum, target) => {
     const failedWith = entryOf(sum.status, target.release)?.specHash;
     const specReverted = specHash === latestOf(sum.status)?.specHash && specHash !== failedWith;
-    const event = { type: 'wanted', deploy: deployOf(target, sum), settleMs: settleMsFor(target, sum), specReverted } as const;
+    const event = {
+      type: 'wanted',
+      deploy: deployOf(target, sum),
+      settleMs: settleMsFor(target, sum),
+      specReverted,
+    } as const;
     return dispatch(sum, target.release, event);
   }, context);
 }
@@ -158,7 +187,8 @@ export function followWanted(given: Context): Context {
 /** A Job that the runner did not start itself: one that a queue has admitted, or that was running before an upgrade. */
 function withAdoptedJob(context: Context): Context {
   const { run, status, due } = context;
-  const isKnown = (uid: string): boolean => uid === status.lastJobUID || Boolean(status.history?.some(({ jobUID }) => jobUID === uid));
+  const isKnown = (uid: string): boolean =>
+    uid === status.lastJobUID || Boolean(status.history?.some(({ jobUID }) => jobUID === uid));
   if (!run || run.phase === 'unstarted' || isKnown(run.uid)) return context;
   const { release, revisions, rerun, jobHash, uid: jobUID } = run;
   const target = due.find((each) => each.release === release);
@@ -175,7 +205,13 @@ function endOf(run: Run, context: Context): MigrationEvent | undefined {
   if (run.phase !== 'failed') return undefined;
   const isExcused = startingWorkload !== undefined && run.tries === 1;
   const message = [run.detail, isExcused && `${startingWorkload} was still starting`].filter(Boolean).join('; ');
-  return { type: 'failed', message, tries: isExcused ? 0 : run.tries, limit: options.backoffLimit + 1, delayMs: retryDelayMs };
+  return {
+    type: 'failed',
+    message,
+    tries: isExcused ? 0 : run.tries,
+    limit: options.backoffLimit + 1,
+    delayMs: retryDelayMs,
+  };
 }
 
 /** What is wanted is looked at before the Job's end, so that a rollback which overtook it is known. */

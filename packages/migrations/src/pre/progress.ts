@@ -13,7 +13,8 @@ import { workloadOf } from '../releases/pods.ts';
 import { migrationOf } from './observe.ts';
 import type { Migration } from './state.ts';
 
-const joined = (parts: (string | false | undefined)[], separator = '. '): string => parts.filter(Boolean).join(separator);
+const joined = (parts: (string | false | undefined)[], separator = '. '): string =>
+  parts.filter(Boolean).join(separator);
 
 /** The release that is wanted now, or the newest of several. */
 export function currentRelease({ wanted, status }: Context): string | undefined {
@@ -43,7 +44,10 @@ export function lateChange(context: Context): { release: string; message: string
   const release = migratedWithOtherSpec(context);
   if (release === undefined || Date.parse(context.status.settling?.until ?? '') > context.now) return undefined;
   const command = `podtender migrations rerun ${context.migrator.metadata.name}`;
-  return { release, message: `The spec has changed since ${release} was migrated; if the change is meant for it, run: ${command}` };
+  return {
+    release,
+    message: `The spec has changed since ${release} was migrated; if the change is meant for it, run: ${command}`,
+  };
 }
 
 export function starting(release: string, { migrator }: Context): Progress {
@@ -74,7 +78,9 @@ export function running(run: Run, context: Context): Progress {
   const how = describe(run, `podtender migrations retry ${migrator.metadata.name}`, ` is running for ${run.release}`);
   const remarks = [
     tries,
-    migration?.state === 'Running' && migration.overtaken && 'the deploy has changed since it began, so its result will not count',
+    migration?.state === 'Running' &&
+      migration.overtaken &&
+      'the deploy has changed since it began, so its result will not count',
     unknown && own.length > 0 && `spec.job.skipInitContainers names ${unknown}, which its pods do not have`,
     !command && !args && !image && "the spec has no command, so it runs the application's own",
     tries && adviceIfForeign(run.release, context),
@@ -100,8 +106,10 @@ function pastFailure({ status, wanted, run }: Context): (string | false | undefi
   const isGone = newest?.result === 'Failed' && !wanted.some(({ release }) => release === newest.release);
   return [
     isGone && `${newest.release} was rolled back after its migration failed: ${newest.message ?? ''}`,
-    latest?.lastFailure && `A later run for ${latest.release} failed, and is not wanted any more: ${latest.lastFailure.message}`,
-    run?.phase === 'running' && `The Job ${run.name} still runs for ${run.release}, which is not wanted any more; it is left to end`,
+    latest?.lastFailure &&
+      `A later run for ${latest.release} failed, and is not wanted any more: ${latest.lastFailure.message}`,
+    run?.phase === 'running' &&
+      `The Job ${run.name} still runs for ${run.release}, which is not wanted any more; it is left to end`,
   ];
 }
 
@@ -110,7 +118,10 @@ function leftOver(context: Context): string | undefined {
   const { selected, status, workloads } = context;
   const { pod, release } =
     selected.findLast(
-      (each) => each.state === 'waiting' && !isMigrated(status, each.release) && !workloads.some(({ name }) => name === workloadOf(each.pod)),
+      (each) =>
+        each.state === 'waiting' &&
+        !isMigrated(status, each.release) &&
+        !workloads.some(({ name }) => name === workloadOf(each.pod)),
     ) ?? {};
   if (!pod || !release) return undefined;
   if (!entryOf(status, release)?.rolledBack) return failureOf(release, context).message;
@@ -135,9 +146,15 @@ function migrated(release: string, context: Context): Progress {
 /** With nothing due, or with an invalid Migrator. */
 export function atRest(context: Context): Progress {
   const { migrator, status, wanted, due, options, selected } = context;
-  const release = due[0]?.release ?? currentRelease(context) ?? selected.findLast((pod) => isMigrated(status, pod.release))?.release;
+  const release =
+    due[0]?.release ?? currentRelease(context) ?? selected.findLast((pod) => isMigrated(status, pod.release))?.release;
   if (options.problems.length > 0)
-    return { reason: 'Error', release, message: `The Migrator is invalid: ${options.problems.join('; ')}`, stalled: true };
+    return {
+      reason: 'Error',
+      release,
+      message: `The Migrator is invalid: ${options.problems.join('; ')}`,
+      stalled: true,
+    };
   const fenced = wanted.findLast((want) => fencedBy(status, want.release))?.release;
   if (fenced) {
     const message = `Pods of ${fenced} are held: ${whyFenced(migrator, fenced)}`;

@@ -42,11 +42,15 @@ export function resumeStep(workload: Workload, pods: Pod[], reason: string): Rol
   const targets =
     kind === 'Deployment'
       ? old.filter(({ replicas }) => replicas > 0)
-      : pods.filter((pod) => !pod.metadata.deletionTimestamp && old.some(({ name }) => name === revisionOf(pod))).map((pod) => pod.metadata);
+      : pods
+          .filter((pod) => !pod.metadata.deletionTimestamp && old.some(({ name }) => name === revisionOf(pod)))
+          .map((pod) => pod.metadata);
   // A StatefulSet replaces its first pod last, so that one keeps the token for the whole rollout.
   const [first] = targets.toSorted((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
   if (!first || targets.some(({ annotations }) => annotations?.[RESUMED] === token)) return [];
-  return [{ action: 'resume', type: kind === 'Deployment' ? WORKLOAD_TYPES.ReplicaSet : PODS, name: first.name, token }];
+  return [
+    { action: 'resume', type: kind === 'Deployment' ? WORKLOAD_TYPES.ReplicaSet : PODS, name: first.name, token },
+  ];
 }
 
 /** A StatefulSet waits for ever for a pod that is not Ready, even one of a template that it no longer has. */
@@ -56,7 +60,9 @@ function evictionsOfHeld(workload: Workload, { selected, status }: Context): Rol
   const why = `it never started, and ${workload.name} no longer has its template`;
   return podsOf(workload, selected)
     .filter((pod) => pod.state === 'waiting' && pod.revision !== current.name && followsTemplate(pod, workload))
-    .flatMap(({ pod, release, revision }) => (mayStart(status, release, revision) ? [] : { action: 'evict', pod, held: true, why }));
+    .flatMap(({ pod, release, revision }) =>
+      mayStart(status, release, revision) ? [] : { action: 'evict', pod, held: true, why },
+    );
 }
 
 /** One at a time: the next goes when the last one's replacement is Ready. */
@@ -69,7 +75,8 @@ function evictionOfUnmigrated({ workloads, selected, pods, status, due }: Contex
   if (!next?.pods.every((pod) => isListed(pod) || isReady(pod))) return [];
   const listed = next.pods.filter(isListed);
   // A StatefulSet makes no further pod until the one that is not Ready has been replaced.
-  const pod = listed.find((each) => !isReady(each)) ?? (next.pods.length >= next.workload.replicas ? listed[0] : undefined);
+  const pod =
+    listed.find((each) => !isReady(each)) ?? (next.pods.length >= next.workload.replicas ? listed[0] : undefined);
   return pod ? [{ action: 'evict', pod, held: false, why: 'it started before its migration had run' }] : [];
 }
 

@@ -96,7 +96,8 @@ function onWanted(migration: Migration | undefined, event: Of<'wanted'>, now: nu
     const left = Object.keys(migration.rollouts ?? {}).some((workload) => deploy.rollouts?.[workload] === undefined);
     return left || wasRedeployed(migration, deploy) ? { ...migration, overtaken: true } : migration;
   }
-  if (isNewDeploy(migration, deploy, specReverted && migration.state === 'Failed')) return pending(deploy, now, settleMs);
+  if (isNewDeploy(migration, deploy, specReverted && migration.state === 'Failed'))
+    return pending(deploy, now, settleMs);
   return migration.revisions ? migration : { ...migration, ...deploy };
 }
 
@@ -114,7 +115,8 @@ function onJobEnd(
   now: number,
 ): Migration | Ended {
   const tries = triesOf(migration);
-  if (migration.overtaken) return { ...tries, state: 'Abandoned', ...(event.type === 'failed' && { message: event.message }) };
+  if (migration.overtaken)
+    return { ...tries, state: 'Abandoned', ...(event.type === 'failed' && { message: event.message }) };
   if (event.type === 'failed') return onFailed(tries, migration.jobUID, event, now);
   if (event.type === 'succeeded' && !event.specChanged) return { ...tries, state: 'Succeeded' };
   return { ...tries, state: 'Pending', notBefore: at(now) };

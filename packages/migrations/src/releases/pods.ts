@@ -36,7 +36,10 @@ export function hasExited({ status }: Pod, waiter: string): boolean {
   return status?.initContainerStatuses?.find(({ name }) => name === waiter)?.state?.terminated?.exitCode === 0;
 }
 
-export function selectedPodOf(pod: Pod, { metadata: { name }, spec }: Pick<Migrator, 'metadata' | 'spec'>): SelectedPod {
+export function selectedPodOf(
+  pod: Pod,
+  { metadata: { name }, spec }: Pick<Migrator, 'metadata' | 'spec'>,
+): SelectedPod {
   const waiter = pod.spec.initContainers?.find((container) => container.name === waiterName(name));
   const awaited =
     awaitedReleases(pod).get(name) ?? (waiter && originalWaiterSchema.safeParse(waiter.command).data?.[1]);
@@ -72,7 +75,9 @@ const conditionsSchema = z
 
 /** In milliseconds since 1970. Undefined for a pod that is not Ready. */
 export function readySince({ status }: Pod): number | undefined {
-  const ready = conditionsSchema.parse(status?.conditions).find((each) => each.type === 'Ready' && each.status === 'True');
+  const ready = conditionsSchema
+    .parse(status?.conditions)
+    .find((each) => each.type === 'Ready' && each.status === 'True');
   return ready && (Date.parse(ready.lastTransitionTime ?? '') || 0);
 }
 

@@ -27,10 +27,17 @@ export interface Reading {
 const MAX_OWNERS = 50;
 
 /** Half of a pod is managedFields, and a Migrator may select thousands. */
-const leanPodSchema = podSchema.transform((pod): Pod => ({ ...pod, metadata: { ...pod.metadata, managedFields: undefined } }));
+const leanPodSchema = podSchema.transform((pod): Pod => ({
+  ...pod,
+  metadata: { ...pod.metadata, managedFields: undefined },
+}));
 
 /** What `select` makes of each pod. The others take no memory. */
-export function scanPods<T>({ kube, namespace, signal, cached }: Reading, labelSelector: string | undefined, select: (pod: Pod) => T | undefined): Promise<T[]> {
+export function scanPods<T>(
+  { kube, namespace, signal, cached }: Reading,
+  labelSelector: string | undefined,
+  select: (pod: Pod) => T | undefined,
+): Promise<T[]> {
   const selectValid = (item: unknown): T | undefined => {
     const { data } = leanPodSchema.safeParse(item);
     return data && select(data);
@@ -42,7 +49,11 @@ export function readPods(reading: Reading, labelSelector: string): Promise<Pod[]
   return scanPods(reading, labelSelector, (pod) => pod);
 }
 
-export function listWorkloads({ kube, namespace, signal, cached }: Reading, kind: WorkloadKind, keep: (workload: Workload) => boolean): Promise<Workload[]> {
+export function listWorkloads(
+  { kube, namespace, signal, cached }: Reading,
+  kind: WorkloadKind,
+  keep: (workload: Workload) => boolean,
+): Promise<Workload[]> {
   const select = (item: unknown): Workload | undefined => {
     const workload = workloadFrom(kind, item);
     return workload && keep(workload) ? workload : undefined;
@@ -50,14 +61,24 @@ export function listWorkloads({ kube, namespace, signal, cached }: Reading, kind
   return listAll(kube, { path: pathOf(WORKLOAD_TYPES[kind], namespace), cached }, select, signal);
 }
 
-export async function getWorkload({ kube, namespace, signal }: Reading, kind: WorkloadKind, name: string, revisions?: Revision[]): Promise<Workload | undefined> {
+export async function getWorkload(
+  { kube, namespace, signal }: Reading,
+  kind: WorkloadKind,
+  name: string,
+  revisions?: Revision[],
+): Promise<Workload | undefined> {
   const text = await unless(kube.send({ path: pathOf(WORKLOAD_TYPES[kind], namespace, name), signal }), 404);
   return text === undefined ? undefined : workloadFrom(kind, JSON.parse(text), revisions);
 }
 
 async function readRevisions({ kube, namespace, signal, cached }: Reading, labelSelector: string): Promise<Revision[]> {
   const lists = [WORKLOAD_TYPES.ReplicaSet, CONTROLLER_REVISIONS].map((type) =>
-    listAll(kube, { path: pathOf(type, namespace), labelSelector, cached }, (item) => revisionSchema.safeParse(item).data, signal),
+    listAll(
+      kube,
+      { path: pathOf(type, namespace), labelSelector, cached },
+      (item) => revisionSchema.safeParse(item).data,
+      signal,
+    ),
   );
   return (await Promise.all(lists)).flat();
 }
@@ -68,11 +89,21 @@ export function distinct(owners: (Owner | undefined)[]): Owner[] {
 
 /** Bare pods count only where nothing else does, since they come and go. */
 function ownersOf(workloads: Workload[], revisions: Revision[], pods: Pod[]): Owner[] {
-  const own = workloads.map(({ kind, metadata: { name, uid } }) => ({ apiVersion: WORKLOAD_TYPES[kind].apiVersion, kind, name, uid }));
-  const live = pods.filter((pod) => !hasEnded(pod) && !pod.metadata.deletionTimestamp && !pod.metadata.labels?.[MIGRATION_POD]);
+  const own = workloads.map(({ kind, metadata: { name, uid } }) => ({
+    apiVersion: WORKLOAD_TYPES[kind].apiVersion,
+    kind,
+    name,
+    uid,
+  }));
+  const live = pods.filter(
+    (pod) => !hasEnded(pod) && !pod.metadata.deletionTimestamp && !pod.metadata.labels?.[MIGRATION_POD],
+  );
   const controllers = [...revisions.map(({ owner }) => owner), ...live.map(({ metadata }) => controllerOf(metadata))];
   const lasting = distinct([...own, ...controllers.filter((owner) => !kindOf(owner))]);
-  const bare = live.map(({ metadata }) => controllerOf(metadata) ?? { apiVersion: 'v1', kind: 'Pod', name: metadata.name, uid: metadata.uid });
+  const bare = live.map(
+    ({ metadata }) =>
+      controllerOf(metadata) ?? { apiVersion: 'v1', kind: 'Pod', name: metadata.name, uid: metadata.uid },
+  );
   return (lasting.length > 0 ? lasting : distinct(bare)).slice(0, MAX_OWNERS);
 }
 
@@ -80,7 +111,10 @@ function ownersOf(workloads: Workload[], revisions: Revision[], pods: Pod[]): Ow
  * A workload cannot be listed by its template's labels, but its revisions can, so it is found through them. Pods are read
  * first and workloads last, so that each pod's revision is known. CronJobs count only where there is no other workload.
  */
-export async function readSelected(reading: Reading, selector: string | undefined): Promise<Pick<Snapshot, 'pods' | 'workloads' | 'owners'>> {
+export async function readSelected(
+  reading: Reading,
+  selector: string | undefined,
+): Promise<Pick<Snapshot, 'pods' | 'workloads' | 'owners'>> {
   if (selector === undefined) return { pods: [], workloads: [], owners: [] };
   const selects = parseSelector(selector);
   const isSelected = ({ template }: Workload): boolean => selects(template.metadata.labels);
@@ -92,6 +126,7 @@ export async function readSelected(reading: Reading, selector: string | undefine
       return (kind && (await getWorkload(reading, kind, owner.name, revisions))) ?? [];
     }),
   );
-  const workloads = revisions.length > 0 ? found.flat().filter(isSelected) : await listWorkloads(reading, 'CronJob', isSelected);
+  const workloads =
+    revisions.length > 0 ? found.flat().filter(isSelected) : await listWorkloads(reading, 'CronJob', isSelected);
   return { pods, workloads, owners: ownersOf(workloads, revisions, pods) };
 }

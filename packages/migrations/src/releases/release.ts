@@ -61,7 +61,9 @@ export function releaseOf(pod: PodOutline, naming: Naming | undefined): string {
 }
 
 /** The name of the ReplicaSet or ControllerRevision that the pod was made from. Any other pod goes by its release alone. */
-export function revisionOf({ metadata: { labels, ownerReferences } }: Pick<PodOutline, 'metadata'>): string | undefined {
+export function revisionOf({
+  metadata: { labels, ownerReferences },
+}: Pick<PodOutline, 'metadata'>): string | undefined {
   const owner = ownerReferences?.find(({ controller }) => controller);
   const hash = labels?.['controller-revision-hash'];
   if (owner?.kind === 'ReplicaSet') return owner.name;

@@ -21,7 +21,9 @@ function existingRevisions(entry: HistoryEntry, { migrator, status, workloads, s
   const templates = workloads.flatMap((workload) => [workload, ...workload.revisions]);
   const isOwn = (release: string): boolean => isSame(status, release, entry);
   return [
-    ...templates.flatMap((each) => (isOwn(knownAs(status, releaseOf(each.template, migrator.spec))) ? each.fingerprint : [])),
+    ...templates.flatMap((each) =>
+      isOwn(knownAs(status, releaseOf(each.template, migrator.spec))) ? each.fingerprint : [],
+    ),
     ...wanted.flatMap(({ release, revision }) => (isOwn(release) ? revision : [])),
     ...selected.flatMap(({ release, revision }) => (isOwn(release) ? (revision ?? []) : [])),
   ];

@@ -31,7 +31,11 @@ export function podsOf({ revisions }: Workload, selected: SelectedPod[]): Select
 }
 
 /** A pod of the template knows best what its release is called, since a webhook may have pinned its image. */
-export function releaseOfWorkload(workload: Workload, { migrator, selected }: Observed, status: MigratorStatus): string {
+export function releaseOfWorkload(
+  workload: Workload,
+  { migrator, selected }: Observed,
+  status: MigratorStatus,
+): string {
   const written = releaseOf(workload.template, migrator.spec);
   if (status.migrations?.some(({ release, state }) => release === written && state === 'Running')) return written;
   const pod = workload.current && selected.findLast(({ revision }) => revision === workload.current?.name);
@@ -60,7 +64,8 @@ function followedWorkloads(observed: Observed, status: MigratorStatus): Workload
 function wantsOfWorkloads(observed: Observed, status: MigratorStatus): Want[] {
   const wants = followedWorkloads(observed, status).map((workload) => ({
     release: releaseOfWorkload(workload, observed, status),
-    revision: workload.kind === 'CronJob' ? [] : [workload.fingerprint, ...(workload.current ? [workload.current.name] : [])],
+    revision:
+      workload.kind === 'CronJob' ? [] : [workload.fingerprint, ...(workload.current ? [workload.current.name] : [])],
     workload,
   }));
   const active = wants.filter(({ workload }) => workload.replicas > 0);
@@ -82,20 +87,26 @@ function isLeftOver({ release, createdAt }: SelectedPod, { selected }: Observed,
   const rollouts = migrations.find((migration) => migration.release === release)?.rollouts ?? {};
   if (entry?.rolledBack || Object.keys(rollouts).length > 0) return true;
   const later = entry ? history.slice(0, history.indexOf(entry)).map((each) => each.release) : [];
-  return selected.some((pod) => later.includes(pod.release) && isMigrated(status, pod.release) && pod.createdAt >= createdAt);
+  return selected.some(
+    (pod) => later.includes(pod.release) && isMigrated(status, pod.release) && pod.createdAt >= createdAt,
+  );
 }
 
 /** Those that are held, and the newest. Any other has started, and has been followed by newer ones. */
 function wantsOfPods(followed: Want[], observed: Observed, status: MigratorStatus): Want[] {
   const { selected } = observed;
   const covered = new Set(
-    followed.flatMap(({ workload }) => (workload ? podsOf(workload, selected).filter((pod) => followsTemplate(pod, workload)) : [])),
+    followed.flatMap(({ workload }) =>
+      workload ? podsOf(workload, selected).filter((pod) => followsTemplate(pod, workload)) : [],
+    ),
   );
   const standsIn = (pod: SelectedPod): boolean =>
     !covered.has(pod) &&
     (pod.state === 'waiting' || (pod === selected.at(-1) && !followed.some(({ workload }) => workload?.replicas))) &&
     !isLeftOver(pod, observed, status);
-  return selected.filter(standsIn).map((pod) => ({ release: pod.release, revision: pod.revision ? [pod.revision] : [], pod }));
+  return selected
+    .filter(standsIn)
+    .map((pod) => ({ release: pod.release, revision: pod.revision ? [pod.revision] : [], pod }));
 }
 
 /** The oldest first. */
@@ -112,7 +123,9 @@ export function targetOf(release: string, wanted: Want[], rerun?: string): Targe
 }
 
 function dueOf(wanted: Want[], { migrator }: Observed, status: MigratorStatus): Target[] {
-  const open = wanted.filter(({ release, revision }) => !isCovered(status, release, ...revision) && !fencedBy(status, release));
+  const open = wanted.filter(
+    ({ release, revision }) => !isCovered(status, release, ...revision) && !fencedBy(status, release),
+  );
   const releases = [...new Set(open.map(({ release }) => release))];
   // With no history, two releases would take turns for ever.
   const newest = releases.filter((release) => migrator.crd !== 'no-history' || release === wanted.at(-1)?.release);

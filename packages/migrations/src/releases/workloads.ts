@@ -24,7 +24,11 @@ export const CONTROLLER_REVISIONS: ResourceType = apps('controllerrevisions');
 const ownerSchema = z.object({ apiVersion: z.string(), kind: z.string(), name: z.string(), uid: z.string() });
 export type Owner = z.infer<typeof ownerSchema>;
 
-export function controllerOf({ ownerReferences }: { ownerReferences?: { controller?: boolean | undefined }[] | undefined }): Owner | undefined {
+export function controllerOf({
+  ownerReferences,
+}: {
+  ownerReferences?: { controller?: boolean | undefined }[] | undefined;
+}): Owner | undefined {
   return ownerSchema.safeParse(ownerReferences?.find(({ controller }) => controller)).data;
 }
 

@@ -124,7 +124,8 @@ export class MigratorReconciler {
       if (step.action === 'create') await this.#create(snapshot, step);
       else if (job) await (step.action === 'start' ? this.#start(job) : this.#delete(job));
     } catch (error) {
-      if (step.action !== 'delete' && isApiError(error, ...REFUSALS)) await this.#reportRefusal(snapshot.migrator, plan, error);
+      if (step.action !== 'delete' && isApiError(error, ...REFUSALS))
+        await this.#reportRefusal(snapshot.migrator, plan, error);
       throw error;
     }
   }
@@ -144,10 +145,20 @@ export class MigratorReconciler {
     const { kube, settings, signal } = this.context;
     const { standIn, template = standIn && (await readTemplate(kube, standIn, signal)) } = request.model;
     const model = { ...request.model, template };
-    const body = jobManifest({ ...request, post: request.post ?? false, model, migrator, accessModes, inherit: settings });
+    const body = jobManifest({
+      ...request,
+      post: request.post ?? false,
+      model,
+      migrator,
+      accessModes,
+      inherit: settings,
+    });
     // Otherwise a misspelt field deep in spec.job would be dropped in silence.
     const query = { fieldValidation: 'Strict' };
-    await unless(write(this.context, { method: 'POST', path: pathOf(JOBS, migrator.metadata.namespace), query, body }), 409);
+    await unless(
+      write(this.context, { method: 'POST', path: pathOf(JOBS, migrator.metadata.namespace), query, body }),
+      409,
+    );
   }
 
   /** Only the very Job that was judged is started. A failed JSON patch test would give the same 422 as a policy's refusal. */

@@ -1,13 +1,25 @@
 // The runner's writes to the application's own pods and ReplicaSets.
 import { messageOf } from '@podtender/async';
 import { isApiError, pathOf, PODS, unless } from '@podtender/kube';
-import { readSelected, RESUMED, resumeStep, type Backup, type Migrator, type Notice, type RolloutStep } from '@podtender/migrations';
+import {
+  readSelected,
+  RESUMED,
+  resumeStep,
+  type Backup,
+  type Migrator,
+  type Notice,
+  type RolloutStep,
+} from '@podtender/migrations';
 import { write, type ReconcileContext } from '../context.ts';
 import { eventsFor, referenceTo } from '../events.ts';
 
 type Step<Action> = Extract<RolloutStep, { action: Action }>;
 
-async function resume(context: ReconcileContext, namespace: string, { type, name, token }: Step<'resume'>): Promise<void> {
+async function resume(
+  context: ReconcileContext,
+  namespace: string,
+  { type, name, token }: Step<'resume'>,
+): Promise<void> {
   const body = { metadata: { annotations: { [RESUMED]: token } } };
   await unless(write(context, { method: 'PATCH', path: pathOf(type, namespace, name), body }), 404);
 }
@@ -26,7 +38,9 @@ async function take(context: ReconcileContext, namespace: string, step: RolloutS
   try {
     if (step.action === 'resume') return await resume(context, namespace, step).then(() => []);
     const message = `Evicted the pod ${name}, since ${step.why}`;
-    return (await evict(context, step)) ? [{ what: 'pod-replaced', series: step.pod.metadata.uid, message, data: {} }] : [];
+    return (await evict(context, step))
+      ? [{ what: 'pod-replaced', series: step.pod.metadata.uid, message, data: {} }]
+      : [];
   } catch (error) {
     // A policy that protects one pod must not stop the migrations.
     if (!isApiError(error, 400, 403, 422)) throw error;
@@ -35,7 +49,11 @@ async function take(context: ReconcileContext, namespace: string, step: RolloutS
   }
 }
 
-export async function takeRolloutSteps(context: ReconcileContext, migrator: Migrator, steps: RolloutStep[]): Promise<void> {
+export async function takeRolloutSteps(
+  context: ReconcileContext,
+  migrator: Migrator,
+  steps: RolloutStep[],
+): Promise<void> {
   for (const step of steps) {
     const notices = await take(context, migrator.metadata.namespace, step);
     for (const event of eventsFor(referenceTo(migrator), notices)) await context.events.record(event);
@@ -47,5 +65,6 @@ export async function resumeUnselected(context: ReconcileContext, backup: Backup
   const { kube, signal } = context;
   const { namespace = '', resourceVersion = '' } = backup?.metadata ?? {};
   const { workloads, pods } = await readSelected({ kube, namespace, signal }, backup?.content?.selector);
-  for (const step of workloads.flatMap((workload) => resumeStep(workload, pods, resourceVersion))) await take(context, namespace, step);
+  for (const step of workloads.flatMap((workload) => resumeStep(workload, pods, resourceVersion)))
+    await take(context, namespace, step);
 }
