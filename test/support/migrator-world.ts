@@ -1,15 +1,23 @@
 import {
+  backupManifest,
   entryOf,
-  jobHashOf,
+  jobManifest,
+  latestOf,
   mayStart,
+  migratorSchema,
   planFor,
   releaseOf,
-  specHashOf,
+  revisionOf,
   startsAtOnce,
-  workloadOf,
 } from '@podtender/migrations';
+import { backupSchema, withBackup } from '../../packages/migrations/src/api/backup.ts';
 
+/** What migrations-operator's CRD keeps of a status. */
 const KEPT_BY_OLD_CRD = ['conditions', 'lastSuccessfulMigration'];
+const CRD_DEFAULTS = { observedGeneration: -1, schemaVersion: 3 };
+export const RETRY_DELAY_MS = 10_000;
+
+const asStored = (value) => JSON.parse(JSON.stringify(value));
 
 /** A Migrator, its pods and its Jobs, on which plans are carried out as the API server would. */
 export class World {
@@ -18,6 +26,11 @@ export class World {
   jobPods = [];
   postJobPods = [];
   workloads = [];
+  owners = [];
+  accessModes = {};
+  warnings = [];
+  /** What the post step finds in the rest of the namespace. */
+  namespace = { pods: [], sources: [], controllers: [] };
   job;
   postJob;
   /** The release of each migration that was started, in order. */
@@ -26,15 +39,29 @@ export class World {
   ran = [];
   notices = new Set();
 
-  constructor({ status, spec, prunes = false, limit = 30, settleMs = 0, drainMs = 0, annotations } = {}) {
-    Object.assign(this, { prunes, limits: { historyLimit: limit, settleMs, drainMs } });
-    const metadata = { name: 'db', namespace: 'shop', uid: 'm', generation: 1, annotations };
-    const defaults = !prunes && { observedGeneration: -1, format: 2 };
-    this.migrator = {
-      metadata,
-      spec: { selector: {}, command: ['expand'], ...spec },
-      status: { ...defaults, ...status },
-    };
+  /** One try, unless the spec says otherwise, so that a failure is final. */
+  constructor({ status, spec, prunes = false, limit = 30, settleMs = 0, drainMs = 0, tries = 1 } = {}) {
+    Object.assign(this, { prunes, limits: { historyLimit: limit, settleMs, drainMs, retryDelayMs: RETRY_DELAY_MS } });
+    const annotations = tries === 'default' ? {} : { 'podtender.io/job-backoff-limit': String(tries - 1) };
+    this.stored = { metadata: { name: 'db', namespace: 'shop', generation: 1, annotations }, spec: { selector: {}, command: ['expand'], ...spec } };
+    this.recreate(status);
+  }
+
+  /** Deletes the Migrator, and so its Jobs, and makes it again. */
+  recreate(status) {
+    Object.assign(this.stored.metadata, { uid: `m-${this.clock++}`, creationTimestamp: this.time });
+    Object.assign(this, { job: undefined, postJob: undefined, jobPods: [], postJobPods: [] });
+    return this.#store({ ...(!this.prunes && CRD_DEFAULTS), ...status });
+  }
+
+  #store(status = this.stored.status) {
+    this.stored.status = status;
+    this.migrator = migratorSchema.parse(this.stored);
+    return this;
+  }
+
+  get time() {
+    return new Date(this.clock).toISOString();
   }
 
   /** A pod as the injector would pass it now. `owner` is such as `ReplicaSet/web-1`. */
@@ -42,16 +69,22 @@ export class World {
     const [kind, name] = owner?.split('/') ?? [];
     const metadata = {
       name: `pod-${this.clock}`,
+      uid: `pod-${this.clock}`,
       creationTimestamp: new Date((this.clock += 1000)).toISOString(),
       annotations,
       labels: { 'pod-template-hash': '1', ...labels },
       ownerReferences: owner && [{ kind, name, controller: true }],
     };
     const pod = { metadata, spec: { containers: [{ name: 'app', image }], initContainers: [] } };
+    return this.inject(pod, held, command);
+  }
+
+  inject(pod, held, command) {
+    const { metadata } = pod;
     if (!(held ?? !startsAtOnce(pod, this.migrator))) return pod;
     pod.spec.initContainers.push({ name: 'migrate-wait-db', command });
     const releases = JSON.stringify({ db: releaseOf(pod, this.migrator.spec) });
-    if (!command) metadata.annotations = { ...annotations, 'podtender.io/releases': releases };
+    if (!command) metadata.annotations = { ...metadata.annotations, 'podtender.io/releases': releases };
     return pod;
   }
 
@@ -64,7 +97,7 @@ export class World {
   serve() {
     for (const pod of this.pods) {
       const awaited = JSON.parse(pod.metadata.annotations?.['podtender.io/releases'] ?? '{}').db;
-      if (awaited && !pod.status && !mayStart(this.migrator.status, awaited)) continue;
+      if (awaited && !pod.status && !mayStart(this.migrator.status, awaited, revisionOf(pod))) continue;
       const initContainerStatuses = [{ name: 'migrate-wait-db', state: { terminated: { exitCode: 0 } } }];
       pod.status = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }], initContainerStatuses };
     }
@@ -88,8 +121,8 @@ export class World {
   }
 
   change(spec) {
-    Object.assign(this.migrator.spec, spec);
-    return this;
+    Object.assign(this.stored.spec, spec);
+    return this.#store();
   }
 
   tick(ms) {
@@ -103,14 +136,14 @@ export class World {
     const phase = state.running ? 'Running' : 'Succeeded';
     if (this[which] && !this[which].spec.suspend && !this[which].status)
       this[`${which}Pods`] = [
-        { metadata, spec: {}, status: { phase, containerStatuses: [{ name: 'migrations', state }] } },
+        { metadata, spec: { containers: [] }, status: { phase, containerStatuses: [{ name: 'migrations', state }] } },
       ];
     return this;
   }
 
-  end(type, which = 'job', message) {
+  end(type, which = 'job', message, reason) {
     this.begin(which, { terminated: { exitCode: type === 'Failed' ? 1 : 0, message } });
-    if (this[which] && !this[which].spec.suspend) this[which].status ??= { conditions: [{ type, status: 'True' }] };
+    if (this[which] && !this[which].spec.suspend) this[which].status ??= { conditions: [{ type, reason, status: 'True' }] };
     return this;
   }
 
@@ -121,50 +154,53 @@ export class World {
   #take(step) {
     const which = step.post ? 'postJob' : 'job';
     if (step.action === 'create') {
-      const annotations = {
-        'podtender.io/release': step.release,
-        'podtender.io/unstarted': 'true',
-        'podtender.io/spec-hash': specHashOf(step.work),
-        'podtender.io/job-hash': jobHashOf(this.migrator, step.work),
-        'podtender.io/modelled-on': workloadOf(step.template),
-        'podtender.io/rerun': step.rerun,
-      };
-      const name = step.post ? 'db-post' : 'db-migrations';
-      const creationTimestamp = new Date(this.clock).toISOString();
-      const metadata = {
-        name,
-        uid: `job-${this.clock++}`,
-        annotations,
-        creationTimestamp,
-        ownerReferences: [{ uid: 'm' }],
-      };
-      this[which] = { metadata, spec: { suspend: true }, order: step };
+      const inherit = { inheritLabels: [], inheritAnnotations: [] };
+      const { migrator, accessModes } = this;
+      const job = asStored(jobManifest({ ...step, post: Boolean(step.post), migrator, accessModes, inherit }));
+      Object.assign(job.metadata, { uid: `job-${this.clock++}`, creationTimestamp: this.time });
+      this[which] = { ...job, order: step };
     } else if (step.action === 'start') {
-      const { release, work } = this[which].order;
-      this[which].spec.suspend = false;
-      if (!step.post) this.started.push(release);
-      this.ran.push(`${release}: ${work.command}`);
+      this.start(which);
     } else if (step.action === 'delete') {
-      this.killed ||= !this[which].spec.suspend && !this[which].status;
+      this.killed ||= this[`${which}Pods`].some(({ status }) => status.phase === 'Running');
       [this[which], this[`${which}Pods`]] = [undefined, []];
     }
   }
 
-  /** One pass. A runner that crashes saves the status and takes no step. */
-  pass(crashes = false) {
-    const before = JSON.stringify(this.migrator.status);
-    const { status, step, progress, postProgress, notices } = planFor(this, this.clock, this.limits);
-    const saved = Object.entries(status).filter(([field]) => !this.prunes || KEPT_BY_OLD_CRD.includes(field));
-    this.migrator.status = JSON.parse(JSON.stringify(Object.fromEntries(saved)));
-    Object.assign(this, { progress, postProgress });
-    for (const { what } of notices) this.notices.add(what);
-    if (crashes) return true;
-    this.#take(step);
-    return !/^(none|wait)$/.test(step.action) || JSON.stringify(this.migrator.status) !== before;
+  start(which) {
+    const { release, work } = this[which].order;
+    this[which].spec.suspend = false;
+    if (which === 'job') this.started.push(release);
+    this.ran.push(`${release}: ${work.command}`);
+    return this;
+  }
+
+  /** Carries out a step on a pod or a ReplicaSet. */
+  takeRolloutStep() {}
+
+  /** One pass. A runner that crashes makes only so many of its writes: the status, the backup, and then the steps. */
+  pass(writes = Infinity) {
+    const before = JSON.stringify([this.stored.status, this.backup]);
+    const migrator = withBackup(this.migrator, this.backup, this.owners);
+    const neighbours = latestOf(migrator.status)?.post?.state === 'Waiting' ? this.namespace : undefined;
+    const { pods, workloads, owners, accessModes, warnings, backup, job, jobPods, postJob, postJobPods, startingWorkload } = this;
+    const snapshot = { pods, workloads, owners, accessModes, warnings, backup, job, jobPods, postJob, postJobPods, startingWorkload };
+    const plan = planFor({ ...snapshot, migrator, neighbours }, this.clock, this.limits);
+    const saved = Object.entries({ ...CRD_DEFAULTS, ...plan.status }).filter(([field]) => !this.prunes || KEPT_BY_OLD_CRD.includes(field));
+    this.#store(asStored(Object.fromEntries(saved)));
+    Object.assign(this, { progress: plan.progress, postProgress: plan.postProgress });
+    for (const { what } of plan.notices) this.notices.add(what);
+    const manifest = writes > 1 && backupManifest(migrator, plan.status, owners, backup);
+    if (manifest) this.backup = backupSchema.parse({ metadata: { ...manifest.metadata, uid: 'backup' } });
+    if (writes <= 2) return true;
+    for (const step of plan.rollouts) this.takeRolloutStep(step);
+    this.#take(plan.step);
+    const isIdle = plan.step.action === 'none' || plan.step.ms > 0;
+    return !isIdle || JSON.stringify([this.stored.status, this.backup]) !== before;
   }
 
   settle() {
-    for (let passes = 0; this.pass(); passes++) if (passes > 9) throw new Error('the plan goes round in circles');
+    for (let passes = 0; this.pass(); passes++) if (passes > 12) throw new Error('the plan goes round in circles');
     return this;
   }
 
@@ -179,10 +215,9 @@ export class World {
   }
 
   ask(action, release) {
-    const jobUID = action === 'retry' ? this.job?.metadata.uid : undefined;
-    const request = { id: String(this.clock++), action, release, jobUID };
-    this.migrator.metadata.annotations = { 'podtender.io/request': JSON.stringify(request) };
-    return this.settle();
+    const request = { id: String(this.clock++), action, release };
+    this.stored.metadata.annotations['podtender.io/request'] = JSON.stringify(request);
+    return this.#store().settle();
   }
 
   entry(release) {

@@ -1,7 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { World } from '../../../test/support/migrator-world.ts';
-import { jobName, waiterName } from './index.ts';
+import { isMigrated, jobName, waiterName } from './index.ts';
+
+const scheduled = ({ job }) => ({
+  metadata: { ownerReferences: [{ uid: job.metadata.uid }] },
+  spec: { nodeName: 'node', containers: [] },
+});
 
 test('releases that wait together run oldest first, and Ready is never true in between', () => {
   const world = new World().add('v2').add('v3').settle().end('Complete');
@@ -15,10 +20,10 @@ test('a release that served before the Migrator existed is never run on a newer 
   expect([world.started, world.says]).toEqual([['v2'], 'MigrationsUpToDate v1']);
 });
 
-test('two failing releases do not take turns, and the older runs again once the newer has gone', () => {
+test('two failing releases do not take turns, and the older stays failed once the newer has gone', () => {
   const world = new World().add('v2').add('v3').run('Failed', 'Failed');
   expect([world.started, world.says]).toEqual([['v2', 'v3'], 'MigrationsFailed v3']);
-  expect(world.remove('v3').settle().started).toEqual(['v2', 'v3', 'v2']);
+  expect([world.remove('v3').settle().started, world.says]).toEqual([['v2', 'v3'], 'MigrationsFailed v2']);
 });
 
 test('a failed Job outlasts a rollback, and runs again when its release is rolled out again', () => {
@@ -29,7 +34,7 @@ test('a failed Job outlasts a rollback, and runs again when its release is rolle
     .remove('v2')
     .settle();
   expect([world.says, world.job !== undefined]).toEqual(['MigrationsUpToDate v1', true]);
-  world.add('v2').pass(true);
+  world.add('v2').pass(1);
   expect(world.settle().started).toEqual(['v2', 'v2']);
 });
 
@@ -37,7 +42,7 @@ test('a Job whose image cannot be pulled makes way, but only once no pod wants i
   const world = new World().add('typo').settle();
   const containerStatuses = [{ name: 'migrations', state: { waiting: { reason: 'ErrImagePull' } } }];
   world.jobPods = [
-    { metadata: { ownerReferences: [{ uid: world.job.metadata.uid }] }, spec: {}, status: { containerStatuses } },
+    { metadata: { ownerReferences: [{ uid: world.job.metadata.uid }] }, spec: { containers: [] }, status: { containerStatuses } },
   ];
   expect(world.add('v2').settle().progress.message).toMatch(/its pod cannot start: ImagePullBackOff; .*; v2 is next/);
   expect(world.remove('typo').settle().started).toEqual(['typo', 'v2']);
@@ -49,7 +54,8 @@ test('a Job that has not run after five minutes can be retried or skipped, and m
   const later = () => Object.assign(world, { clock: world.clock + 301_000 });
   expect(later().ask('retry', 'v2').started).toEqual(['v2', 'v2']);
   expect([later().ask('skip', 'v2').says, world.job]).toEqual(['MigrationsUpToDate v2', undefined]);
-  world.add('v3').settle().add('v4').remove('v3').settle();
+  world.add('v3').settle().jobPods = [scheduled(world)];
+  world.add('v4').remove('v3').settle();
   expect([world.says, later().settle().says]).toEqual(['MigrationsRunning v3', 'MigrationsRunning v4']);
 });
 
@@ -67,7 +73,7 @@ test('a serving release whose own Job failed is not run after a newer one', () =
 test("takes over migrations-operator's Job and waiters", () => {
   const world = new World().add('v2@sha256:1', { command: ['/waiter', 'v2', 'shop', 'db', 'host:5000'] });
   const spec = { template: { spec: { containers: [{ image: 'v2' }] } } };
-  world.job = { metadata: { name: 'db-migrations', uid: 'j', ownerReferences: [{ uid: 'm' }] }, spec };
+  world.job = { metadata: { name: 'db-migrations', uid: 'j', ownerReferences: [{ uid: world.migrator.metadata.uid }] }, spec };
   expect([world.settle().says, world.run('Complete').says, world.started]).toEqual([
     'MigrationsRunning v2',
     'MigrationsSucceeded v2',
@@ -108,12 +114,12 @@ test.for(['a'.repeat(50), 'a'.repeat(52), 'a'.repeat(60), 'db.v1', `${'a'.repeat
   },
 );
 
-test('whatever happens in whatever order, nothing succeeds twice, no Job is killed, and the newest release gets its turn', () => {
+test('whatever happens in whatever order, no migrated release runs again, no Job is killed, and the newest release gets its turn', () => {
   const image = fc.constantFrom('v1', 'v2', 'v3', 'v4');
   const event = fc.oneof(
     fc.tuple(fc.constantFrom('add', 'add', 'remove'), image),
     fc.tuple(fc.constant('end'), fc.constantFrom('Complete', 'Failed')),
-    fc.tuple(fc.constant('pass'), fc.boolean()),
+    fc.tuple(fc.constant('pass'), fc.constantFrom(1, 3)),
     fc.constant(['settle']),
   );
   const holds = (events) => {
@@ -128,8 +134,9 @@ test('whatever happens in whatever order, nothing succeeds twice, no Job is kill
       ['settle'],
     ]) {
       const before = world.started.length;
+      const recorded = ['v1', 'v2', 'v3', 'v4', 'last'].filter((release) => isMigrated(world.migrator.status, release));
       world[method](argument);
-      expect(world.started.slice(before).filter((release) => succeeded.has(release))).toEqual([]);
+      expect(world.started.slice(before).filter((release) => recorded.includes(release))).toEqual([]);
       if (world.job?.status?.conditions[0].type === 'Complete') succeeded.add(world.started.at(-1));
       const { history = [] } = world.migrator.status;
       expect(history.filter(({ release, result }) => result === 'Succeeded' && !succeeded.has(release))).toEqual([]);

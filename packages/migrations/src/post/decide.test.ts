@@ -1,10 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { World } from '../../../test/support/migrator-world.ts';
-import { whyWaiting } from './index.ts';
+import { World } from '../../../../test/support/migrator-world.ts';
+import { latestOf } from '../releases/history.ts';
+import { whyWaiting } from '../admission/start.ts';
 
 const DRAIN_MS = 35_000;
-const POST = { command: ['contract'] };
+const POST = { command: ['contract'], delay: '0' };
 
 /** v2 is migrated and serves, and a pod of v1 is left. */
 function rolledOut(post = POST, spec) {
@@ -20,7 +21,7 @@ const begun = (post) => drained(rolledOut(post).remove('v1')).begin('postJob');
 const holds = (world, release) => whyWaiting(world.migrator, release) !== undefined;
 const template = (image, metadata) => ({ metadata: { ...metadata }, spec: { containers: [{ name: 'app', image }] } });
 
-test('P1: the step starts after the last old pod is gone, not while it terminates', () => {
+test('the step starts after the last old pod is gone, not while it terminates', () => {
   const world = drained(rolledOut().terminate('v1').tick(60_000));
   expect([world.ran, world.postProgress.reason]).toEqual([[], 'WaitingForOldPods']);
   expect(
@@ -36,7 +37,7 @@ test('P1: the step starts after the last old pod is gone, not while it terminate
 
 test.for([
   ['an old release', { template: template('v1') }, true],
-  ['an old release in a mirror', { template: template('mirror.example.com/v1'), hasPods: true }, true],
+  ['an old release in a mirror', { template: template('mirror.example.com/v1'), replicas: 1 }, true],
   ['a release that never ran', { template: template('v0') }, true],
   ['this release', { template: template('v2') }, false],
   [
@@ -44,8 +45,9 @@ test.for([
     { template: template('redis:7', { annotations: { 'migrations.coderanger.net/no-wait': 'true' } }) },
     false,
   ],
-])('P2: a workload on %s', ([, workload, waits]) => {
-  const world = Object.assign(rolledOut().remove('v1'), { workloads: [{ name: 'cronjob/report', ...workload }] });
+])('a workload on %s', ([, workload, waits]) => {
+  const world = rolledOut().remove('v1');
+  world.namespace.sources = [{ name: 'cronjob/report', replicas: 0, ...workload }];
   expect([drained(world).ran.length, world.postProgress.message.includes('cronjob/report')]).toEqual([
     waits ? 0 : 1,
     waits,
@@ -71,7 +73,7 @@ test('after a skipped migration the step needs approval', () => {
   expect(world.postProgress.reason).toBe('WaitingForApproval');
 });
 
-test("P3: after a rollback old pods start at once, and the step runs when its release is back, with that one's command", () => {
+test("after a rollback old pods start at once, and the step runs when its release is back, with that one's command", () => {
   const world = rolledOut()
     .change({ post: { command: ['older'] } })
     .add('v1')
@@ -80,7 +82,7 @@ test("P3: after a rollback old pods start at once, and the step runs when its re
   expect(drained(world.change({ post: POST }).add('v2').serve().remove('v1')).ran).toEqual(['v2: contract']);
 });
 
-test('P4: a rollback after the step is held until it is allowed, whatever the spec says by then', () => {
+test('a rollback after the step is held until it is allowed, whatever the spec says by then', () => {
   const world = begun().endPost().settle().change({ post: undefined }).add('v1').settle().serve();
   expect([world.serving, whyWaiting(world.migrator, 'v1')]).toEqual([
     ['v2'],
@@ -115,7 +117,7 @@ test("a no-op leaves an earlier release's fence", () => {
 });
 
 test.for(['before', 'after'])(
-  'P5: an old pod that is admitted just %s the fence runs, and the step waits for it',
+  'an old pod that is admitted just %s the fence runs, and the step waits for it',
   (when) => {
     const world = rolledOut().remove('v1');
     const pod = (when === 'before' ? world : world.settle()).admit('v1');
@@ -124,22 +126,22 @@ test.for(['before', 'after'])(
   },
 );
 
-test.for(['could run', 'runs'])('P6: a release that arrives while the step %s waits for it', (when) => {
+test.for(['could run', 'runs'])('a release that arrives while the step %s waits for it', (when) => {
   const world = (when === 'runs' ? begun() : rolledOut().remove('v1')).add('v3');
   expect([drained(world).says, world.ran]).toEqual(['WaitingForPostStep v3', ['v2: contract']]);
   expect(world.endPost().settle().ran).toEqual(['v2: contract', 'v3: expand']);
 });
 
-test("P7: a step that cannot run yet is superseded, and the next release's runs in its time", () => {
+test("a step that cannot run yet is superseded, and the next release's runs in its time", () => {
   const world = drained(drained(rolledOut().add('v3').settle().remove('v1')).run('Complete').serve().remove('v2'));
   expect([world.entry('v2').post.state, world.ran]).toEqual(['Superseded', ['v3: expand', 'v3: contract']]);
 });
 
-test('P9: a failed step keeps its fence and holds no pod of its release; a retry takes the mended spec', () => {
+test('a failed step keeps its fence and holds no pod of its release; a retry takes the fixed spec', () => {
   const world = drained(
     begun()
       .endPost('Failed')
-      .change({ post: { command: ['mended'] } }),
+      .change({ post: { ...POST, command: ['fixed'] } }),
   );
   expect([world.postProgress.reason, world.says, holds(world, 'v1'), holds(world, 'v2')]).toEqual([
     'PostMigrationsFailed',
@@ -147,7 +149,7 @@ test('P9: a failed step keeps its fence and holds no pod of its release; a retry
     true,
     false,
   ]);
-  expect(world.ask('retry-post', 'v2').ran).toEqual(['v2: contract', 'v2: mended']);
+  expect(world.ask('retry-post', 'v2').ran).toEqual(['v2: contract', 'v2: fixed']);
   world.endPost('Failed').settle().ask('skip-post', 'v2');
   expect([world.postProgress.reason, holds(world, 'v1')]).toEqual(['PostMigrationsSkipped', true]);
 });
@@ -157,22 +159,22 @@ test('a step whose Job is deleted has failed, and does not run again unasked', (
   expect([world.postProgress.message, world.ran]).toEqual([expect.stringContaining('was deleted'), ['v2: contract']]);
 });
 
-test('P10: a step that is added to a serving release runs for it, unless the pods of the next follow', () => {
+test('a step that is added to a serving release runs for it, unless the pods of the next follow', () => {
   const added = () =>
     new World({ drainMs: DRAIN_MS }).release('v1').release('v2').remove('v1').change({ post: POST }).settle();
   expect(drained(added()).ran.at(-1)).toBe('v2: contract');
   expect(drained(added().add('v3')).ran.slice(2)).toEqual(['v3: expand']);
 });
 
-test("P12: a step that comes with the next release does not run for this one, before that one's pods or after its rollback", () => {
+test("a step that comes with the next release does not run for this one, before that one's pods or after its rollback", () => {
   const world = new World({ drainMs: DRAIN_MS }).release('v1').change({ post: POST });
-  world.workloads = [{ name: 'statefulset/web', template: template('v2'), hasPods: true }];
+  world.namespace.sources = [{ name: 'statefulset/web', template: template('v2'), replicas: 1 }];
   expect(drained(world).postProgress.reason).toBe('WaitingForWorkloads');
-  world.add('v2').run('Failed').remove('v2').workloads = [];
+  world.add('v2').run('Failed').remove('v2').namespace.sources = [];
   expect([drained(world).postProgress.reason, world.ran]).toEqual(['WaitingForApproval', ['v1: expand', 'v2: expand']]);
 });
 
-test('P12: a step whose spec has moved on before its release is migrated is superseded', () => {
+test('a step whose spec has moved on before its release is migrated is superseded', () => {
   const world = new World({ spec: { forRelease: 'v1', post: POST } })
     .add('v1')
     .settle()
@@ -191,12 +193,12 @@ test('without forRelease, a looser spec is told of, and taken only on a retry', 
   expect(drained(world.ask('retry-post', 'v2')).ran).toEqual(['v2: contract']);
 });
 
-test('a Job that cannot start is replaced when its spec is mended, and its fence still gives way to a rollback', () => {
+test('a Job that cannot start is replaced when its spec is fixed, and its fence still gives way to a rollback', () => {
   const stuck = () =>
     drained(rolledOut(POST, { forRelease: 'v2' }).remove('v1'))
       .tick(301_000)
-      .change({ post: { command: ['mended'] } });
-  expect(stuck().settle().ran).toEqual(['v2: contract', 'v2: mended']);
+      .change({ post: { ...POST, command: ['fixed'] } });
+  expect(stuck().settle().ran).toEqual(['v2: contract', 'v2: fixed']);
   expect(stuck().add('v1').settle().serve().serving).toEqual(['v2', 'v1']);
 });
 
@@ -206,7 +208,7 @@ test('a step that is taken out of the spec does not run', () => {
 });
 
 test.for([undefined, 'v2'])(
-  "P12: the step is the one that its own release's spec gave (forRelease: %s)",
+  "the step is the one that its own release's spec gave (forRelease: %s)",
   (forRelease) => {
     const next = { image: 'tools:3', post: { command: ['next'] }, forRelease: forRelease && 'v3' };
     const world = drained(rolledOut(POST, { image: 'tools:2', forRelease }).change(next).settle().remove('v1'));
@@ -214,7 +216,7 @@ test.for([undefined, 'v2'])(
   },
 );
 
-test('P8: whatever the order of pods, Jobs and crashes, a step runs once, alone, as its own, and never beside older code', () => {
+test('whatever the order of pods, Jobs and crashes, a step runs once, alone, as its own, and never beside older code', () => {
   const image = fc.constantFrom('v1', 'v2', 'v3');
   const event = fc.oneof(
     {
@@ -225,14 +227,14 @@ test('P8: whatever the order of pods, Jobs and crashes, a step runs once, alone,
       weight: 3,
       arbitrary: fc.tuple(fc.constantFrom('end', 'endPost'), fc.constantFrom('Complete', 'Complete', 'Failed')),
     },
-    { weight: 3, arbitrary: fc.tuple(fc.constant('pass'), fc.boolean()) },
+    { weight: 3, arbitrary: fc.tuple(fc.constant('pass'), fc.constantFrom(1, 3)) },
     { weight: 4, arbitrary: fc.constantFrom(['settle'], ['settle'], ['serve'], ['land']) },
     { weight: 2, arbitrary: fc.tuple(fc.constant('tick'), fc.constantFrom(10_000, DRAIN_MS)) },
   );
   let stepsBesideFences = 0;
   const check = (events) => {
     const world = new World({ drainMs: DRAIN_MS, spec: { forRelease: 'v1' } }).release('v1');
-    const specOf = (release) => ({ forRelease: release, post: { command: [`contract ${release}`] } });
+    const specOf = (release) => ({ forRelease: release, post: { ...POST, command: [`contract ${release}`] } });
     let inFlight = [];
     const actions = {
       rollOut: (release) => world.change(specOf(release)).add(release),
@@ -259,8 +261,8 @@ test('P8: whatever the order of pods, Jobs and crashes, a step runs once, alone,
       world.pods.push(...inFlight.flatMap(({ by, pod }) => (by <= world.clock ? pod : [])));
       inFlight = inFlight.filter(({ by }) => by > world.clock);
       const { job, postJob } = world;
-      if (job?.status?.conditions[0].type === 'Complete' && !migrated.includes(job.order.release))
-        migrated.push(job.order.release);
+      const { release: latest } = latestOf(world.migrator.status);
+      if (!migrated.includes(latest)) migrated.push(latest);
       for (const line of world.ran.slice(before).filter((each) => each.includes('contract'))) {
         const { release } = postJob.order;
         expect([line, migrated.at(-1)]).toEqual([`${release}: contract ${release}`, release]);

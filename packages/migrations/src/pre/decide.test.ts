@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { World } from '../../../test/support/migrator-world.ts';
-import { specIsFor, startsAtOnce, whyUnlabelled, whyWaiting } from './index.ts';
+import { World } from '../../../../test/support/migrator-world.ts';
+import { startsAtOnce, whyUnlabelled, whyWaiting } from '../admission/start.ts';
+import { specIsFor } from '../api/spec.ts';
 
 const SETTLE_MS = 5000;
 const NEW = { command: ['new'] };
@@ -11,7 +12,7 @@ function serving(options) {
   return world;
 }
 
-describe('A1: the pods of a new release start only after the new spec has run', () => {
+describe('the pods of a new release start only after the new spec has run', () => {
   test('when it comes while the rollout settles', () => {
     const world = serving({ settleMs: SETTLE_MS }).add('v2').settle().tick(4000).change(NEW).settle();
     expect(world.tick(4000).settle().ran).toEqual([]);
@@ -93,14 +94,14 @@ describe('A1: the pods of a new release start only after the new spec has run', 
   });
 });
 
-test('A2: a rerun holds no pod, can fail and be retried, and forgets a later release that was rolled back', () => {
+test('a rerun holds no pod, can fail and be retried, and forgets a later release that was rolled back', () => {
   const world = serving().release('v2').remove('v2').ask('rerun', 'v1').run('Failed');
   expect([world.says, whyWaiting(world.migrator, 'v1')]).toEqual(['MigrationsFailed v1', undefined]);
   expect(world.ask('retry', 'v1').run('Complete').says).toBe('MigrationsSucceeded v1');
   expect(world.release('v2').started).toEqual(['v1', 'v2', 'v1', 'v1', 'v2']);
 });
 
-test('A3: a failure is Stalled only while its pods wait, and is still told after the rollback', () => {
+test('a failure is Stalled only while its pods wait, and is still told after the rollback', () => {
   const world = serving().add('v2').run('Failed');
   expect(world.condition('Stalled')).toMatchObject({ status: 'True', reason: 'MigrationsFailed' });
   expect(world.terminate('v2').settle().condition('Stalled')).toBeUndefined();
@@ -110,7 +111,7 @@ test('A3: a failure is Stalled only while its pods wait, and is still told after
   });
 });
 
-test('A4: the model is a long-running workload, even one whose pods come after a Job has failed', () => {
+test('the model is a long-running workload, even one whose pods come after a Job has failed', () => {
   const owners = ['Job/report-29000000', 'StatefulSet/cache', 'ReplicaSet/worker-1', 'ReplicaSet/web-1', 'Job/seed'];
   const modelOf = ({ job }) => job.metadata.annotations['podtender.io/modelled-on'];
   const world = new World();
@@ -123,7 +124,7 @@ test('A4: the model is a long-running workload, even one whose pods come after a
   ]);
 });
 
-test('A5: only a workload with another image gets the three remedies', () => {
+test('only a workload with another image gets the three remedies', () => {
   const failing = (image, owner) =>
     new World().release('web:1', { owner: 'ReplicaSet/web-1' }).add(image, { owner }).run('Failed').progress.message;
   expect(failing('redis:7', 'StatefulSet/cache')).toMatch(
@@ -132,14 +133,14 @@ test('A5: only a workload with another image gets the three remedies', () => {
   expect(failing('web:2', 'ReplicaSet/web-1')).not.toContain('no-wait');
 });
 
-test('A5: it is named too when forRelease does not fit it, or when the application was migrated after it had failed', () => {
+test('it is named too when forRelease does not fit it, or when the application was migrated after it had failed', () => {
   const [web, cache] = [{ owner: 'ReplicaSet/web-1' }, { owner: 'StatefulSet/cache' }];
   const behind = new World({ spec: { forRelease: 'web:1' } }).release('web:1', web).add('redis:7', cache).settle();
   const overtaken = new World().add('redis:7', cache).run('Failed').release('web:1', web);
   for (const { progress } of [behind, overtaken]) expect(progress.message).toMatch(/statefulset\/cache.*no-wait/);
 });
 
-test('J2: a change of the spec replaces a Job only until its migration has begun', () => {
+test('a change of the spec replaces a Job only until its migration has begun', () => {
   const skipping = { job: { skipInitContainers: ['wait'] } };
   expect(new World().add('v1').settle().change(skipping).settle().started).toEqual(['v1', 'v1']);
   expect(new World().add('v1').settle().begin().change(skipping).run('Complete').started).toEqual(['v1']);
@@ -183,7 +184,7 @@ describe('releaseLabel', () => {
   });
 
   test('adding it keeps the fence of a release that has no pod', () => {
-    const world = new World({ spec: { post: { command: ['contract'] } } }).release('web:1', web('1')).endPost();
+    const world = new World({ spec: { post: { command: ['contract'], delay: '0' } } }).release('web:1', web('1')).endPost();
     world.release('web:2', web('2')).remove('web:1').settle().endPost().settle().change(LABELLED).settle();
     expect(world.add('web:1', web('1')).run('Complete').serve().serving).toEqual(['web:2']);
     expect([world.ask('allow', '1').serve().serving, world.started]).toEqual([
