@@ -106,6 +106,6 @@ export function playDeploys({ seed, runs }) {
     fc.constantFrom(0, 0, 5000),
     fc.array(EVENT, { maxLength: 50, size: 'max' }),
   ];
-  fc.assert(fc.property(...inputs, play), { seed, numRuns: runs });
+  fc.assert(fc.property(...inputs, play), { seed, numRuns: runs, endOnFailure: !process.env.TEST_SHRINK });
   return ends;
 }
