@@ -12,6 +12,7 @@ spec:
   command: [dbmate, --wait, --no-dump-schema, -d, /release/pre, up]
   post:
     command: [dbmate, --wait, --no-dump-schema, -d, /release/post, up]
+    delay: 0s # 10m by default, which leaves time for a rollback
 ---
 # Stands in for what a real release has in its images.
 apiVersion: v1

@@ -8,6 +8,7 @@ import { explain } from './explain.ts';
 import { idle } from './idle.ts';
 import { latency } from './latency.ts';
 import { lookUp } from './look-up.ts';
+import { migrationMemory } from './migration-memory.ts';
 import { migrations } from './migrations.ts';
 import { recovery } from './recovery.ts';
 import { churn, scale } from './scale.ts';
@@ -23,6 +24,7 @@ const BENCHMARKS = {
   recovery: { run: recovery, node: 'none' },
   'look-up': { run: lookUp, node: 'none' },
   migrations: { run: migrations, node: 'none' },
+  'migration-memory': { run: migrationMemory, node: 'none' },
   explain: { run: explain, node: 'none' },
   disks: { run: disks, node: 'none' },
   attach: { run: attach, node: 'if-possible' },

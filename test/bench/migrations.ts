@@ -132,7 +132,7 @@ async function* postStep(testEnv, rig) {
   for (let version = 1; version <= ROLLOUTS; version++) {
     const image = `web:p${version}`;
     await rig.release(`p${version}`, image);
-    await rig.patchSpec({ post: { command: ['contract'] } });
+    await rig.patchSpec({ post: { command: ['contract'], delay: '0' } });
     await rig.postReaches('WaitingForOldPods', image);
     // So that no reconcile is already on its way.
     await sleep(700);

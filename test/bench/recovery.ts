@@ -12,7 +12,7 @@ const PODS_PER_APPLICATION = 15;
 const ROUNDS = 3;
 const trim = trimmerFor(watchedResources(['pods'], [])[0].allowList, { apiVersion: 'v1', kind: 'Pod' });
 
-function runningPod(index) {
+export function runningPod(index) {
   const { metadata, spec } = realisticPod(index);
   const application = Math.floor(index / PODS_PER_APPLICATION);
   const startedAt = new Date(1.9e12 + index * 1000).toISOString().replace('.000', '');

@@ -18,22 +18,27 @@ function sidecarProblems(log) {
   );
 }
 
-/** An etcd restore erases what Kubernetes knew, so a migration from before it may run again, and beside itself. */
+/**
+ * A try that a rollout overtook does not count, so a release is migrated for good only once a pod of it has started. An etcd
+ * restore erases what Kubernetes knew, so a migration from before it may run again, and beside itself.
+ */
 function migrationProblems(log, app) {
-  const [ended, endedSinceRestore] = [new Set(), new Set()];
+  const [ended, endedSinceRestore, served] = [new Set(), new Set(), new Set()];
   let running;
   let straddling = [];
   return log.flatMap(([word, which, release]) => {
     if (word === 'restore') {
       endedSinceRestore.clear();
+      served.clear();
       [straddling, running] = [running ? [running] : [], undefined];
     }
     if (which !== app) return [];
+    if (word === 'start' && endedSinceRestore.has(release)) served.add(release);
     if (word === 'start') return ended.has(release) ? [] : `a pod of ${app} ${release} started before its migration`;
     if (word === 'begin') {
       const other = running;
       running = release;
-      if (endedSinceRestore.has(release)) return `${app} ${release} was migrated again`;
+      if (served.has(release) || (release.endsWith('-post') && endedSinceRestore.has(release))) return `${app} ${release} was migrated again`;
       return other ? `the migrations ${other} and ${release} of ${app} overlapped` : [];
     }
     if (word === 'end') ended.add(release);

@@ -99,7 +99,7 @@ export class Workload {
         spec: {
           selector,
           command: ['sh', '-c', MIGRATE],
-          ...(app === CONTRACTING && { post: { command: ['sh', '-c', CONTRACT] } }),
+          ...(app === CONTRACTING && { post: { command: ['sh', '-c', CONTRACT], delay: '0' } }),
         },
       });
       await this.world.api('POST', DEPLOYMENTS, {

@@ -73,7 +73,7 @@ function deployment({ container, more = [], ...spec }, build = '1') {
 }
 
 test(
-  'J1, J2, A6: pods with hooks, waiting init containers and proxies are migrated, or told how',
+  'pods with hooks, waiting init containers and proxies are migrated, or told how',
   LONG,
   async ({ testEnv, onTestFinished }) => {
     const [hooks, init, proxied, unmounted] = await installFor(
@@ -136,7 +136,7 @@ test(
 );
 
 test(
-  "A1, A3: each Helm upgrade runs its own release's migration, and a failed one is told after its rollback",
+  "each Helm upgrade runs its own release's migration, and a failed one is told after its rollback",
   LONG,
   async ({ testEnv, onTestFinished }) => {
     const [charted, late] = await installFor(testEnv, onTestFinished, 'charted', 'late');

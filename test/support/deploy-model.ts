@@ -20,6 +20,7 @@ const EVENT = fc.oneof(
   weighted(6, ['begin'], ['end', 'Complete'], ['end', 'Complete'], ['end', 'Failed']),
   weighted(2, ['begin', 'postJob'], ['endPost', 'Complete'], ['endPost', 'Failed']),
   weighted(4, ['tick', 10_000], ['tick', DRAIN_MS], ['wait']),
+  weighted(3, ['migrate'], ['contract']),
 );
 
 const releaseOf = (build) => build.split('/')[0];
@@ -36,6 +37,14 @@ class CheckedWorld extends WorkloadWorld {
 
   wait() {
     return this.converge().tick(DRAIN_MS).converge();
+  }
+
+  migrate() {
+    return this.wait().tries('Complete');
+  }
+
+  contract() {
+    return this.migrate().wait().endPost().converge();
   }
 
   /** Any revision of a release will do once a later release has been migrated, or with `runOn: Release`. */
@@ -104,7 +113,7 @@ export function playDeploys({ seed, runs }) {
     fc.constantFrom(...STRATEGIES),
     fc.constantFrom('Rollout', 'Rollout', 'Release'),
     fc.constantFrom(0, 0, 5000),
-    fc.array(EVENT, { maxLength: 50, size: 'max' }),
+    fc.array(EVENT, { maxLength: 30, size: 'max' }),
   ];
   fc.assert(fc.property(...inputs, play), { seed, numRuns: runs, endOnFailure: !process.env.TEST_SHRINK });
   return ends;

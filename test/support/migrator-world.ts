@@ -162,7 +162,7 @@ export class World {
     } else if (step.action === 'start') {
       this.start(which);
     } else if (step.action === 'delete') {
-      this.killed ||= this[`${which}Pods`].some(({ status }) => status.phase === 'Running');
+      this.killed ||= this[`${which}Pods`].some(({ status }) => status?.phase === 'Running');
       [this[which], this[`${which}Pods`]] = [undefined, []];
     }
   }

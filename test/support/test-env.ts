@@ -61,7 +61,7 @@ export const BRISK = {
   'sidecar-unmounter': { retryDelay: '300ms' },
   recovery: { heartbeatInterval: '300ms' },
   diagnoser: { scanInterval: '500ms', openAfter: '1s', resolveAfter: '1s', alertInterval: '1s' },
-  'migration-runner': { leaseDuration: '5s', settleTime: '0s', admissionWait: '300ms' },
+  'migration-runner': { leaseDuration: '5s', settleTime: '0s', retryDelay: '300ms', admissionWait: '300ms' },
 };
 
 /** One test's corner of the shared cluster: its namespaces, its own NATS, and services with exactly their rights. */

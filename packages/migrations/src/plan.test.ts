@@ -62,7 +62,7 @@ test('a Job that has not run after five minutes can be retried or skipped, and m
 test('replacing the only pod of a failed release does not run it again', () => {
   const world = new World({ status: { lastSuccessfulMigration: 'v1' } }).add('v1').add('v2').run('Failed');
   world.pods[1].metadata.deletionTimestamp = 'now';
-  expect([world.settle().says, world.remove('v2').add('v2').settle().started]).toEqual(['MigrationsFailed v2', ['v2']]);
+  expect([world.settle().remove('v2').add('v2').settle().says, world.started]).toEqual(['MigrationsFailed v2', ['v2']]);
 });
 
 test('a serving release whose own Job failed is not run after a newer one', () => {

@@ -12,7 +12,7 @@ const policy = {
 const migrator = (name = 'db', { spec, annotations } = {}) => ({
   metadata: { name, namespace: 'shop', annotations },
   spec,
-  status: { lastSuccessfulMigration: 'web:v1' },
+  status: { history: [{ release: 'web:v1', result: 'Succeeded' }] },
 });
 const gated = (name) => migrator(name, { annotations: { 'podtender.io/wait-with': ' Scheduling-Gate' } });
 const named = (...names) => names.map((name) => ({ name, image: `${name}:1` }));

@@ -25,7 +25,7 @@ class Releases {
     const { items } = await this.testEnv.api('GET', this.testEnv.pods);
     const own = items.filter(({ metadata }) => metadata.name.startsWith(this.name));
     const [ofJobs, pods] = [true, false].map((owned) =>
-      own.filter(({ metadata }) => Boolean(metadata.ownerReferences) === owned),
+      own.filter(({ metadata }) => Boolean(metadata.labels['job-name']) === owned),
     );
     for (const { image } of pods.filter((pod) => !isHeld(pod)).map(({ spec }) => spec.containers[0])) {
       ok(this.migrated.has(image), `a pod of ${image} was let go before its migration`);
@@ -98,6 +98,38 @@ function scenario({ spec, failing, meanwhile, held, remakes = false, weight }) {
   };
 }
 
+/** A workload of one pod goes from `first` to web:v2. The real controller and the injector decide when its old pod goes. */
+function rollout({ plural, spec, first, prepared }) {
+  return {
+    weight: 1,
+    async prepare({ rig, testEnv }, name) {
+      const selector = { matchLabels: { app: name } };
+      const annotations = { ...GATED, 'podtender.io/job-backoff-limit': '0' };
+      await rig.createMigrator({ name, annotations, migrated: 'web:v1', spec: { selector } });
+      const releases = new Releases(rig, name, 'web:broken');
+      const templateOf = (image) => webPod(image, { labels: { app: name } });
+      const path = `${rig.apps}/${plural}`;
+      await testEnv.api('POST', path, { metadata: { name }, spec: { selector, template: templateOf(first), ...spec } });
+      await eventually(`${name} to be prepared`, async () => prepared(await releases.step(), rig, name));
+      const [{ metadata: old }] = releases.pods;
+      return {
+        begin: () => testEnv.api('PATCH', `${path}/${name}`, { spec: { template: templateOf(releases.wanted) } }),
+        async step() {
+          const isKept = (await releases.step()).some(({ metadata }) => metadata.uid === old.uid);
+          ok(isKept || first !== 'web:v1' || releases.migrated.has(releases.wanted), 'the old pod went before the migration');
+        },
+        state: async () => ({ ...(await releases.state()), images: releases.pods.map((pod) => pod.spec.containers[0].image) }),
+        isOver: ({ jobs, held, images }) => jobs === 0 && held.join() === 'false' && images.join() === 'web:v2',
+        async end() {
+          await testEnv.api('DELETE', `${path}/${name}`);
+          await testEnv.api('DELETE', `${rig.migrators}/${name}`);
+          await testEnv.api('DELETE', `${testEnv.pods}?gracePeriodSeconds=0`);
+        },
+      };
+    },
+  };
+}
+
 export const MIGRATIONS = {
   service: 'migration-runner',
   leads: true,
@@ -120,8 +152,22 @@ export const MIGRATIONS = {
           await releases.createPod('-next', (releases.wanted = 'web:v3'));
       },
     }),
+    recreate: rollout({
+      plural: 'deployments',
+      spec: { strategy: { type: 'Recreate' } },
+      first: 'web:v1',
+      async prepared([pod], rig, name) {
+        await rig.serve(pod);
+        return (await rig.migrator(name)).status.history[0].revisions.includes(pod.metadata.ownerReferences[0].name);
+      },
+    }),
+    'held-stateful-pod': rollout({
+      plural: 'statefulsets',
+      first: 'web:broken',
+      prepared: async (_, rig, name) => (await rig.migrator(name)).status.history[0].result === 'Failed',
+    }),
     'post-step': scenario({
-      spec: { post: { command: ['contract'] } },
+      spec: { post: { command: ['contract'], delay: '0' } },
       held: [false, true],
       weight: 2,
       async meanwhile(releases, [pod, rollback]) {

@@ -129,7 +129,7 @@ test('with every injector down, only required pods and those beside a Migrator a
   await rig.createMigrator();
   const entries = async () =>
     (await testEnv.api('GET', rig.webhookPath('namespaces'))).webhooks.map(({ failurePolicy }) => failurePolicy).join();
-  await eventually('the namespace to be guarded', async () => (await entries()) === 'Fail,Ignore');
+  await eventually('the namespace to be guarded', async () => (await entries()) === 'Fail,Ignore,Ignore');
   await rig.injector.stop();
 
   const admitted = (pod, namespace) =>

@@ -4,9 +4,9 @@ import { succeeds } from '../../support/helm.ts';
 import { GATED, Migrations, waitersOf, webPod } from '../../support/migrations.ts';
 import { eventually } from '../../support/test-env.ts';
 
-const POST = { command: ['contract'] };
+const POST = { command: ['contract'], delay: '0' };
 
-test('P2, P9, P4: the step waits for workloads and approval, fails, is retried, and fences a rollback until it is allowed', async ({
+test('the step waits for workloads and approval, fails, is retried, and fences a rollback until it is allowed', async ({
   testEnv,
 }) => {
   const rig = await new Migrations(testEnv).start();
@@ -71,7 +71,7 @@ test('P2, P9, P4: the step waits for workloads and approval, fails, is retried, 
   );
 });
 
-test('P5: a fence holds although the bus has not heard of it, gives way to an old pod, and is lifted by a no-op', async ({
+test('a fence holds although the bus has not heard of it, gives way to an old pod, and is lifted by a no-op', async ({
   testEnv,
 }) => {
   testEnv.spawn('watcher');

@@ -14,7 +14,7 @@ function createDeployment(rig, name, template) {
   return rig.testEnv.api('POST', `${rig.apps}/deployments`, body);
 }
 
-test('A1, A2: a spec that comes late runs before the pods start; one that comes too late is told, and rerun', async ({
+test('a spec that comes late runs before the pods start; one that comes too late is told, and rerun', async ({
   testEnv,
 }) => {
   const rig = await new Migrations(testEnv).start({ runner: { settleTime: '1500ms' } });
@@ -53,7 +53,7 @@ test('A1, A2: a spec that comes late runs before the pods start; one that comes 
   ]);
 });
 
-test('A3, A4, A6: a failed Job is Stalled, names its model and what it left out, and is still told after the rollback', async ({
+test('a failed Job is Stalled, names its model and what it left out, and is still told after the rollback', async ({
   testEnv,
 }) => {
   const rig = await new Migrations(testEnv).start({ runner: false });
@@ -97,7 +97,7 @@ test('A3, A4, A6: a failed Job is Stalled, names its model and what it left out,
   expect(await explained(rig, 'deploy/web')).toMatch(told);
 });
 
-test('A5: a workload in another image is named with its remedies, and releaseLabel frees it and holds no running release', async ({
+test('a workload in another image is named with its remedies, and releaseLabel frees it and holds no running release', async ({
   testEnv,
 }) => {
   const rig = await new Migrations(testEnv).start();
@@ -129,7 +129,7 @@ test('A5: a workload in another image is named with its remedies, and releaseLab
   expect(rig.jobsMade).toBe(2);
 });
 
-test("J3: a quota, or whatever else refuses the Job's pod, is named, and the Job starts once it is mended", async ({
+test("a quota, or whatever else refuses the Job's pod, is named, and the Job starts once it is mended", async ({
   testEnv,
 }) => {
   const rig = await new Migrations(testEnv).start();
@@ -164,7 +164,7 @@ test('a wrong field is refused by the schema, or named in the condition', async 
   await rig.createPod('web', 'web:v2');
   for (const [job, words] of [
     [{}, 'spec.job.deadline is "soon"'],
-    [{ deadline: null, sidecars: ['proxy'] }, 'spec.job.sidecars names "proxy", but the pod web has app'],
+    [{ deadline: null, sidecars: ['proxy'] }, 'spec.job.sidecars names "proxy", but pod/web has app'],
     [{ sidecars: null, tolerations: [{ efect: 'NoSchedule' }] }, 'efect'],
     [{ tolerations: null, skipInitContainers: ['wait'] }, 'spec.job.skipInitContainers names wait'],
   ]) {

@@ -3,6 +3,7 @@ import { expect } from 'vitest';
 import { GATED, Migrations } from '../../support/migrations.ts';
 import { eventually } from '../../support/test-env.ts';
 
+const BACKUP_WRITES = ['POST controllerrevisions', 'PUT controllerrevisions'];
 const isWrite = ({ method, kind }) => method !== 'GET' && kind !== 'lease';
 export const gatesOf = async (testEnv, name) => (await testEnv.getPod(name)).spec.schedulingGates?.length ?? 0;
 
@@ -29,7 +30,7 @@ async function whileKillingRunners(testEnv, { wiped, spec }, scenario) {
           response.end = (...args) => swallowed() || end.apply(response, args);
           if (written.size > 0) return;
           lastWrites.push(
-            `${call.method} ${/(status|jobs|pods|events)(?!.*(status|jobs|pods|events))/.exec(call.path)[1]}`,
+            `${call.method} ${/(status|jobs|pods|events|controllerrevisions)(?!.*(status|jobs|pods|events|controllerrevisions))/.exec(call.path)[1]}`,
           );
           pass();
         },
@@ -50,7 +51,7 @@ async function whileKillingRunners(testEnv, { wiped, spec }, scenario) {
     await killing;
   }
   expect(new Set(lastWrites)).toEqual(
-    new Set(['PATCH status', 'POST jobs', 'PATCH jobs', 'DELETE jobs', 'POST events', 'PATCH pods']),
+    new Set(['PATCH status', 'POST jobs', 'PATCH jobs', 'DELETE jobs', 'POST events', 'PATCH pods', ...BACKUP_WRITES]),
   );
   return rig;
 }
@@ -70,7 +71,7 @@ export async function killAfterEachWrite(testEnv, { wiped }) {
 }
 
 export async function killAfterEachWriteOfPostStep(testEnv) {
-  const spec = { post: { command: ['contract'] } };
+  const spec = { post: { command: ['contract'], delay: '0' } };
   const { jobsMade } = await whileKillingRunners(testEnv, { wiped: true, spec }, async (rig) => {
     await rig.release('v2', 'web:v2');
     await eventually('the gate to open', async () => (await gatesOf(testEnv, 'v2')) === 0);

@@ -6,6 +6,7 @@ import { GATED, Migrations, waitersOf, webPod } from '../../support/migrations.t
 import { eventually, podtender } from '../../support/test-env.ts';
 
 const NO_RETRIES = { 'podtender.io/job-backoff-limit': '0' };
+const DO_NOT_DISRUPT = { 'karpenter.sh/do-not-disrupt': 'true', 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false' };
 const results = ({ history }) => history.map(({ release, result }) => `${release} ${result}`);
 
 test('three new pods share one Job and all start after it; old releases, rollbacks and scale-ups need none', async ({
@@ -13,7 +14,7 @@ test('three new pods share one Job and all start after it; old releases, rollbac
 }) => {
   const rig = await new Migrations(testEnv).start();
   await rig.createMigrator({ migrated: 'web:v1', labels: { team: 'a' } });
-  expect(await rig.reaches('Unknown')).toMatchObject({ status: 'Unknown', message: 'No pod matches spec.selector' });
+  expect(await rig.reaches('Unknown')).toMatchObject({ status: 'Unknown', message: 'No pod or workload matches spec.selector' });
   expect(waitersOf(await rig.createPod('old', 'web:v1'))).toEqual([]);
   await rig.reaches('MigrationsUpToDate', 'web:v1');
 
@@ -28,7 +29,7 @@ test('three new pods share one Job and all start after it; old releases, rollbac
       labels: { team: 'a' },
       ownerReferences: [{ kind: 'Migrator', controller: true }],
     },
-    spec: { podReplacementPolicy: 'Failed', backoffLimit: 6 },
+    spec: { podReplacementPolicy: 'Failed', backoffLimit: 0 },
     pod: {
       spec: { restartPolicy: 'Never', containers: [{ name: 'migrations', image: 'web:v2', command: ['migrate'] }] },
     },
@@ -83,7 +84,6 @@ test("spec.image is what runs, the pod's image is what is recorded, and a later 
   expect([first.pod.spec.containers[0].image, first.spec.activeDeadlineSeconds]).toEqual(['tools:1', 600]);
 
   const waiter = rig.startWaiter(waitersOf(await rig.createPod('v3', 'web:v3'))[0].args);
-  await testEnv.deletePod('v2');
   await waiter.says('running for another release, which goes first');
   await eventually('v3 to be next', async () =>
     (await rig.reaches('MigrationsRunning', 'web:v2')).message.includes('web:v3 is next'),
@@ -102,29 +102,30 @@ test("spec.image is what runs, the pod's image is what is recorded, and a later 
   await rig.noJob();
 });
 
-test('a failed try is no failure; a failed Job stays, and runs again when it is deleted or a new image comes', async ({
+test('the third failed try is final; its Job stays, and runs again when it is deleted or a new image comes', async ({
   testEnv,
 }) => {
   const rig = await new Migrations(testEnv).start();
   await rig.createMigrator();
   const waiter = rig.startWaiter(waitersOf(await rig.createPod('v2', 'web:v2'))[0].args);
+  for (const tries of [1, 2]) {
+    await rig.finish('web:v2', 6);
+    await rig.says(`${tries} of its 3 tries failed`);
+  }
+  await testEnv.kubeEvent('db', 'MigrationTryFailed');
   await rig.finish('web:v2', 7);
-  await eventually('the try to count', async () =>
-    (await rig.reaches('MigrationsRunning')).message.includes('1 of its tries failed'),
-  );
-  await testEnv.api('PATCH', `${rig.jobs}/db-migrations`, { spec: { backoffLimit: 0 } });
-  await testEnv.api('PATCH', `${rig.migrators}/db`, { metadata: { annotations: NO_RETRIES } });
 
   expect((await rig.reaches('MigrationsFailed', 'web:v2')).message).toMatch(
-    /Job db-migrations failed.*BackoffLimitExceeded, exit code 7/,
+    /Job db-migrations failed for web:v2: exit code 7/,
   );
   await waiter.says('the Job db-migrations failed');
   expect((await testEnv.kubeEvent('db', 'MigrationsFailed')).type).toBe('Warning');
   await eventually('the metric', () =>
     rig.runner.http('/metrics').then(({ text }) => /unready_seconds.*MigrationsFailed/.test(text)),
   );
-  expect(rig.jobsMade).toBe(1);
+  expect(rig.jobsMade).toBe(3);
 
+  await testEnv.api('PATCH', `${rig.migrators}/db`, { metadata: { annotations: NO_RETRIES } });
   await testEnv.api('DELETE', `${rig.jobs}/db-migrations?propagationPolicy=Background`);
   await rig.finish('web:v2', 8);
   await eventually('the second failure', async () =>
@@ -133,7 +134,7 @@ test('a failed try is no failure; a failed Job stays, and runs again when it is 
   await rig.createPod('v3', 'web:v3');
   await rig.migrate('web:v3');
   expect([rig.jobsMade, waiter.running, results((await rig.migrator()).status)]).toEqual([
-    3,
+    5,
     true,
     ['web:v3 Succeeded', 'web:v2 Failed'],
   ]);
@@ -222,7 +223,7 @@ describe('the Job', () => {
     });
     expect([spec.hostname, metadata.annotations]).toEqual([
       undefined,
-      { 'vault.hashicorp.com/role': 'web', 'migrations.coderanger.net/no-wait': 'true' },
+      { 'vault.hashicorp.com/role': 'web', 'migrations.coderanger.net/no-wait': 'true', ...DO_NOT_DISRUPT },
     ]);
     expect(JSON.stringify(spec.affinity.podAffinity)).toContain('"statefulset.kubernetes.io/pod-name":"web-0"');
     expect((await testEnv.getPod('web-0')).spec.initContainers).toMatchObject([native, { name: 'migrate-wait-db' }]);
@@ -236,9 +237,7 @@ describe('the Job', () => {
     expect((await rig.migrate('web:v3')).spec.template.spec.containers).toMatchObject([
       { image: 'web:v3', command: ['migrate'], args: ['kept'] },
     ]);
-    expect(
-      testEnv.proxy.calls.filter(({ path }) => /replicasets|controllerrevisions/.test(path)).map(({ code }) => code),
-    ).toEqual([200, 200]);
+    expect(testEnv.proxy.calls.filter(({ path }) => path.endsWith('/replicasets/web')).map(({ code }) => code)).toEqual([200]);
   });
 
   test('is modelled on the pod itself when its owner is unknown, without its node or what was injected', async ({

@@ -76,7 +76,11 @@ test("only allowed labels are inherited, never a controller's, and the Migrator'
   const own = { migrations: 'db', 'podtender.io/migration-job': 'db' };
   expect(podTemplateOf().metadata).toEqual({
     labels: own,
-    annotations: { 'migrations.coderanger.net/no-wait': 'true' },
+    annotations: {
+      'migrations.coderanger.net/no-wait': 'true',
+      'karpenter.sh/do-not-disrupt': 'true',
+      'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+    },
   });
   const inherit = { inheritLabels: ['azure.workload.identity/*'], inheritAnnotations: [] };
   expect(podTemplateOf({ inherit }).metadata.labels).toEqual({ ...own, 'azure.workload.identity/use': 'true' });
@@ -95,7 +99,7 @@ function specFor({ container, ...fields }, job, live) {
   return podTemplateOf({ template: own, pod: livePod, spec: { job } }).spec;
 }
 
-test('J1: the Job has no hook, and nothing else that is meant for a server or its terminal', () => {
+test('the Job has no hook, and nothing else that is meant for a server or its terminal', () => {
   const hook = { exec: { command: ['warm'] } };
   const container = {
     lifecycle: { postStart: hook, preStop: hook },
@@ -160,7 +164,7 @@ test("the downward API still gives the application's labels, and names no contai
   ]);
 });
 
-test('A6: a named container becomes a native sidecar that the migration waits for, without its host port', () => {
+test('a named container becomes a native sidecar that the migration waits for, without its host port', () => {
   const proxy = {
     name: 'proxy',
     ports: [{ name: 'sql', containerPort: 5432, hostPort: 5432 }],
@@ -209,4 +213,15 @@ test('spec.job overrides the result, and a variable takes the place of its names
 
 test("a native sidecar's readiness, which may depend on the application, does not hold the Job", () => {
   expect(specFor({ initContainers: [{ ...native, readinessProbe: probe }] }).initContainers).toEqual([native]);
+});
+
+test.for([
+  ['ReadWriteOnce', { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [expect.anything()] } }],
+  ['ReadWriteMany', { preferredDuringSchedulingIgnoredDuringExecution: [expect.anything()] }],
+  ['ReadWriteOncePod', undefined],
+])("a %s claim that an old pod has decides how the Job is drawn to that pod's node", ([mode, nodeAffinity]) => {
+  const containers = [{ ...app, volumeMounts: [{ name: 'data' }] }];
+  const spec = { containers, volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] };
+  const source = { template: { metadata: {}, spec }, pod: { metadata: {}, spec: { ...spec, nodeName: 'n' } } };
+  expect(podTemplateOf({ ...source, accessModes: { data: [mode] } }).spec.affinity?.nodeAffinity).toEqual(nodeAffinity);
 });

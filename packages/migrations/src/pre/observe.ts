@@ -6,6 +6,7 @@ import type { Context } from '../context.ts';
 import { modelFor, rankOf } from '../job/model.ts';
 import type { Run } from '../job/run.ts';
 import { amended, entryOf, isMigrated, isSame, latestOf, mainEntryOf, recorded } from '../releases/history.ts';
+import { selectedPodOf } from '../releases/pods.ts';
 import { isInUse, withStatus, type Target } from '../releases/wanted.ts';
 import { rolloutCounterOf } from '../releases/workloads.ts';
 import { podsAheadOf } from './rollouts.ts';
@@ -161,15 +162,20 @@ function settleMsFor({ release, rerun }: Target, { migrator, status, settleMs }:
   return rerun || (migrator.spec?.forRelease && !isMigrated(status, release)) ? 0 : settleMs;
 }
 
+/** A pod that stands in and is merely being replaced is no rollback. A try that runs gets no such benefit of the doubt. */
+function isWanted({ release, state, rollouts = {} }: Migration, { due, pods, migrator, status }: Context): boolean {
+  if (due.some((target) => target.release === release)) return true;
+  if (state === 'Running' || Object.keys(rollouts).length > 0 || isMigrated(status, release)) return false;
+  return pods.some((pod) => pod.metadata.deletionTimestamp && selectedPodOf(pod, migrator).release === release);
+}
+
 /** Tells each migration whether it is wanted. */
 export function followWanted(given: Context): Context {
   const { rerun } = given.status;
   const isMoot = rerun && given.wanted.length > 0 && !isInUse(rerun.release, given);
   const start = isMoot ? withStatus(given, { ...given.status, rerun: undefined }) : given;
   const specHash = specHashOf(workOf(start.migrator));
-  const unwanted = (start.status.migrations ?? []).filter(
-    ({ release }) => !start.due.some((target) => target.release === release),
-  );
+  const unwanted = (start.status.migrations ?? []).filter((migration) => !isWanted(migration, start));
   const context = unwanted.reduce((sum, { release }) => dispatch(sum, release, { type: 'unwanted' }), start);
   return context.due.reduce((sum, target) => {
     const failedWith = entryOf(sum.status, target.release)?.specHash;
