@@ -45,7 +45,10 @@ export async function* migrationMemory(cluster) {
     await publish(testEnv, 'pods', runningPod, [before.pods, load.pods]);
     await publish(testEnv, 'deployments.apps', deployment, [before.workloads, load.workloads]);
     before = load;
-    const services = { 'migration-runner': await rig.startRunner({ settleTime: '0s' }, { direct: true }), injector: await rig.startInjector() };
+    const services = {
+      'migration-runner': await rig.startRunner({ settleTime: '0s' }, { direct: true }),
+      injector: await rig.startInjector(),
+    };
     await Promise.all(Object.values(services).map((service) => service.ready()));
     await eventually('a pod to be admitted', () => rig.createPod(`v${index}`, `web:v${index}`));
     await rig.migrate(`web:v${index}`);

@@ -38,7 +38,8 @@ function migrationProblems(log, app) {
     if (word === 'begin') {
       const other = running;
       running = release;
-      if (served.has(release) || (release.endsWith('-post') && endedSinceRestore.has(release))) return `${app} ${release} was migrated again`;
+      if (served.has(release) || (release.endsWith('-post') && endedSinceRestore.has(release)))
+        return `${app} ${release} was migrated again`;
       return other ? `the migrations ${other} and ${release} of ${app} overlapped` : [];
     }
     if (word === 'end') ended.add(release);

@@ -39,6 +39,17 @@ class CheckedWorld extends WorkloadWorld {
     return this.converge().tick(DRAIN_MS).converge();
   }
 
+  /** Most of a sequence's passes would find nothing changed. */
+  settle() {
+    const jobs = () => [this.job, this.postJob].map((job) => job && [job.metadata.uid, job.status, job.configMap]);
+    const inputs = () => JSON.stringify([this.clock, this.generation, jobs(), this.picture]);
+    if (this.idleWith === inputs() && this.idleAs === this.migrator) return this;
+    const { picture } = this;
+    super.settle();
+    Object.assign(this, { idleWith: picture === this.picture && inputs(), idleAs: this.migrator });
+    return this;
+  }
+
   migrate() {
     return this.wait().tries('Complete');
   }
@@ -62,7 +73,10 @@ class CheckedWorld extends WorkloadWorld {
       ok(this.hasSchemaFor(build), `a pod of ${build} started on a schema that its migration has not made`);
       const post = this.posts.at(-1);
       const isNewer = !post || this.schemas.slice(post.after).some((each) => releaseOf(each) === releaseOf(build));
-      ok(isNewer || post.release === releaseOf(build), `a pod of ${build} started after the post step of ${post?.release}`);
+      ok(
+        isNewer || post.release === releaseOf(build),
+        `a pod of ${build} started after the post step of ${post?.release}`,
+      );
     }
     return this;
   }
@@ -78,20 +92,30 @@ class CheckedWorld extends WorkloadWorld {
     if (which === 'job') ok(release === releaseOf(this.build), `${release} got a try that nobody wanted`);
     else {
       ok(!this.posts.some((post) => post.release === release), `the post step of ${release} ran twice`);
-      ok(this.serving.every((image) => image === release), `the post step of ${release} ran beside ${this.serving.join()}`);
+      ok(
+        this.serving.every((image) => image === release),
+        `the post step of ${release} ran beside ${this.serving.join()}`,
+      );
       this.posts.push({ release, after: this.schemas.length });
     }
     return super.start(which);
   }
 
   finish() {
-    for (let turns = 0; turns < 5; turns++)
-      this.converge().end(this.job?.order.release === BROKEN ? 'Failed' : 'Complete').endPost().settle().tick(60_000);
+    for (let turns = 0; turns < 5 && (turns < 2 || this.migrator.status.migrations.length > 0 || this.postJob); turns++)
+      this.converge()
+        .end(this.job?.order.release === BROKEN ? 'Failed' : 'Complete')
+        .endPost()
+        .settle()
+        .tick(60_000);
     this.converge();
     const serves = this.builds.length === this.replicas && this.builds.every((build) => build === this.build);
     const stalled = this.condition('Stalled');
     const isReady = this.condition('Ready').status === 'True';
-    ok(stalled ? stalled.message && !isReady : serves && isReady, `${this.build} neither serves nor has failed: ${this.progress.message}`);
+    ok(
+      stalled ? stalled.message && !isReady : serves && isReady,
+      `${this.build} neither serves nor has failed: ${this.progress.message}`,
+    );
     ok(serves || stalled.reason !== 'PostMigrationsFailed', 'a failed post step held up a rollout');
     ok(!this.killed, 'a try was killed while it ran');
     return stalled?.reason ?? 'Serving';

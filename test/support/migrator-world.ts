@@ -43,7 +43,10 @@ export class World {
   constructor({ status, spec, prunes = false, limit = 30, settleMs = 0, drainMs = 0, tries = 1 } = {}) {
     Object.assign(this, { prunes, limits: { historyLimit: limit, settleMs, drainMs, retryDelayMs: RETRY_DELAY_MS } });
     const annotations = tries === 'default' ? {} : { 'podtender.io/job-backoff-limit': String(tries - 1) };
-    this.stored = { metadata: { name: 'db', namespace: 'shop', generation: 1, annotations }, spec: { selector: {}, command: ['expand'], ...spec } };
+    this.stored = {
+      metadata: { name: 'db', namespace: 'shop', generation: 1, annotations },
+      spec: { selector: {}, command: ['expand'], ...spec },
+    };
     this.recreate(status);
   }
 
@@ -143,7 +146,8 @@ export class World {
 
   end(type, which = 'job', message, reason) {
     this.begin(which, { terminated: { exitCode: type === 'Failed' ? 1 : 0, message } });
-    if (this[which] && !this[which].spec.suspend) this[which].status ??= { conditions: [{ type, reason, status: 'True' }] };
+    if (this[which] && !this[which].spec.suspend)
+      this[which].status ??= { conditions: [{ type, reason, status: 'True' }] };
     return this;
   }
 
@@ -180,14 +184,41 @@ export class World {
 
   /** One pass. A runner that crashes makes only so many of its writes: the status, the backup, and then the steps. */
   pass(writes = Infinity) {
-    const before = JSON.stringify([this.stored.status, this.backup]);
+    const [before, backupBefore] = [this.migrator, this.backup];
     const migrator = withBackup(this.migrator, this.backup, this.owners);
     const neighbours = latestOf(migrator.status)?.post?.state === 'Waiting' ? this.namespace : undefined;
-    const { pods, workloads, owners, accessModes, warnings, backup, job, jobPods, postJob, postJobPods, startingWorkload } = this;
-    const snapshot = { pods, workloads, owners, accessModes, warnings, backup, job, jobPods, postJob, postJobPods, startingWorkload };
+    const {
+      pods,
+      workloads,
+      owners,
+      accessModes,
+      warnings,
+      backup,
+      job,
+      jobPods,
+      postJob,
+      postJobPods,
+      startingWorkload,
+    } = this;
+    const snapshot = {
+      pods,
+      workloads,
+      owners,
+      accessModes,
+      warnings,
+      backup,
+      job,
+      jobPods,
+      postJob,
+      postJobPods,
+      startingWorkload,
+    };
     const plan = planFor({ ...snapshot, migrator, neighbours }, this.clock, this.limits);
-    const saved = Object.entries({ ...CRD_DEFAULTS, ...plan.status }).filter(([field]) => !this.prunes || KEPT_BY_OLD_CRD.includes(field));
-    this.#store(asStored(Object.fromEntries(saved)));
+    const saved = Object.entries({ ...CRD_DEFAULTS, ...plan.status }).filter(
+      ([field]) => !this.prunes || KEPT_BY_OLD_CRD.includes(field),
+    );
+    const text = JSON.stringify(Object.fromEntries(saved));
+    if (text !== JSON.stringify(this.stored.status)) this.#store(JSON.parse(text));
     Object.assign(this, { progress: plan.progress, postProgress: plan.postProgress });
     for (const { what } of plan.notices) this.notices.add(what);
     const manifest = writes > 1 && backupManifest(migrator, plan.status, owners, backup);
@@ -196,7 +227,7 @@ export class World {
     for (const step of plan.rollouts) this.takeRolloutStep(step);
     this.#take(plan.step);
     const isIdle = plan.step.action === 'none' || plan.step.ms > 0;
-    return !isIdle || JSON.stringify([this.stored.status, this.backup]) !== before;
+    return !isIdle || this.migrator !== before || this.backup !== backupBefore;
   }
 
   settle() {

@@ -67,7 +67,13 @@ export class WorkloadWorld extends World {
 
   #revise() {
     const { build, time } = this;
-    const revision = this.current ?? { build, name: `web-${build.replace('/', '')}`, replicas: 0, time, annotations: {} };
+    const revision = this.current ?? {
+      build,
+      name: `web-${build.replace('/', '')}`,
+      replicas: 0,
+      time,
+      annotations: {},
+    };
     revision.number = ++this.rollouts;
     this.revisions = [...this.revisions.filter((each) => each !== revision), revision];
   }
@@ -78,16 +84,35 @@ export class WorkloadWorld extends World {
 
   #makePod(revision, name = `pod-${this.clock}`) {
     const { metadata, spec } = this.#templateOf(revision.build);
-    const owner = this.kind === 'StatefulSet' ? this.owners[0] : { apiVersion: 'apps/v1', kind: 'ReplicaSet', name: revision.name, uid: revision.name };
-    const labels = { ...metadata.labels, 'controller-revision-hash': revision.name, 'pod-template-hash': revision.name.slice(4) };
-    const own = { name, uid: `pod-${this.clock++}`, creationTimestamp: this.time, labels, ownerReferences: [{ ...owner, controller: true }] };
+    const owner =
+      this.kind === 'StatefulSet'
+        ? this.owners[0]
+        : { apiVersion: 'apps/v1', kind: 'ReplicaSet', name: revision.name, uid: revision.name };
+    const labels = {
+      ...metadata.labels,
+      'controller-revision-hash': revision.name,
+      'pod-template-hash': revision.name.slice(4),
+    };
+    const own = {
+      name,
+      uid: `pod-${this.clock++}`,
+      creationTimestamp: this.time,
+      labels,
+      ownerReferences: [{ ...owner, controller: true }],
+    };
     const pod = { metadata: { ...metadata, ...own }, spec: { ...spec, initContainers: [] } };
     this.pods.push(this.unheld ? pod : this.inject(pod));
   }
 
   #objectOf({ name, time, annotations, build, replicas, number }) {
     const ownerReferences = [{ ...this.owners[0], controller: true }];
-    const metadata = { name, uid: name, creationTimestamp: time, ownerReferences, annotations: { ...annotations, [DESIRED]: String(this.replicas) } };
+    const metadata = {
+      name,
+      uid: name,
+      creationTimestamp: time,
+      ownerReferences,
+      annotations: { ...annotations, [DESIRED]: String(this.replicas) },
+    };
     const readyReplicas = this.#podsOf({ build }).filter(isRunning).length;
     const template = this.#templateOf(build);
     return this.kind === 'StatefulSet'
@@ -124,7 +149,11 @@ export class WorkloadWorld extends World {
   }
 
   #scaleDown(revision, replicas) {
-    if (replicas >= revision.replicas || !this.#admits(this.#objectOf(revision), this.#objectOf({ ...revision, replicas }))) return;
+    if (
+      replicas >= revision.replicas ||
+      !this.#admits(this.#objectOf(revision), this.#objectOf({ ...revision, replicas }))
+    )
+      return;
     if (this.#podsOf(revision).some(isRunning)) this.onOldPodRemoved?.();
     revision.replicas = replicas;
   }
@@ -200,7 +229,8 @@ export class WorkloadWorld extends World {
     const job = this[which];
     const isRunning = job && !job.spec.suspend && !job.status;
     super.end(type, which, ...more);
-    if (isRunning && which === 'job' && type === 'Complete' && job.configMap.startsWith(`${job.order.release}/`)) this.schemas.push(job.configMap);
+    if (isRunning && which === 'job' && type === 'Complete' && job.configMap.startsWith(`${job.order.release}/`))
+      this.schemas.push(job.configMap);
     return this;
   }
 
@@ -210,7 +240,9 @@ export class WorkloadWorld extends World {
       step.pod.metadata.deletionTimestamp = this.time;
       return;
     }
-    const { annotations } = this.revisions.find(({ name }) => name === step.name) ?? this.pods.find(({ metadata }) => metadata.name === step.name).metadata;
+    const { annotations } =
+      this.revisions.find(({ name }) => name === step.name) ??
+      this.pods.find(({ metadata }) => metadata.name === step.name).metadata;
     annotations['podtender.io/rollout-resumed'] = step.token;
     this.backedOff = false;
   }
@@ -220,10 +252,14 @@ export class WorkloadWorld extends World {
     return super.pass(writes);
   }
 
+  get picture() {
+    const pods = this.pods.map((pod) => [pod.metadata.uid, isLive(pod), isRunning(pod)]);
+    return JSON.stringify([pods, this.revisions, this.backedOff]);
+  }
+
   /** Lets the controllers, the runner and the kubelet work until nothing moves. */
   converge() {
-    const picture = () => JSON.stringify([this.pods.map((pod) => [pod.metadata.uid, isLive(pod), isRunning(pod)]), this.revisions, this.backedOff]);
-    for (let before, turns = 0; before !== (before = picture()); turns++) {
+    for (let before, turns = 0; before !== (before = this.picture); turns++) {
       ok(turns < 30, 'the rollout goes round in circles');
       this.sync().settle().serve();
     }

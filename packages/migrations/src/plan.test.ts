@@ -42,7 +42,11 @@ test('a Job whose image cannot be pulled makes way, but only once no pod wants i
   const world = new World().add('typo').settle();
   const containerStatuses = [{ name: 'migrations', state: { waiting: { reason: 'ErrImagePull' } } }];
   world.jobPods = [
-    { metadata: { ownerReferences: [{ uid: world.job.metadata.uid }] }, spec: { containers: [] }, status: { containerStatuses } },
+    {
+      metadata: { ownerReferences: [{ uid: world.job.metadata.uid }] },
+      spec: { containers: [] },
+      status: { containerStatuses },
+    },
   ];
   expect(world.add('v2').settle().progress.message).toMatch(/its pod cannot start: ImagePullBackOff; .*; v2 is next/);
   expect(world.remove('typo').settle().started).toEqual(['typo', 'v2']);
@@ -73,7 +77,10 @@ test('a serving release whose own Job failed is not run after a newer one', () =
 test("takes over migrations-operator's Job and waiters", () => {
   const world = new World().add('v2@sha256:1', { command: ['/waiter', 'v2', 'shop', 'db', 'host:5000'] });
   const spec = { template: { spec: { containers: [{ image: 'v2' }] } } };
-  world.job = { metadata: { name: 'db-migrations', uid: 'j', ownerReferences: [{ uid: world.migrator.metadata.uid }] }, spec };
+  world.job = {
+    metadata: { name: 'db-migrations', uid: 'j', ownerReferences: [{ uid: world.migrator.metadata.uid }] },
+    spec,
+  };
   expect([world.settle().says, world.run('Complete').says, world.started]).toEqual([
     'MigrationsRunning v2',
     'MigrationsSucceeded v2',
@@ -147,5 +154,5 @@ test('whatever happens in whatever order, no migrated release runs again, no Job
       expect.stringMatching(/Succeeded|UpToDate/),
     ]);
   };
-  fc.assert(fc.property(fc.array(event, { maxLength: 40, size: 'max' }), holds), { seed: 5, numRuns: 400 });
-});
+  fc.assert(fc.property(fc.array(event, { maxLength: 40, size: 'max' }), holds), { seed: 5, numRuns: process.env.TEST_FULL ? 400 : 100 });
+}, 120_000);

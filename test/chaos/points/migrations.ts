@@ -116,9 +116,15 @@ function rollout({ plural, spec, first, prepared }) {
         begin: () => testEnv.api('PATCH', `${path}/${name}`, { spec: { template: templateOf(releases.wanted) } }),
         async step() {
           const isKept = (await releases.step()).some(({ metadata }) => metadata.uid === old.uid);
-          ok(isKept || first !== 'web:v1' || releases.migrated.has(releases.wanted), 'the old pod went before the migration');
+          ok(
+            isKept || first !== 'web:v1' || releases.migrated.has(releases.wanted),
+            'the old pod went before the migration',
+          );
         },
-        state: async () => ({ ...(await releases.state()), images: releases.pods.map((pod) => pod.spec.containers[0].image) }),
+        state: async () => ({
+          ...(await releases.state()),
+          images: releases.pods.map((pod) => pod.spec.containers[0].image),
+        }),
         isOver: ({ jobs, held, images }) => jobs === 0 && held.join() === 'false' && images.join() === 'web:v2',
         async end() {
           await testEnv.api('DELETE', `${path}/${name}`);

@@ -6,7 +6,10 @@ import { GATED, Migrations, waitersOf, webPod } from '../../support/migrations.t
 import { eventually, podtender } from '../../support/test-env.ts';
 
 const NO_RETRIES = { 'podtender.io/job-backoff-limit': '0' };
-const DO_NOT_DISRUPT = { 'karpenter.sh/do-not-disrupt': 'true', 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false' };
+const DO_NOT_DISRUPT = {
+  'karpenter.sh/do-not-disrupt': 'true',
+  'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+};
 const results = ({ history }) => history.map(({ release, result }) => `${release} ${result}`);
 
 test('three new pods share one Job and all start after it; old releases, rollbacks and scale-ups need none', async ({
@@ -14,7 +17,10 @@ test('three new pods share one Job and all start after it; old releases, rollbac
 }) => {
   const rig = await new Migrations(testEnv).start();
   await rig.createMigrator({ migrated: 'web:v1', labels: { team: 'a' } });
-  expect(await rig.reaches('Unknown')).toMatchObject({ status: 'Unknown', message: 'No pod or workload matches spec.selector' });
+  expect(await rig.reaches('Unknown')).toMatchObject({
+    status: 'Unknown',
+    message: 'No pod or workload matches spec.selector',
+  });
   expect(waitersOf(await rig.createPod('old', 'web:v1'))).toEqual([]);
   await rig.reaches('MigrationsUpToDate', 'web:v1');
 
@@ -237,7 +243,9 @@ describe('the Job', () => {
     expect((await rig.migrate('web:v3')).spec.template.spec.containers).toMatchObject([
       { image: 'web:v3', command: ['migrate'], args: ['kept'] },
     ]);
-    expect(testEnv.proxy.calls.filter(({ path }) => path.endsWith('/replicasets/web')).map(({ code }) => code)).toEqual([200]);
+    expect(testEnv.proxy.calls.filter(({ path }) => path.endsWith('/replicasets/web')).map(({ code }) => code)).toEqual(
+      [200],
+    );
   });
 
   test('is modelled on the pod itself when its owner is unknown, without its node or what was injected', async ({

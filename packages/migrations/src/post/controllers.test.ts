@@ -10,8 +10,16 @@ test.for([
   ['one that is paused at its last step', { phase: 'Paused' }, 'busy'],
   ['one that was aborted', { phase: 'Degraded' }, 'busy'],
   ['a Flagger canary that is promoting', { phase: 'Promoting' }, 'busy'],
-  ['a Knative Service on its latest revision', { conditions: ready, latestReadyRevisionName: 'b', traffic: [{ revisionName: 'b' }] }, 'done'],
-  ['one that still routes to an older', { conditions: ready, latestReadyRevisionName: 'b', traffic: [{ revisionName: 'a' }] }, 'busy'],
+  [
+    'a Knative Service on its latest revision',
+    { conditions: ready, latestReadyRevisionName: 'b', traffic: [{ revisionName: 'b' }] },
+    'done',
+  ],
+  [
+    'one that still routes to an older',
+    { conditions: ready, latestReadyRevisionName: 'b', traffic: [{ revisionName: 'a' }] },
+    'busy',
+  ],
   ['a controller that only counts its pods', { replicas: 2, updatedReplicas: 2, readyReplicas: 2 }, 'done'],
   ['one with no status', undefined, 'unknown'],
   ['one with a status of another shape', { phase: 3, conditions: 'none' }, 'unknown'],
@@ -21,6 +29,13 @@ test.for([
 });
 
 test('one that cannot be read is unknown, and the permission is named', () => {
-  expect(judgeController(owner, undefined)).toMatchObject({ state: 'unknown', why: expect.stringContaining('canaries of example.com/v1') });
-  expect(['Rollout', 'Gateway', 'Mesh'].map((kind) => typeOf({ ...owner, kind }).plural)).toEqual(['rollouts', 'gateways', 'meshes']);
+  expect(judgeController(owner, undefined)).toMatchObject({
+    state: 'unknown',
+    why: expect.stringContaining('canaries of example.com/v1'),
+  });
+  expect(['Rollout', 'Gateway', 'Mesh'].map((kind) => typeOf({ ...owner, kind }).plural)).toEqual([
+    'rollouts',
+    'gateways',
+    'meshes',
+  ]);
 });

@@ -207,14 +207,11 @@ test('a step that is taken out of the spec does not run', () => {
   expect([world.ran, holds(world, 'v1'), world.condition('PostMigrationsReady')]).toEqual([[], false, undefined]);
 });
 
-test.for([undefined, 'v2'])(
-  "the step is the one that its own release's spec gave (forRelease: %s)",
-  (forRelease) => {
-    const next = { image: 'tools:3', post: { command: ['next'] }, forRelease: forRelease && 'v3' };
-    const world = drained(rolledOut(POST, { image: 'tools:2', forRelease }).change(next).settle().remove('v1'));
-    expect([world.ran, world.postJob.order.work.image]).toEqual([['v2: contract'], 'tools:2']);
-  },
-);
+test.for([undefined, 'v2'])("the step is the one that its own release's spec gave (forRelease: %s)", (forRelease) => {
+  const next = { image: 'tools:3', post: { command: ['next'] }, forRelease: forRelease && 'v3' };
+  const world = drained(rolledOut(POST, { image: 'tools:2', forRelease }).change(next).settle().remove('v1'));
+  expect([world.ran, world.postJob.order.work.image]).toEqual([['v2: contract'], 'tools:2']);
+});
 
 test('whatever the order of pods, Jobs and crashes, a step runs once, alone, as its own, and never beside older code', () => {
   const image = fc.constantFrom('v1', 'v2', 'v3');
@@ -231,6 +228,7 @@ test('whatever the order of pods, Jobs and crashes, a step runs once, alone, as 
     { weight: 4, arbitrary: fc.constantFrom(['settle'], ['settle'], ['serve'], ['land']) },
     { weight: 2, arbitrary: fc.tuple(fc.constant('tick'), fc.constantFrom(10_000, DRAIN_MS)) },
   );
+  const numRuns = process.env.TEST_FULL ? 500 : 100;
   let stepsBesideFences = 0;
   const check = (events) => {
     const world = new World({ drainMs: DRAIN_MS, spec: { forRelease: 'v1' } }).release('v1');
@@ -275,6 +273,6 @@ test('whatever the order of pods, Jobs and crashes, a step runs once, alone, as 
     }
     expect([world.entry('last').post.state, Boolean(world.killed)]).toEqual(['Succeeded', false]);
   };
-  fc.assert(fc.property(fc.array(event, { maxLength: 60, size: 'max' }), check), { seed: 14, numRuns: 500 });
-  expect(stepsBesideFences).toBeGreaterThan(25);
+  fc.assert(fc.property(fc.array(event, { maxLength: 60, size: 'max' }), check), { seed: 14, numRuns });
+  expect(stepsBesideFences).toBeGreaterThan(numRuns / 20);
 }, 120_000);

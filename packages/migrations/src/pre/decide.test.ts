@@ -184,7 +184,9 @@ describe('releaseLabel', () => {
   });
 
   test('adding it keeps the fence of a release that has no pod', () => {
-    const world = new World({ spec: { post: { command: ['contract'], delay: '0' } } }).release('web:1', web('1')).endPost();
+    const world = new World({ spec: { post: { command: ['contract'], delay: '0' } } })
+      .release('web:1', web('1'))
+      .endPost();
     world.release('web:2', web('2')).remove('web:1').settle().endPost().settle().change(LABELLED).settle();
     expect(world.add('web:1', web('1')).run('Complete').serve().serving).toEqual(['web:2']);
     expect([world.ask('allow', '1').serve().serving, world.started]).toEqual([
