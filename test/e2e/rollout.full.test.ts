@@ -235,6 +235,12 @@ test(
     await shops[0].has('v4');
     expect(shops.map(({ log }, index) => log.slice(seen[index]))).toEqual([migrated('v4'), migrated('v4')]);
 
+    const refused = await helm('uninstall', 'podtender', ...release.inside);
+    const told = refused.stdout + refused.stderr;
+    expect([refused.code, ...namespaces.map((name) => told.includes(`${name}/db`))], told).toEqual([1, true, true]);
+    await succeeds(helm(.../To keep it: helm ([-\w ]+)/.exec(told)[1].split(' ')));
+    await release.apply(values);
+    await both((shop) => testEnv.api('DELETE', shop.migrators));
     await succeeds(helm('uninstall', 'podtender', ...release.inside));
     await eventually('pods to be admitted again', () => testEnv.createPod('unrelated'));
   },

@@ -12,7 +12,7 @@ import { eventually, podtender } from './test-env.ts';
 import { valuesKeyOf } from './values-key.ts';
 
 /** The first test to ask loads the chart's images, for every worker. */
-async function imageValues() {
+export async function imageValues() {
   const folder = join(cluster.dir, 'chart-images');
   const isFirst = await mkdir(folder).then(
     () => true,
@@ -64,7 +64,7 @@ export async function releaseFor(testEnv, onTestFinished) {
         (await kubectl('logs', ...inside, '--prefix', '--tail=15', '-l', 'app.kubernetes.io/name=podtender')).stdout,
       );
     }
-    await helm('uninstall', 'podtender', ...inside, '--ignore-not-found');
+    await helm('uninstall', 'podtender', ...inside, '--ignore-not-found', '--no-hooks');
   });
   let jobs = 0;
   return {

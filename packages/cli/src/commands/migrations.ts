@@ -13,6 +13,7 @@ import { withCluster, withClusterOptions, type ClusterSession } from '../connect
 import { withExamples } from '../help.ts';
 import { age, isDataFormat, outputOption, print, printData, Table, warn } from '../output.ts';
 import { requestCommand } from './migration-requests.ts';
+import { uninstallCheckCommand } from './uninstall-check.ts';
 
 interface Options {
   namespace?: string;
@@ -88,6 +89,7 @@ export function migrationsCommand(): Command {
     .addCommand(requestCommand('rerun', "run the current release's migration again, as after a restore"))
     .addCommand(requestCommand('approve', 'let a post step with `approval: Manual` run'))
     .addCommand(requestCommand('allow', 'let pods of a release start although a post step has fenced it'))
+    .addCommand(uninstallCheckCommand(), { hidden: true })
     .addCommand(new Command('crd').description("print the Migrator's CRD").action(() => print(MIGRATOR_CRD.trimEnd())));
   withExamples(
     command,
