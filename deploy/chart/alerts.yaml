@@ -77,12 +77,12 @@ groups:
   - name: podtender-migration-runner
     rules:
       - alert: PodtenderMigrationFailed
-        expr: podtender_migrator_unready_seconds{namespace="RELEASE_NAMESPACE",reason=~"MigrationsFailed|Error|CreateError"} > 60
+        expr: podtender_migrator_unready_seconds{namespace="RELEASE_NAMESPACE",reason=~"MigrationsFailed|ReleaseFenced|Error|CreateError"} > 60
         labels: { severity: warning }
         annotations:
           summary: 'The Migrator {{ $labels.migrator }} holds a rollout; `podtender migrations -A` says why.'
       - alert: PodtenderMigrationSlow
-        expr: podtender_migrator_unready_seconds{namespace="RELEASE_NAMESPACE",reason=~"MigrationsRunning|StaleJob|WaitingFor.*"} > 3600
+        expr: podtender_migrator_unready_seconds{namespace="RELEASE_NAMESPACE",reason=~"MigrationsRunning|ReplacingPods|StaleJob|WaitingFor.*"} > 3600
         labels: { severity: info }
         annotations:
           summary: 'The Migrator {{ $labels.migrator }} has not been ready for an hour; `podtender migrations -A` says what it waits for.'
