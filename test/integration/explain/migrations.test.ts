@@ -115,7 +115,7 @@ test("without podtender's runner, a waiter's pod is told that no Job has started
   expect((await explain(testEnv, 'p')).stdout).toContain('spec.container is "absent"');
   await testEnv.api('PATCH', `${rig.migrators}/db`, { spec: { container: null } });
   expect((await explain(testEnv, 'p')).stdout).toMatch(
-    /migration of web:v2 .* has not started its Job yet.\nNext: +podtender is not installed/,
+    /migration of web:v2 .* has not started its Job yet. Nothing runs this Migrator.\nNext: +podtender is not installed/,
   );
   await testEnv.api('DELETE', rig.migrators);
 });
