@@ -6,6 +6,7 @@ test.for(Array.from({ length: 10 }, (_, index) => index + 1))(
   { timeout: 900_000 },
   (seed) => {
     const ends = playDeploys({ seed, runs: 1000 });
-    for (const end of ['Serving', 'MigrationsFailed', 'ReleaseFenced', 'postSteps']) expect(ends[end], end).toBeGreaterThan(2);
+    for (const end of ['Serving', 'MigrationsFailed', 'ReleaseFenced', 'postSteps'])
+      expect(ends[end], end).toBeGreaterThan(2);
   },
 );

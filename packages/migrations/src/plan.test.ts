@@ -154,5 +154,8 @@ test('whatever happens in whatever order, no migrated release runs again, no Job
       expect.stringMatching(/Succeeded|UpToDate/),
     ]);
   };
-  fc.assert(fc.property(fc.array(event, { maxLength: 40, size: 'max' }), holds), { seed: 5, numRuns: process.env.TEST_FULL ? 400 : 100 });
+  fc.assert(fc.property(fc.array(event, { maxLength: 40, size: 'max' }), holds), {
+    seed: 5,
+    numRuns: process.env.TEST_FULL ? 400 : 100,
+  });
 }, 120_000);

@@ -31,7 +31,10 @@ class Shop extends Migrations {
       forwarder.close();
       await this.kubectl('delete', 'deployments,statefulsets,daemonsets,replicasets,services', '--all', '--wait=false');
     });
-    const waiter = { waiterImage: `sandbox.local/podtender:${VERSION}`, waiterAddress: `${NODE_ADDRESS}:${this.waiterPort}` };
+    const waiter = {
+      waiterImage: `sandbox.local/podtender:${VERSION}`,
+      waiterAddress: `${NODE_ADDRESS}:${this.waiterPort}`,
+    };
     [this.watcher, this.injector] = await Promise.all([
       this.startWatcher(),
       this.startInjector(waiter),
@@ -95,7 +98,9 @@ class Shop extends Migrations {
 
   /** The uids of the web pods that run and are not being stopped. */
   async serving() {
-    const running = (await this.pods()).filter(({ metadata, status }) => status.phase === 'Running' && !metadata.deletionTimestamp);
+    const running = (await this.pods()).filter(
+      ({ metadata, status }) => status.phase === 'Running' && !metadata.deletionTimestamp,
+    );
     return running.map(({ metadata }) => metadata.uid).sort();
   }
 

@@ -11,8 +11,17 @@ async function heldRollout(testEnv, plural, spec) {
   const has = (...images) =>
     eventually(`the pods ${images.join()}`, async () => {
       const found = await pods();
-      await Promise.all(found.filter((pod) => pod.status.phase === 'Pending' && !pod.spec.schedulingGates?.length).map((pod) => rig.serve(pod)));
-      return found.map((pod) => pod.spec.containers[0].image).sort().join() === images.join() && found;
+      await Promise.all(
+        found
+          .filter((pod) => pod.status.phase === 'Pending' && !pod.spec.schedulingGates?.length)
+          .map((pod) => rig.serve(pod)),
+      );
+      return (
+        found
+          .map((pod) => pod.spec.containers[0].image)
+          .sort()
+          .join() === images.join() && found
+      );
     });
   const rollOut = (image) => testEnv.api('PATCH', path, { spec: { template: webPod(image) } });
   const refusals = () => rig.injector.metric('rollout_steps_refused_total');
@@ -20,7 +29,9 @@ async function heldRollout(testEnv, plural, spec) {
   await rig.createMigrator({ annotations: GATED });
   await rig.createWorkload(plural, webPod('web:v1'), { replicas: 3, ...spec });
   await rig.migrate('web:v1');
-  await eventually('all to serve', async () => (await has('web:v1', 'web:v1', 'web:v1')).every(({ status }) => status.phase === 'Running'));
+  await eventually('all to serve', async () =>
+    (await has('web:v1', 'web:v1', 'web:v1')).every(({ status }) => status.phase === 'Running'),
+  );
   await rollOut('web:v2');
   await eventually('a refusal', async () => (await refusals()) > 0);
   return { rig, has, rollOut, scale: (replicas) => testEnv.api('PATCH', path, { spec: { replicas } }) };
@@ -28,11 +39,17 @@ async function heldRollout(testEnv, plural, spec) {
 
 const RECREATE = { strategy: { type: 'Recreate' } };
 
-test('under Recreate, a person, an eviction and a scale-down all remove old pods, and the rest go once it is migrated', async ({ testEnv }) => {
+test('under Recreate, a person, an eviction and a scale-down all remove old pods, and the rest go once it is migrated', async ({
+  testEnv,
+}) => {
   const { rig, has, scale } = await heldRollout(testEnv, 'deployments', RECREATE);
   const [first, second] = (await has('web:v1', 'web:v1', 'web:v1')).map(({ metadata }) => metadata.name);
   await testEnv.deletePod(first);
-  await testEnv.api('POST', `${testEnv.pods}/${second}/eviction`, { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: second } });
+  await testEnv.api('POST', `${testEnv.pods}/${second}/eviction`, {
+    apiVersion: 'policy/v1',
+    kind: 'Eviction',
+    metadata: { name: second },
+  });
   await has('web:v1', 'web:v1', 'web:v1');
   await scale(1);
   await has('web:v1');
@@ -41,7 +58,9 @@ test('under Recreate, a person, an eviction and a scale-down all remove old pods
   await has('web:v2');
 });
 
-test("a StatefulSet scales down while its old pods are kept, and goes on when its Migrator is deleted", async ({ testEnv }) => {
+test('a StatefulSet scales down while its old pods are kept, and goes on when its Migrator is deleted', async ({
+  testEnv,
+}) => {
   const { rig, has, scale } = await heldRollout(testEnv, 'statefulsets');
   await scale(1);
   const [kept] = await has('web:v1');
@@ -57,7 +76,9 @@ test('without an injector, old pods are not kept', async ({ testEnv }) => {
   expect((await rig.reaches('MigrationsRunning', 'web:v3')).status).toBe('False');
 });
 
-test('a status of an earlier format keeps its history and fence, runs no Job, and outlasts the Migrator', async ({ testEnv }) => {
+test('a status of an earlier format keeps its history and fence, runs no Job, and outlasts the Migrator', async ({
+  testEnv,
+}) => {
   const rig = await new Migrations(testEnv).start({ runner: false });
   const time = '2026-01-01T00:00:00Z';
   const post = { state: 'Succeeded', jobUID: 'p', time };
@@ -71,7 +92,9 @@ test('a status of an earlier format keeps its history and fence, runs no Job, an
   const pod = await eventually('a pod', async () => (await testEnv.api('GET', testEnv.pods)).items[0]);
   await rig.serve(pod);
   await rig.createMigrator({ spec });
-  await testEnv.api('PATCH', `${rig.migrators}/db/status`, { status: { lastSuccessfulMigration: 'web:v2', release: 'web:v2', history } });
+  await testEnv.api('PATCH', `${rig.migrators}/db/status`, {
+    status: { lastSuccessfulMigration: 'web:v2', release: 'web:v2', history },
+  });
   await rig.startRunner();
   expect((await rig.reaches('MigrationsSucceeded', 'web:v2')).history).toMatchObject(history);
 

@@ -7,7 +7,10 @@ import { EXIT, Failure } from '../exit.ts';
 
 const MAX_NAMED = 50;
 
-async function check({ kube, signal }: ClusterSession, [namespace, release, revision, ...namespaces]: string[]): Promise<void> {
+async function check(
+  { kube, signal }: ClusterSession,
+  [namespace, release, revision, ...namespaces]: string[],
+): Promise<void> {
   const names = (await listMigrators(kube, namespaces, signal)).map(({ metadata }) => keyOf(metadata));
   if (names.length === 0) return;
   const lines = [
