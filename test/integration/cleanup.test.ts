@@ -54,6 +54,7 @@ test('cleanup lists what a removed release has left, and when asked releases it 
   await testEnv.api('DELETE', `/api/v1/namespaces/${testEnv.ownNamespace}/pods/injector`);
   const found = (outcome) => [
     ...Array(2).fill(`MutatingWebhookConfiguration ${outcome}`),
+    ...Array(2).fill('Migrator left'),
     'Pod left',
     `Pod ${outcome}`,
     `Pod ${outcome}`,

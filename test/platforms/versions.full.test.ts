@@ -138,6 +138,8 @@ describe.for(KUBERNETES_VERSIONS)('Kubernetes %s', (kubernetes) => {
       await kubectl('create', 'namespace', application);
       await eventually('its account', () => get('-n', application, 'serviceaccount/default'));
       await Promise.all([expectMigration(podtender, application), expectSidecarStop(podtender, application)]);
+      await expect(remove(upgraded), 'while there is a Migrator').rejects.toThrow('uninstall-check');
+      await kubectl('delete', 'migrator', 'db', '-n', application);
       await kubectl('delete', 'namespace', application, '--wait=false');
       await remove(upgraded);
     },

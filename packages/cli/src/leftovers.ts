@@ -15,7 +15,7 @@ import {
 import type { ApiReader } from '@podtender/diagnosis/api-reader';
 import { RECLAIM_FINALIZER } from '@podtender/disks';
 import { JOBS, pathOf, PODS, PVCS, PVS, WEBHOOKS, type Call, type ResourceType } from '@podtender/kube';
-import { awaitedReleases, gateIndex, hasExited, jobSchema, isUnstarted, waiterName } from '@podtender/migrations';
+import { awaitedReleases, gateIndex, hasExited, jobSchema, isUnstarted, MIGRATOR_TYPE, migratorSchema, waiterName } from '@podtender/migrations';
 import * as z from 'zod';
 
 export interface Leftover {
@@ -140,8 +140,9 @@ async function webhooks(reader: ApiReader, ownNamespace: string | undefined): Pr
 /** In the order in which they must be released: a webhook would refuse a pod's replacement. */
 export async function findLeftovers(reader: ApiReader, ownNamespace: string | undefined): Promise<Leftover[]> {
   const { namespace } = reader;
-  const [hooks, pods, jobs, claims, volumes] = await Promise.all([
+  const [hooks, migrators, pods, jobs, claims, volumes] = await Promise.all([
     webhooks(reader, ownNamespace),
+    reader.listIfAllowed(MIGRATOR_TYPE, migratorSchema, { namespace }),
     reader.listIfAllowed(PODS, podSchema, { namespace, keep: (pod) => ofPod(pod).length > 0 }),
     reader.listIfAllowed(JOBS, jobSchema, { namespace, keep: isUnstarted }),
     reader.listIfAllowed(PVCS, claimSchema, { namespace }),
@@ -157,5 +158,11 @@ export async function findLeftovers(reader: ApiReader, ownNamespace: string | un
     remedy: 'delete it',
     release: deletion(JOBS, job),
   }));
-  return [...hooks, ...pods.flatMap(ofPod), ...unstarted, ...claims.flatMap(ofClaim), ...volumes.flatMap(ofVolume)];
+  const idle = migrators.map(({ metadata }) => ({
+    kind: 'Migrator',
+    name: keyOf(metadata),
+    trouble: 'does nothing, so deploys skip their migration',
+    remedy: 'migrate in another way, then delete it',
+  }));
+  return [...hooks, ...idle, ...pods.flatMap(ofPod), ...unstarted, ...claims.flatMap(ofClaim), ...volumes.flatMap(ofVolume)];
 }

@@ -46,8 +46,8 @@ export const CATALOG = {
   kubelet: kubernetes('kubelet'),
   kubectl: kubernetes('kubectl', 'kubernetes-client'),
   helm: {
-    conda: 'kubernetes-helm',
-    release: withSidecarChecksum(`https://get.helm.sh/helm-v3.19.0-${os}-${arch}.tar.gz`, '.sha256sum'),
+    conda: 'kubernetes-helm=4.2',
+    release: withSidecarChecksum(`https://get.helm.sh/helm-v4.2.0-${os}-${arch}.tar.gz`, '.sha256sum'),
   },
   crane: {
     conda: 'crane',

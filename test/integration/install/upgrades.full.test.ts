@@ -84,7 +84,7 @@ beforeAll(async () => {
 });
 afterEach(async () => {
   for (const { namespace } of JSON.parse(await helm('list', '-A', '-ojson')))
-    await helm('uninstall', 'podtender', '-n', namespace);
+    await helm('uninstall', 'podtender', '-n', namespace, '--no-hooks');
   await kubectl('delete', 'pods', '--all', '--force');
 });
 afterAll(async () => {

@@ -114,6 +114,8 @@ test('a workload in another image is named with its remedies, and releaseLabel f
     eventually('the gates to open', async () => !(await testEnv.api('GET', testEnv.pods)).items.some(isHeld));
   await rig.patchSpec({ releaseLabel: 'version' });
   expect(isHeld(await rig.createPod('web-2', 'web:v1', as('web', '1')))).toBe(false);
+  // The worker's template is a new revision of that release.
+  expect((await rig.migrate('1')).pod.spec.containers[0].image).toBe('web:v1');
   await noneHeld();
   await eventually('a refusal', () =>
     rig.dryRun(webPod('web:v1')).then(
@@ -126,7 +128,7 @@ test('a workload in another image is named with its remedies, and releaseLabel f
   await rig.createPod('new-web', 'web:v2', as('web', '2'));
   expect((await rig.migrate('2')).pod.spec.containers[0].image).toBe('web:v2');
   await noneHeld();
-  expect(rig.jobsMade).toBe(2);
+  expect(rig.jobsMade).toBe(3);
 });
 
 test("a quota, or whatever else refuses the Job's pod, is named, and the Job starts once it is mended", async ({

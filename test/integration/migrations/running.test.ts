@@ -214,7 +214,7 @@ describe('the Job', () => {
     });
 
   test("follows the pod's own template for each kind of owner, and keeps native sidecars", async ({ testEnv }) => {
-    const rig = await new Migrations(testEnv).start();
+    const rig = await new Migrations(testEnv).start({ runner: false });
     await rig.createMigrator({ annotations: { 'podtender.io/inherit-annotations': 'vault.hashicorp.com/*' } });
     const app = { name: 'app', image: 'web:v2', volumeMounts: [{ name: 'data', mountPath: '/data' }] };
     const claim = {
@@ -222,6 +222,8 @@ describe('the Job', () => {
       spec: { accessModes: ['ReadWriteOnce'], storageClassName: '', resources: { requests: { storage: '1Gi' } } },
     };
     await rig.createWorkload('statefulsets', template({ containers: [app] }), { volumeClaimTemplates: [claim] });
+    await eventually('its pod', () => testEnv.getPod('web-0'));
+    await rig.startRunner();
     const { spec, metadata } = (await rig.migrate('web:v2')).spec.template;
     expect(spec).toMatchObject({
       initContainers: [native],

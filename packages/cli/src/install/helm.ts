@@ -112,7 +112,8 @@ export class Helm {
   #undoing(revision: number | undefined): string[] {
     const { name } = this.release;
     return revision === undefined
-      ? ['uninstall', name, '--ignore-not-found']
+      ? // The chart's hook would refuse because of Migrators that this release has never run, or wait for its image.
+        ['uninstall', name, '--ignore-not-found', '--no-hooks']
       : ['rollback', name, String(revision), ...this.#applyFlags];
   }
 

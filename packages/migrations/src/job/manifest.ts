@@ -5,6 +5,7 @@ import { optionsOf } from '../api/options.ts';
 import { jobHashOf, specHashOf } from '../api/spec.ts';
 import { applicationOf, releaseOf } from '../releases/release.ts';
 import type { JobRequest } from './model.ts';
+import { placementOf } from './placement.ts';
 import { asSubmitted, podSpecOf } from './pod.ts';
 import {
   JOB_ALIAS,
@@ -12,6 +13,7 @@ import {
   JOB_HASH,
   JOB_LEFT_OUT,
   JOB_MODEL,
+  JOB_PLACEMENT,
   JOB_RELEASE,
   JOB_RERUN,
   JOB_REVISIONS,
@@ -79,6 +81,7 @@ export function jobManifest(source: JobSource): object {
         [JOB_SPEC_HASH]: specHashOf(work),
         [JOB_HASH]: jobHashOf(migrator, work),
         [JOB_MODEL]: source.model.name,
+        [JOB_PLACEMENT]: placementOf(live),
         [JOB_RERUN]: source.rerun,
         [JOB_REVISIONS]: source.revisions?.join(),
         [JOB_ATTEMPT]: source.attempt,

@@ -23,6 +23,12 @@ function aboutOthers(terms: Affinity['podAffinity'], { metadata }: Template): Af
  */
 export type Storage = 'none' | 'shared' | 'attached' | 'ofItsOwn';
 
+/** Where the pod is that the Job shares claims with. Undefined if it has none. */
+export function placementOf({ metadata, spec }: Template): string | undefined {
+  if (!spec.volumes?.some(({ persistentVolumeClaim }) => persistentVolumeClaim)) return undefined;
+  return [metadata.labels?.[STATEFUL_POD], spec.schedulingGates?.length ? 'gated' : spec.nodeName].join('@');
+}
+
 /** A pod that is on a node has its claims attached there, whether it serves or waits. */
 export function affinityOf(model: Template, live: Template, storage: Storage): Affinity | undefined {
   const given = model.spec.affinity;

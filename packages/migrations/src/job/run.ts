@@ -13,6 +13,7 @@ export const JOB_REVISIONS = 'podtender.io/revisions';
 export const JOB_ATTEMPT = 'podtender.io/attempt';
 export const JOB_SPEC_HASH = 'podtender.io/spec-hash';
 export const JOB_HASH = 'podtender.io/job-hash';
+export const JOB_PLACEMENT = 'podtender.io/placement';
 export const JOB_MODEL = 'podtender.io/modelled-on';
 /** The application's containers that it has not. */
 export const JOB_LEFT_OUT = 'podtender.io/left-out';
@@ -52,10 +53,11 @@ export interface Run {
   name: string;
   uid: string;
   release: string;
-  /** The next seven are undefined for a Job that was made without them. */
+  /** The next eight are undefined for a Job that was made without them. */
   alsoKnownAs: string | undefined;
   revisions: string[] | undefined;
   attempt: string | undefined;
+  placement: string | undefined;
   specHash: string | undefined;
   jobHash: string | undefined;
   model: string | undefined;
@@ -178,6 +180,7 @@ export function runOf(job: Job, pods: Pod[], warnings: Warning[], now: number): 
     alsoKnownAs: annotations[JOB_ALIAS] ?? pinnedRelease(release, job, own),
     revisions: annotations[JOB_REVISIONS]?.split(',').filter(Boolean),
     attempt: annotations[JOB_ATTEMPT],
+    placement: annotations[JOB_PLACEMENT],
     specHash: annotations[JOB_SPEC_HASH],
     jobHash: annotations[JOB_HASH],
     model: annotations[JOB_MODEL],

@@ -6,6 +6,7 @@ import { jobName, postJobName } from '../api/names.ts';
 import { jobHashOf, specHashOf, specIsFor, workOf } from '../api/spec.ts';
 import type { Context, Step } from '../context.ts';
 import { adviceIfForeign, modelFor, nextPodOf, rankOf, type JobRequest } from '../job/model.ts';
+import { placementOf } from '../job/placement.ts';
 import { claimsOfJob } from '../job/pod.ts';
 import type { Run } from '../job/run.ts';
 import { cleanUp, DELETE, follow, LOOK_AGAIN, NONE, START } from '../job/steps.ts';
@@ -60,9 +61,10 @@ function isOutdated(run: Run, { release, revisions, rerun, work, model }: JobReq
   const otherRevisions = run.revisions !== undefined && String(run.revisions) !== String(revisions);
   // Going back to the last release's spec is a rollback, under which this release would be taken for migrated.
   const specReverted = specHashOf(work) !== run.specHash && specHashOf(work) === latestOf(context.status)?.specHash;
-  return (
-    run.release !== release || run.rerun !== rerun || otherRevisions || (!specReverted && (betterModel || otherSpec))
-  );
+  // A claim is attached where its pod is, and that pod may have come or moved since.
+  const misplaced = run.abortable && run.placement !== undefined && run.placement !== placementOf(model.pod);
+  const otherDeploy = run.release !== release || run.rerun !== rerun || otherRevisions;
+  return otherDeploy || misplaced || (!specReverted && (betterModel || otherSpec));
 }
 
 /** The API server's refusal of a Job stays in the condition while the write is tried again. */

@@ -156,6 +156,16 @@ test('the old pod goes first when the Job needs a claim that only one pod can ha
   ]);
 });
 
+test('a Job that has no node yet follows the pod that has its claim', () => {
+  const world = serving({ strategy: 'Recreate', claims: ['data'] });
+  const nodeOfJob = () => JSON.stringify(world.settle().job.spec.template.spec.affinity);
+  world.accessModes = { data: ['ReadWriteOnce'] };
+  world.deploy('v2/a').pods.at(-1).spec.nodeName = 'first';
+  expect(nodeOfJob()).toMatch(/required.*first/);
+  world.pods.at(-1).spec.nodeName = 'second';
+  expect(nodeOfJob()).toMatch(/required.*second/);
+});
+
 describe('the post step', () => {
   const contracted = () =>
     serving({ spec: { post: POST } })
