@@ -15,7 +15,16 @@ import {
 import type { ApiReader } from '@podtender/diagnosis/api-reader';
 import { RECLAIM_FINALIZER } from '@podtender/disks';
 import { JOBS, pathOf, PODS, PVCS, PVS, WEBHOOKS, type Call, type ResourceType } from '@podtender/kube';
-import { awaitedReleases, gateIndex, hasExited, jobSchema, isUnstarted, MIGRATOR_TYPE, migratorSchema, waiterName } from '@podtender/migrations';
+import {
+  awaitedReleases,
+  gateIndex,
+  hasExited,
+  jobSchema,
+  isUnstarted,
+  MIGRATOR_TYPE,
+  migratorSchema,
+  waiterName,
+} from '@podtender/migrations';
 import * as z from 'zod';
 
 export interface Leftover {
@@ -164,5 +173,12 @@ export async function findLeftovers(reader: ApiReader, ownNamespace: string | un
     trouble: 'does nothing, so deploys skip their migration',
     remedy: 'migrate in another way, then delete it',
   }));
-  return [...hooks, ...idle, ...pods.flatMap(ofPod), ...unstarted, ...claims.flatMap(ofClaim), ...volumes.flatMap(ofVolume)];
+  return [
+    ...hooks,
+    ...idle,
+    ...pods.flatMap(ofPod),
+    ...unstarted,
+    ...claims.flatMap(ofClaim),
+    ...volumes.flatMap(ofVolume),
+  ];
 }

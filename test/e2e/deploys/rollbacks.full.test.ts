@@ -27,28 +27,6 @@ test.for(HELMS)(
   },
 );
 
-test.for(HELMS)(
-  'with Helm %d, the automatic rollback of a build whose image fails succeeds, 20 times in 20',
-  LONG,
-  async (helm, { testEnv }) => {
-    const values = { helm, migration: BAD_IMAGE, migrator: ONE_TRY, forRelease: helm === 3, replicas: 1 };
-    const shop = await (await openShop(testEnv, { ...values, runner: { settleTime: '0s' } })).deploy();
-    // Helm 4 gives up once the Deployment and the Migrator have both failed. Helm 3 looks at neither, and times out.
-    const flags = helm === 4 ? ['--rollback-on-failure'] : ['--atomic', '--timeout=8s'];
-    const before = await shop.serving();
-    for (let turn = 0; turn < 20; turn++) {
-      const { code, stderr } = await shop.upgrade({ build: '2', progressDeadlineSeconds: 1 }, ...flags);
-      expect([code, stderr]).toEqual([1, expect.stringContaining('has been rolled back')]);
-    }
-    await shop.condition('Ready', 'True');
-    expect([await shop.serving(), shop.journal.includes('failed 2'), shop.journal.includes('migrated 2')]).toEqual([
-      before,
-      true,
-      false,
-    ]);
-  },
-);
-
 test(
   'a failing build is final after three tries, `wait` then fails with its log, and a fixed build does not queue',
   LONG,

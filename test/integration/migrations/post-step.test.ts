@@ -40,7 +40,10 @@ test('the step waits for workloads and approval, fails, is retried, and fences a
   await succeeds(rig.cli('migrations', 'approve', 'db'));
 
   const first = await rig.jobOf('web:v2', '-post');
-  expect([first.metadata.name, first.pod.spec.containers]).toMatchObject(['db-post', [{ image: 'web:v2', command: POST.command }]]);
+  expect([first.metadata.name, first.pod.spec.containers]).toMatchObject([
+    'db-post',
+    [{ image: 'web:v2', command: POST.command }],
+  ]);
   await rig.endPod(first.pod, 4);
   await rig.postReaches('PostMigrationsFailed', 'exit code 4');
   expect(await explained()).toContain(`podtender migrations retry -n ${testEnv.namespace} db --post`);

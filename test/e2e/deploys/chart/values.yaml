@@ -4,7 +4,6 @@ migration: 'true' # a shell line in a ConfigMap; the migration succeeds if it do
 schema: '' # what the migration writes to the journal; the build by default
 kind: Deployment
 strategy: {} # a Deployment's
-progressDeadlineSeconds: 600
 replicas: 2
 required: true
 worker: '' # a shell line; with one, a second Deployment shares the Migrator

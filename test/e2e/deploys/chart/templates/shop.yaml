@@ -13,7 +13,6 @@ spec:
   {{- end }}
   {{- if eq .Values.kind "Deployment" }}
   strategy: {{ toJson .Values.strategy }}
-  progressDeadlineSeconds: {{ .Values.progressDeadlineSeconds }}
   {{- end }}
   selector:
     matchLabels: { app: shop, role: web }
