@@ -92,6 +92,11 @@ async function postSteps(workload: Workload, pods: Pod[], sources: Sources): Pro
   return found.flat();
 }
 
+function outcomeOf(findings: Finding[], otherwise: Verdict['outcome']): Verdict['outcome'] {
+  if (findings.length === 0) return otherwise;
+  return findings.some(({ final }) => final) ? 'failed' : 'waiting';
+}
+
 async function judgeWorkload(
   kind: WorkloadKind,
   target: Target,
@@ -117,7 +122,7 @@ async function judgeWorkload(
     // It stays so while its old pods are kept for a migration.
     const { findings } = await migrationsOf({ kind, workload, pods: [], direct: [] }, sources);
     const state = findings.length > 0 ? 'its old pods keep serving' : 'its controller has not seen this generation yet';
-    return verdict(findings.some(({ final }) => final) ? 'failed' : 'waiting', state, findings);
+    return verdict(outcomeOf(findings, 'waiting'), state, findings);
   }
   const [all, ofThisTemplate] = await Promise.all([
     podsOf(kind, workload, sources),
@@ -144,7 +149,7 @@ async function judgeWorkload(
     return verdict('waiting', state, findings, held);
   const serving = pods.filter((pod) => ofThisTemplate(pod) && !hasEnded(pod) && !pod.metadata.deletionTimestamp);
   const post = withPost ? await postSteps(workload, serving, sources) : [];
-  return verdict(post.some(({ final }) => final) ? 'failed' : post.length > 0 ? 'waiting' : 'done', state, post);
+  return verdict(outcomeOf(post, 'done'), state, post);
 }
 
 async function judgePod(target: Target, sources: Sources): Promise<Verdict> {

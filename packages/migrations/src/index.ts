@@ -32,4 +32,4 @@ export { entryOf, fencedBy, isMigrated, latestOf, mayStart } from './releases/hi
 export { gateIndex, hasExited, selectedPodOf } from './releases/pods.ts';
 export { getWorkload, readSelected } from './releases/read.ts';
 export { awaitedReleases, releaseOf, revisionOf } from './releases/release.ts';
-export { CONTROLLER_REVISIONS, kindOf, revisionSchema, workloadFrom, type Workload } from './releases/workloads.ts';
+export { CONTROLLER_REVISIONS, kindOf, revisionSchema, workloadFrom } from './releases/workloads.ts';

@@ -33,6 +33,12 @@ import {
 const WEBHOOK_PATH = '/mutate-v1-pod';
 const OUTCOMES = ['unchanged', 'held', 'denied', 'malformed', 'failed'] as const;
 
+function verdictOn(pod: NewPod, found: Migrator[], required: boolean, settings: Settings): Verdict {
+  if (found.length === 0) return required ? { denial: 'no migrators found matching pod' } : UNCHANGED;
+  const denial = found.map((migrator) => whyUnlabelled(pod, migrator)).find(Boolean);
+  return denial ? { denial } : { patch: injection(pod, found, settings) };
+}
+
 export function serveAdmission(server: FastifyInstance, manager: Manager<Settings>, migrators: Migrators): void {
   const { settings, log } = manager;
   const counts = new Map<(typeof OUTCOMES)[number], number>();
@@ -61,12 +67,11 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
     if (!found || (required && found.length === 0)) found = await migrators.readSelecting(namespace, labels);
     // The bus may not have heard of a fence yet.
     if (found.some(mayFence)) found = await migrators.reread(found);
-    const unselected = required && found.length === 0 && 'no migrators found matching pod';
-    const denial = unselected || found.map((migrator) => whyUnlabelled(pod, migrator)).find(Boolean);
-    const patch = denial ? [] : injection(pod, found, settings);
-    if (!denial && patch.length === 0) return UNCHANGED;
-    if (await isEarlyHook(namespace, pod, found)) return { patch: addAnnotation(pod, NO_WAIT, 'true') };
-    return denial ? { denial } : { patch };
+    const verdict = verdictOn(pod, found, required, settings);
+    const isHeldUp = 'denial' in verdict || verdict.patch.length > 0;
+    return isHeldUp && (await isEarlyHook(namespace, pod, found))
+      ? { patch: addAnnotation(pod, NO_WAIT, 'true') }
+      : verdict;
   };
   const malformed = (reply: FastifyReply, cause: string): FastifyReply => {
     count('malformed');

@@ -36,7 +36,7 @@ test.for(HELMS)(
     const told = { code: 4, stdout: expect.stringMatching(/started without the migration.*whose Job failed/s) };
     expect([
       await shop.cli('wait', 'deploy/web', '--timeout=150s'),
-      await shop.cli('explain', 'deploy/web'),
+      await shop.cli('explain', 'deploy/web', '--exit-code'),
     ]).toMatchObject([told, told]);
     shop.unblock();
     await succeeds(shop.cli('migrations', 'retry', 'db'));
@@ -139,9 +139,9 @@ test('without podtender, `wait` and `explain` say that nothing runs the Migrator
     code: 4,
     stdout: expect.stringMatching(/started without the migration.*Nothing\s+runs\s+this\s+Migrator.*not installed/s),
   };
-  expect([await ask('wait', 'deploy/web', '--timeout=150s'), await ask('explain', 'deploy/web')]).toMatchObject([
-    told,
-    told,
-  ]);
+  expect([
+    await ask('wait', 'deploy/web', '--timeout=150s'),
+    await ask('explain', 'deploy/web', '--exit-code'),
+  ]).toMatchObject([told, told]);
   expect((await ask('explain')).stdout).toContain('migrator/db');
 });

@@ -104,6 +104,15 @@ function isNoticed(release: string, migrator: Migrator): boolean {
   );
 }
 
+function betweenTries(release: string, context: Context): Omit<Found, 'why'> {
+  const logOf = context.run?.release === release ? logFrom(jobPodOf(context)) : undefined;
+  return {
+    cause: 'migration-running',
+    next: ['Wait for the next try, or start it now:', retryCommand(context.migrator)],
+    logOf,
+  };
+}
+
 /** For a release that has not failed. `waits` is the first sentence of the answer. */
 function unmigrated(release: string, waits: string, advice: string[], context: Context): Found {
   const { migrator, run } = context;
@@ -120,11 +129,8 @@ function unmigrated(release: string, waits: string, advice: string[], context: C
   }
   if (run?.phase === 'running' && reason === 'MigrationsRunning') return whileRunning(run, context, why, advice);
   const migration = migrationOf(context.status, release);
-  if (migration?.state === 'Retrying') {
-    const log = run?.release === release ? logFrom(jobPodOf(context)) : undefined;
-    const next = ['Wait for the next try, or start it now:', retryCommand(migrator)];
-    return { cause: 'migration-running', why, next, logOf: log, passing: migration.failures === 0 };
-  }
+  if (migration?.state === 'Retrying')
+    return { ...betweenTries(release, context), why, passing: migration.failures === 0 };
   if (/^(Create)?Error$/.test(reason))
     return { cause: 'migration-blocked', why, next: [`Fix that, and the Job starts.`] };
   if (reason === 'WaitingForPostStep') {

@@ -76,6 +76,10 @@ function withConditions(status: MigratorStatus, wanted: Wanted, migrator: Migrat
   return { ...status, conditions: [...new Set([...kept, ...own])] };
 }
 
+function failureFor(release: string | undefined, post: PostProgress | undefined): PostProgress | undefined {
+  return post?.reason === 'PostMigrationsFailed' && post.release === release ? post : undefined;
+}
+
 /** `Ready` and `Stalled` speak of what is wanted now, so a failed post step counts only while its release is. */
 export function withProgress(
   status: MigratorStatus,
@@ -85,10 +89,7 @@ export function withProgress(
 ): MigratorStatus {
   const { reason, release, message } = progress;
   const state = STATUS_BY_REASON[reason];
-  const postFailure =
-    state === 'True' && postProgress?.reason === 'PostMigrationsFailed' && postProgress.release === release
-      ? postProgress
-      : undefined;
+  const postFailure = state === 'True' ? failureFor(release, postProgress) : undefined;
   const ready = postFailure ? 'False' : state;
   const stall = progress.stalled ? progress : postFailure;
   const postIsOver = /^PostMigrations(Succeeded|Skipped)$/.test(postProgress?.reason ?? '');

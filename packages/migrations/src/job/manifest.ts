@@ -20,6 +20,7 @@ import {
   JOB_SPEC_HASH,
   JOB_UNSTARTED,
 } from './run.ts';
+import type { Template } from './template.ts';
 
 export interface JobSource extends JobRequest {
   migrator: Migrator;
@@ -54,9 +55,28 @@ function inherited(from: Record<string, string> = {}, patterns: string[]): Recor
   return Object.fromEntries(Object.entries(from).filter(([key]) => allowed(key) && !NEVER_INHERITED.test(key)));
 }
 
+function podMetadataOf(model: Template, { migrator, inherit }: JobSource): object {
+  const { name } = migrator.metadata;
+  const options = optionsOf(migrator);
+  return {
+    labels: {
+      ...inherited(model.metadata.labels, [...inherit.inheritLabels, ...options.inheritLabels]),
+      migrations: labelValue(name),
+      ...migrator.spec?.labels,
+      [MIGRATION_POD]: labelValue(name),
+    },
+    annotations: {
+      ...inherited(model.metadata.annotations, [...inherit.inheritAnnotations, ...options.inheritAnnotations]),
+      [NO_WAIT]: 'true',
+      ...DO_NOT_DISRUPT,
+      ...migrator.spec?.annotations,
+    },
+  };
+}
+
 /** The Job of one release. It is made suspended, and started only once the status says that it runs. */
 export function jobManifest(source: JobSource): object {
-  const { migrator, release, work, post, accessModes, inherit } = source;
+  const { migrator, release, work, post, accessModes } = source;
   const { template, pod: live } = source.model;
   const { name, namespace, uid, labels } = migrator.metadata;
   const options = optionsOf(migrator);
@@ -97,20 +117,7 @@ export function jobManifest(source: JobSource): object {
       ...retriesOf(post, options.backoffLimit),
       activeDeadlineSeconds: options.deadlineMs && Math.ceil(options.deadlineMs / 1000),
       template: {
-        metadata: {
-          labels: {
-            ...inherited(model.metadata.labels, [...inherit.inheritLabels, ...options.inheritLabels]),
-            migrations: labelValue(name),
-            ...migrator.spec?.labels,
-            [MIGRATION_POD]: labelValue(name),
-          },
-          annotations: {
-            ...inherited(model.metadata.annotations, [...inherit.inheritAnnotations, ...options.inheritAnnotations]),
-            [NO_WAIT]: 'true',
-            ...DO_NOT_DISRUPT,
-            ...migrator.spec?.annotations,
-          },
-        },
+        metadata: podMetadataOf(model, source),
         spec: podSpecOf({ model, live, application, work, job, accessModes }),
       },
     },

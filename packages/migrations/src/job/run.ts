@@ -129,19 +129,24 @@ export function isUnstarted({ metadata: { annotations = {} }, spec }: Job): bool
   return JOB_UNSTARTED in annotations && spec.suspend === true;
 }
 
-function whileRunning(job: Job, pods: Pod[], warnings: Warning[], now: number): Partial<Run> {
-  const { metadata, spec } = job;
+function whileSuspended(job: Job, pods: Pod[]): Partial<Run> {
+  if (!isQueued(job)) return { detail: 'someone has suspended it' };
   const ran = hasRun(job, pods);
-  if (spec.suspend && isQueued(job)) return { detail: 'it waits for Kueue to admit it', hasRun: ran, abortable: !ran };
-  if (spec.suspend) return { detail: 'someone has suspended it' };
+  return { detail: 'it waits for Kueue to admit it', hasRun: ran, abortable: !ran };
+}
+
+function whileRunning(job: Job, pods: Pod[], warnings: Warning[], now: number): Partial<Run> {
+  const { metadata } = job;
+  const ran = hasRun(job, pods);
   const overdue = !ran && now - createdAt(job) > START_WITHIN_MS;
   const live = pods.find((pod) => !hasEnded(pod));
   const found = live ? blockerOf(live, warnings) : refusalOf(metadata.uid, warnings);
   const unknown = `its pod cannot start: \`kubectl describe ${live ? 'pod' : 'job'} ${metadata.name}\` says why`;
   const blocker = found ?? (overdue ? ({ text: unknown, kind: 'lasting' } as const) : undefined);
   const detail = [failedTries(job, pods), blocker?.text].filter(Boolean).join('; ') || undefined;
-  const stuck = !ran && (overdue || blocker?.kind === 'lasting');
-  return { detail, blocker, hasRun: ran, stuck, abortable: !ran && (blocker !== undefined || !live?.spec.nodeName) };
+  if (ran) return { detail, blocker };
+  const stuck = overdue || blocker?.kind === 'lasting';
+  return { detail, blocker, hasRun: false, stuck, abortable: blocker !== undefined || !live?.spec.nodeName };
 }
 
 const endSchema = z.object({ message: z.string() });
@@ -166,14 +171,31 @@ function pinnedRelease(release: string, { spec }: Job, [pod]: Pod[]): string | u
   return pinned !== written && release.split('#')[0] === written ? pinned + release.slice(written.length) : undefined;
 }
 
+function failureOf(job: Job, pods: Pod[], reason = 'BackoffLimitExceeded'): Partial<Run> {
+  const [cause, tries = job.status?.failed || 1] = FAILURES[reason] ?? [reason];
+  const detail = [cause, lastExit(pods) ?? 'no exit code'].filter(Boolean).join(', ');
+  return { detail: withLeftOut(detail, job), tries };
+}
+
+function outcomeOf(job: Job, pods: Pod[], warnings: Warning[], now: number): Pick<Run, 'phase'> & Partial<Run> {
+  const end = job.status?.conditions?.find(({ type, status }) => status === 'True' && /^(Complete|Failed)$/.test(type));
+  const endedAt = Date.parse(end?.lastTransitionTime ?? '') || 0;
+  if (end?.type === 'Complete') return { phase: 'succeeded', endedAt, didNothing: didNothing(job, pods) };
+  if (end) return { phase: 'failed', endedAt, ...failureOf(job, pods, end.reason) };
+  if (isUnstarted(job)) return { phase: 'unstarted', hasRun: false, abortable: true };
+  return {
+    phase: 'running',
+    ...(job.spec.suspend ? whileSuspended(job, pods) : whileRunning(job, pods, warnings, now)),
+  };
+}
+
 /** `pods` may hold those of earlier Jobs of the same name. */
 export function runOf(job: Job, pods: Pod[], warnings: Warning[], now: number): Run {
   const { name, uid, annotations = {}, deletionTimestamp } = job.metadata;
   const own = pods.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
-  const end = job.status?.conditions?.find(({ type, status }) => status === 'True' && /^(Complete|Failed)$/.test(type));
   // A Job that migrations-operator made has no annotation.
   const release = annotations[JOB_RELEASE] ?? job.spec.template.spec.containers[0]?.image ?? '';
-  const run = {
+  return {
     name,
     uid,
     release,
@@ -187,21 +209,14 @@ export function runOf(job: Job, pods: Pod[], warnings: Warning[], now: number): 
     rerun: annotations[JOB_RERUN],
     deleting: deletionTimestamp !== undefined,
     createdAt: createdAt(job),
-    endedAt: Date.parse(end?.lastTransitionTime ?? '') || 0,
+    endedAt: 0,
     hasRun: true,
     stuck: false,
     abortable: false,
     tries: 0,
     didNothing: false,
+    ...outcomeOf(job, own, warnings, now),
   };
-  if (end?.type === 'Complete') return { ...run, phase: 'succeeded', didNothing: didNothing(job, own) };
-  if (end) {
-    const [cause, tries = job.status?.failed || 1] = FAILURES[end.reason ?? 'BackoffLimitExceeded'] ?? [end.reason];
-    const detail = [cause, lastExit(own) ?? 'no exit code'].filter(Boolean).join(', ');
-    return { ...run, phase: 'failed', detail: withLeftOut(detail, job), tries };
-  }
-  if (isUnstarted(job)) return { ...run, phase: 'unstarted', hasRun: false, abortable: true };
-  return { ...run, phase: 'running', ...whileRunning(job, own, warnings, now) };
 }
 
 /** A running Job's name, and then what blocks it and the remedy. */

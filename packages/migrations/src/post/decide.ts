@@ -46,26 +46,33 @@ function refusalIn({ migrator }: Context): string | undefined {
   return reason === 'CreateError' ? message : undefined;
 }
 
+/** Why its Job cannot be made, and what to do meanwhile. */
+function whyNoJob(create: Step, context: Context): [message: string, step: Step] | undefined {
+  const { run, postJob, postRun } = context;
+  if (postRun) return undefined;
+  if (postJob) return [`The Job ${postJob.metadata.name} exists and is not this Migrator's; delete it`, LOOK_AGAIN];
+  const refusal = refusalIn(context);
+  return refusal === undefined ? undefined : [refusal, run?.phase === 'unstarted' ? NONE : create];
+}
+
 /** The Job is made suspended, and `Running` is saved before it is started. */
 function launch(entry: Waiting, model: Model, context: Context): PostDecision {
-  const { migrator, run, postJob, postRun } = context;
+  const { migrator, run, postRun } = context;
   const { release, post } = entry;
   const message = `runs as the Job ${postJobName(migrator.metadata.name)}`;
   const running = (step: Step, after = context): PostDecision =>
     decision(entry, { reason: 'PostMigrationsRunning', message, step }, after);
-  // A step whose Job cannot be made holds up no later release.
-  const refused = (why: string, step: Step): PostDecision => ({
-    context,
-    progress: { reason: 'CreateError', release, message: why },
-    step,
-    goesFirst: false,
-  });
   const [work, attempt] = [post.step ?? {}, post.fence?.drainedAt];
   const create: Step = { action: 'create', release, model, work, attempt };
-  const refusal = postRun ? undefined : refusalIn(context);
-  if (postJob && !postRun)
-    return refused(`The Job ${postJob.metadata.name} exists and is not this Migrator's; delete it`, LOOK_AGAIN);
-  if (refusal !== undefined) return refused(refusal, run?.phase === 'unstarted' ? NONE : create);
+  const refused = whyNoJob(create, context);
+  // A step whose Job cannot be made holds up no later release.
+  if (refused)
+    return {
+      context,
+      progress: { reason: 'CreateError', release, message: refused[0] },
+      step: refused[1],
+      goesFirst: false,
+    };
   // Another runner could yet start it, so it is deleted first.
   if (run?.phase === 'unstarted') return running(LOOK_AGAIN);
   if (!postRun) return running(hasLivePod(context) ? LOOK_AGAIN : create);
@@ -127,22 +134,27 @@ function whileWaiting(given: Waiting, before: Context): PostDecision {
   return fence(entry, model, context);
 }
 
+function progressOfJob(run: Run, context: Context): PostProgress {
+  const { release } = run;
+  const refusal = run.phase === 'unstarted' ? refusalIn(context) : undefined;
+  if (refusal !== undefined) return { reason: 'CreateError', release, message: refusal };
+  const command = `podtender migrations retry ${context.migrator.metadata.name} --post`;
+  return {
+    reason: 'PostMigrationsRunning',
+    release,
+    message: `The post step of ${release} runs as the Job ${describe(run, command)}`,
+  };
+}
+
 /** A Job that has begun is left to end, whatever the status says. One that has not is replaced when its spec changes. */
 function whileRunning(run: Run, context: Context): PostDecision {
   const { migrator, status, due, now } = context;
   const entry = status.history?.find(({ post }) => post?.jobUID === run.uid);
-  const command = `podtender migrations retry ${migrator.metadata.name} --post`;
-  const message = `The post step of ${run.release} runs as the Job ${describe(run, command)}`;
-  const refusal = run.phase === 'unstarted' ? refusalIn(context) : undefined;
-  const progress: PostProgress = {
-    reason: refusal ? 'CreateError' : 'PostMigrationsRunning',
-    release: run.release,
-    message: refusal ?? message,
-  };
-  const running = { context, progress, goesFirst: true };
+  const running = { context, progress: progressOfJob(run, context), goesFirst: true };
   if (run.hasRun) return { ...running, step: NONE };
   if (entry?.post?.state !== 'Running') return { ...running, step: DELETE };
-  const isInTheWay = run.phase === 'unstarted' && (olderPods(entry, context).length > 0 || (refusal && due.length > 0));
+  const isInTheWay =
+    run.phase === 'unstarted' && (olderPods(entry, context).length > 0 || (refusalIn(context) && due.length > 0));
   if (isInTheWay || run.jobHash !== jobHashOf(migrator, entry.post.step ?? {}))
     return { ...running, context: dispatchPost(context, entry.release, { type: 'withdrawn' }), step: DELETE };
   return { ...running, step: run.phase === 'unstarted' ? START : follow(run, now) };

@@ -4,10 +4,11 @@ import { parseDurationOrZero } from '../api/options.ts';
 import { postStepOf, specHashOf, specIsFor } from '../api/spec.ts';
 import type { PostStep } from '../api/work.ts';
 import type { Context } from '../context.ts';
+import type { Run } from '../job/run.ts';
 import { currentRelease } from '../pre/progress.ts';
 import { amended, isMigrated, isSame, latestOf, olderThan } from '../releases/history.ts';
 import { withStatus } from '../releases/wanted.ts';
-import { transition, type PostEvent } from './state.ts';
+import { transition, type PostEvent, type WaitingPost } from './state.ts';
 
 /** Long enough that the usual quick rollback still finds its schema. */
 const DEFAULT_DELAY = '10m';
@@ -26,15 +27,19 @@ export function mayFence({ spec, status }: Migrator): boolean {
   return spec?.post !== undefined || /^(Waiting|Running|Failed)$/.test(latestOf(status)?.post?.state ?? '');
 }
 
+/** A queue may start the Job before `Running` is saved, and then it is known by its attempt. */
+function isJobOf({ jobUID, fence }: Pick<WaitingPost, 'jobUID' | 'fence'>, { uid, attempt }: Run): boolean {
+  return uid === jobUID || (attempt !== undefined && attempt === fence?.drainedAt);
+}
+
 export function observePostJob(given: Context): Context {
   const { postRun: run, status } = given;
-  const { release, post } =
-    status.history?.find((entry) => entry.post?.state === 'Running' || entry.post?.state === 'Waiting') ?? {};
-  if (release === undefined || (post?.state !== 'Running' && post?.state !== 'Waiting')) return given;
-  // A queue may start the Job before `Running` is saved.
-  const isOwn =
-    run && (run.uid === post.jobUID || (run.attempt !== undefined && run.attempt === post.fence?.drainedAt));
-  if (!isOwn) return post.jobUID ? dispatchPost(given, release, { type: 'jobDeleted' }) : given;
+  const [open] = (status.history ?? []).flatMap(({ release, post }) =>
+    post?.state === 'Running' || post?.state === 'Waiting' ? { release, post } : [],
+  );
+  if (!open) return given;
+  const { release, post } = open;
+  if (!run || !isJobOf(post, run)) return post.jobUID ? dispatchPost(given, release, { type: 'jobDeleted' }) : given;
   const hasBegun = run.hasRun || (run.phase === 'running' && !post.jobUID);
   const context = hasBegun ? dispatchPost(given, release, { type: 'started', jobUID: run.uid }) : given;
   if (run.phase === 'failed') return dispatchPost(context, release, { type: 'failed', message: run.detail });

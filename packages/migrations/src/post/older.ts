@@ -7,7 +7,7 @@ import { entryOf, isSame, knownAs, olderThan } from '../releases/history.ts';
 import { isReady, runsMigration, selectedPodOf } from '../releases/pods.ts';
 import { isWrittenAs, labelledReleaseOf, releaseOf, repositoryOf, type PodOutline } from '../releases/release.ts';
 import { podsOf } from '../releases/wanted.ts';
-import { isRolledOut } from '../releases/workloads.ts';
+import { isRolledOut, type PodSource } from '../releases/workloads.ts';
 
 type View = Pick<Snapshot, 'migrator' | 'pods' | 'workloads' | 'neighbours'> & { status: MigratorStatus };
 
@@ -86,16 +86,22 @@ export function unsteadyWorkloads({ workloads, selected, now }: Context): string
     .map(({ name }) => name);
 }
 
+/** Its controller keeps it for a rollback, and that controller's own status is looked at. */
+function isRetired({ name, controller, replicas }: PodSource): boolean {
+  return controller !== undefined && replicas === 0 && !/^(cron)?job\//.test(name);
+}
+
 /** What would make a pod of an older release later, each with the release of its template. */
 export function olderSources(entry: HistoryEntry, addedLater: boolean, context: Context): string[] {
   const { migrator, status, due, neighbours } = context;
   const selects = selectorOf(migrator);
   const older = new Set<HistoryEntry | undefined>(olderThan(status, entry));
   const entryFor = entryFinder(context);
-  return (neighbours?.sources ?? []).flatMap(({ name, template, replicas, controller }) => {
+  const sources = (neighbours?.sources ?? []).filter(
+    (source) => !isRetired(source) && !runsMigration(source.template.metadata.labels, migrator),
+  );
+  return sources.flatMap(({ name, template, replicas }) => {
     const { labels } = template.metadata;
-    // Its controller keeps it for a rollback, and that controller's own status is looked at.
-    if (runsMigration(labels, migrator) || (controller && replicas === 0 && !/^(cron)?job\//.test(name))) return [];
     const written = releaseOf(template, migrator.spec);
     const named = `${name} (${written})`;
     if (!selects(labels)) return older.has(entryFor(template)) ? named : [];

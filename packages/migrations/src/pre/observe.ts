@@ -5,12 +5,13 @@ import { timestamp } from '../api/time.ts';
 import type { Context } from '../context.ts';
 import { modelFor, rankOf } from '../job/model.ts';
 import type { Run } from '../job/run.ts';
+import { transition as postTransition } from '../post/state.ts';
 import { amended, entryOf, isMigrated, isSame, latestOf, mainEntryOf, recorded } from '../releases/history.ts';
 import { selectedPodOf } from '../releases/pods.ts';
 import { isInUse, withStatus, type Target } from '../releases/wanted.ts';
 import { rolloutCounterOf } from '../releases/workloads.ts';
 import { podsAheadOf } from './rollouts.ts';
-import { transition, type Deploy, type Ended, type Migration, type MigrationEvent } from './state.ts';
+import { hasEnded, transition, type Deploy, type Ended, type Migration, type MigrationEvent } from './state.ts';
 
 export function migrationOf({ migrations }: MigratorStatus, release: string): Migration | undefined {
   return migrations?.find((migration) => migration.release === release);
@@ -59,7 +60,7 @@ function revisionsAfter(
 }
 
 /** A rerun is for a database that has lost its schema, so later releases that have been rolled back are not migrated any more. */
-function withoutLaterReleases(entry: HistoryEntry, { status, selected }: Context): MigratorStatus {
+function withoutLaterReleases(entry: HistoryEntry, { status, selected, now }: Context): MigratorStatus {
   const { history = [] } = status;
   const kept = history.filter(
     (each, place) =>
@@ -69,7 +70,9 @@ function withoutLaterReleases(entry: HistoryEntry, { status, selected }: Context
   );
   // The post step is then taken afresh from the spec that has just run.
   const isUnbegun = entry.post?.state === 'Waiting' && !entry.post.fence && !entry.post.jobUID;
-  return amended({ ...status, history: kept }, isUnbegun ? [entry.release] : [], { post: undefined });
+  return amended({ ...status, history: kept }, isUnbegun ? [entry.release] : [], {
+    post: postTransition(entry.post, { type: 'cancelled' }, now).post,
+  });
 }
 
 function withSuccess(ended: Ended, context: Context): MigratorStatus {
@@ -140,20 +143,24 @@ function historyAfter(
   return next?.state === 'Failed' && before?.state !== 'Failed' ? withFailure(next, context) : context.status;
 }
 
+/** A rerun that another release's success has overtaken would run an old tool on a newer schema. */
+function endsRerun(migrated: Deploy, rerun: MigratorStatus['rerun']): boolean {
+  return migrated.rerun === rerun?.id || migrated.release !== rerun?.release;
+}
+
 /** Every change of `status.migrations` is made here. */
 export function dispatch(context: Context, release: string, event: MigrationEvent): Context {
   const { migrations = [], rerun, lastJobUID } = context.status;
   const before = migrationOf(context.status, release);
   const next = transition(before, event, context.now);
   if (next === before) return context;
-  const isOver = next?.state === 'Succeeded' || next?.state === 'Skipped';
-  const kept = !next || isOver || next.state === 'Abandoned' ? [] : [next];
+  const kept = next && !hasEnded(next) ? [next] : [];
+  const isMigratedNow = next?.state === 'Succeeded' || next?.state === 'Skipped';
   return withStatus(context, {
     ...historyAfter(next, before, context),
     migrations: before ? migrations.flatMap((each) => (each === before ? kept : each)) : [...migrations, ...kept],
     lastJobUID: event.type === 'started' ? event.jobUID : lastJobUID,
-    // A rerun that another release's success has overtaken would run an old tool on a newer schema.
-    rerun: isOver && (next.rerun === rerun?.id || release !== rerun?.release) ? undefined : rerun,
+    rerun: isMigratedNow && endsRerun(next, rerun) ? undefined : rerun,
   });
 }
 

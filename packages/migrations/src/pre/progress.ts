@@ -67,22 +67,27 @@ export function retrying(migration: Extract<Migration, { state: 'Retrying' }>, c
   return joined([next, triesSoFar(migration, context), adviceIfForeign(release, context)], '; ');
 }
 
-export function running(run: Run, context: Context): Progress {
-  const { migrator, status, selected, due } = context;
+function remarksOnSpec({ release }: Run, { migrator, selected }: Context): (string | false | undefined)[] {
   const { command, args, image, job } = migrator.spec ?? {};
-  const migration = migrationOf(status, run.release);
-  const own = selected.filter(({ release }) => release === run.release);
+  const own = selected.filter((pod) => pod.release === release);
   const unknown = job?.skipInitContainers?.find((name) => !own.some(({ pod }) => hasInitContainer(pod, name)));
+  return [
+    unknown && own.length > 0 && `spec.job.skipInitContainers names ${unknown}, which its pods do not have`,
+    !command && !args && !image && "the spec has no command, so it runs the application's own",
+  ];
+}
+
+export function running(run: Run, context: Context): Progress {
+  const { migrator, status, due } = context;
+  const migration = migrationOf(status, run.release);
   const next = due.find(({ release }) => release !== run.release)?.release;
   const tries = migration && triesSoFar(migration, context);
+  const isOvertaken = migration?.state === 'Running' && migration.overtaken;
   const how = describe(run, `podtender migrations retry ${migrator.metadata.name}`, ` is running for ${run.release}`);
   const remarks = [
     tries,
-    migration?.state === 'Running' &&
-      migration.overtaken &&
-      'the deploy has changed since it began, so its result will not count',
-    unknown && own.length > 0 && `spec.job.skipInitContainers names ${unknown}, which its pods do not have`,
-    !command && !args && !image && "the spec has no command, so it runs the application's own",
+    isOvertaken && 'the deploy has changed since it began, so its result will not count',
+    ...remarksOnSpec(run, context),
     tries && adviceIfForeign(run.release, context),
     next && `${next} is next`,
   ];

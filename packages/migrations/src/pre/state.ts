@@ -43,6 +43,10 @@ type Tries = z.infer<typeof triesSchema>;
 /** These are kept in the history, and not as a state. */
 export type Ended = Tries & ({ state: 'Succeeded' } | { state: 'Abandoned' } | { state: 'Skipped' });
 
+export function hasEnded(migration: Migration | Ended): migration is Ended {
+  return migration.state === 'Succeeded' || migration.state === 'Abandoned' || migration.state === 'Skipped';
+}
+
 export type MigrationEvent =
   /** `specReverted`: the spec is again that of the last migrated release, so a rollback is under way. */
   | { type: 'wanted'; deploy: Deploy; settleMs: number; specReverted: boolean }
