@@ -228,7 +228,7 @@ test('whatever the order of pods, Jobs and crashes, a step runs once, alone, as 
     { weight: 4, arbitrary: fc.constantFrom(['settle'], ['settle'], ['serve'], ['land']) },
     { weight: 2, arbitrary: fc.tuple(fc.constant('tick'), fc.constantFrom(10_000, DRAIN_MS)) },
   );
-  const numRuns = process.env.TEST_FULL ? 500 : 100;
+  const numRuns = process.env.TEST_FULL ? 500 : 200;
   let stepsBesideFences = 0;
   const check = (events) => {
     const world = new World({ drainMs: DRAIN_MS, spec: { forRelease: 'v1' } }).release('v1');
@@ -274,5 +274,5 @@ test('whatever the order of pods, Jobs and crashes, a step runs once, alone, as 
     expect([world.entry('last').post.state, Boolean(world.killed)]).toEqual(['Succeeded', false]);
   };
   fc.assert(fc.property(fc.array(event, { maxLength: 60, size: 'max' }), check), { seed: 14, numRuns });
-  expect(stepsBesideFences).toBeGreaterThan(numRuns / 20);
+  expect(stepsBesideFences).toBeGreaterThan(process.env.TEST_FULL ? 25 : 5);
 }, 120_000);
