@@ -187,33 +187,8 @@ export class World {
     const [before, backupBefore] = [this.migrator, this.backup];
     const migrator = withBackup(this.migrator, this.backup, this.owners);
     const neighbours = latestOf(migrator.status)?.post?.state === 'Waiting' ? this.namespace : undefined;
-    const {
-      pods,
-      workloads,
-      owners,
-      accessModes,
-      warnings,
-      backup,
-      job,
-      jobPods,
-      postJob,
-      postJobPods,
-      startingWorkload,
-    } = this;
-    const snapshot = {
-      pods,
-      workloads,
-      owners,
-      accessModes,
-      warnings,
-      backup,
-      job,
-      jobPods,
-      postJob,
-      postJobPods,
-      startingWorkload,
-    };
-    const plan = planFor({ ...snapshot, migrator, neighbours }, this.clock, this.limits);
+    const plan = planFor({ ...this, migrator, neighbours }, this.clock, this.limits);
+    const { owners, backup } = this;
     const saved = Object.entries({ ...CRD_DEFAULTS, ...plan.status }).filter(
       ([field]) => !this.prunes || KEPT_BY_OLD_CRD.includes(field),
     );

@@ -26,10 +26,12 @@ test.for(HELMS)(
     const shop = await openShop(testEnv, {
       helm,
       required: false,
-      ingresses: 40,
       migration: 'test -e /db/go',
       migrator: ONE_TRY,
     });
+    // Helm makes the Migrator after the workloads, and a large chart has much in between.
+    await succeeds(shop.upgrade({ withMigrator: false }));
+    await shop.until('the pods', async () => (await shop.pods()).length === 2);
     await succeeds(shop.upgrade({}));
     await shop.serves('1', 2);
     const before = await shop.serving();

@@ -12,6 +12,6 @@ migrator: {} # merged into the Migrator's spec
 migratorLabels: {}
 forRelease: false
 post: '' # a shell line; with one, the Migrator has a post step
-ingresses: 0 # Helm applies them between the workloads and the Migrator
+withMigrator: true
 client: false # a pod that never stops calling the application
 hook: false # a pre-upgrade hook with the application's labels

@@ -51,12 +51,3 @@ spec:
     {{- $_ := set $template.spec "restartPolicy" "Never" }}
     {{- toYaml $template | nindent 4 }}
 {{- end }}
-{{- range until (int .Values.ingresses) }}
----
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-metadata: { name: site-{{ . }} }
-spec:
-  defaultBackend:
-    service: { name: web, port: { number: 80 } }
-{{- end }}

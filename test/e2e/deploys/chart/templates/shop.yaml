@@ -19,6 +19,7 @@ spec:
   {{- $run := "echo started $BUILD >>/db/journal; exec httpd -f -p 8080 -h /sql" }}
   {{- $probe := ternary (dict "tcpSocket" (dict "port" 8080)) nil .Values.client }}
   template: {{- include "template" (dict "root" . "role" "web" "run" $run "probe" $probe) | nindent 4 }}
+{{- if .Values.withMigrator }}
 ---
 apiVersion: migrations.coderanger.net/v1beta1
 kind: Migrator
@@ -31,6 +32,7 @@ metadata: { name: db, labels: {{ toJson .Values.migratorLabels }} }
 {{- $_ := set $spec "forRelease" .Values.build }}
 {{- end }}
 spec: {{ mergeOverwrite $spec .Values.migrator | toJson }}
+{{- end }}
 {{- with .Values.worker }}
 ---
 apiVersion: apps/v1
