@@ -87,6 +87,7 @@ export const CATALOG = {
   dbmate: { npm: `@dbmate/${os}-${process.arch}@2.36.0` },
   // The rest are the neighbours that tests run podtender beside.
   actionlint: { conda: 'actionlint' },
+  argocd: { conda: 'argocd-cli' },
   buildah: { debian: 'buildah' },
   debootstrap: { debian: 'debootstrap' },
   'docker-registry': { debian: 'docker-registry' },

@@ -35,6 +35,7 @@ function startControllers({ kube, settings: config, events }: Manager<Settings>,
       if (mayStart(migrator.status, release, revision)) void gates.add(pod.metadata);
     }
   };
+  const leader = { onSaved, missingSince: new Map<string, number>() };
   term.control<ObjectName>({
     ...shared,
     name: 'migrators',
@@ -46,7 +47,7 @@ function startControllers({ kube, settings: config, events }: Manager<Settings>,
       topic: 'the list of Migrators',
     },
     reconcile: (named, guard) =>
-      new MigratorReconciler({ kube, settings: config, events, ...guard }, named, onSaved).reconcile(),
+      new MigratorReconciler({ kube, settings: config, events, ...guard }, named, leader).reconcile(),
   });
 }
 

@@ -1,8 +1,11 @@
+import { readFileSync } from 'node:fs';
+import { Programs } from '@podtender/programs';
 import { apply } from '@podtender/sandbox';
 import { expect } from 'vitest';
+import { parse } from 'yaml';
 import { nodeTest as test } from '../../support/fixtures.ts';
 import { scratchFile, succeeds } from '../../support/helm.ts';
-import { eventually } from '../../support/test-env.ts';
+import { eventually, execute } from '../../support/test-env.ts';
 import { LONG, ONE_TRY, openShop } from './shop.ts';
 
 const CONTRACTED = ['migrated 1', 'post 1', 'migrated 2', 'post 2'];
@@ -11,6 +14,29 @@ async function openWithPost(testEnv, values) {
   const shop = await (await openShop(testEnv, { post: 'true', replicas: 1, ...values })).deploy();
   await shop.condition('PostMigrationsReady', 'True');
   return shop;
+}
+
+/** What Argo CD's own Lua interpreter makes of the Migrator, with our health check. It reads only these two files. */
+async function healthOf(shop) {
+  const programs = new Programs();
+  await programs.ensure(['argocd']);
+  const settings = {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'argocd-cm' },
+    ...parse(readFileSync('deploy/argocd-cm.yaml', 'utf8')),
+  };
+  const args = [
+    'admin',
+    'settings',
+    'resource-overrides',
+    'health',
+    scratchFile(await shop.migrator()),
+    '--argocd-cm-path',
+    scratchFile(settings),
+  ];
+  const output = await succeeds(execute(programs.path('argocd'), args, { env: { HOME: shop.folder } }));
+  return /STATUS: (\w+)/.exec(output)?.[1] ?? output;
 }
 
 const waitsFor = (shop, reason, words) => shop.condition('PostMigrationsReady', reason, words);
@@ -23,6 +49,7 @@ test(
     const shop = await (await openWithPost(testEnv)).deploy({ build: '2' });
     await hasRun(shop, '2');
     const before = await shop.serving();
+    expect(await healthOf(shop)).toBe('Healthy');
     await shop.rollBack();
     await shop.condition('Stalled', 'ReleaseFenced');
     const manifest = await succeeds(shop.helm('get', 'manifest', 'shop'));
@@ -34,7 +61,7 @@ test(
     );
     await shop.condition('Stalled', 'ReleaseFenced', '#1 are held');
     expect(await succeeds(shop.cli('migrations'))).toMatch(/db +False +ReleaseFenced/);
-    expect([shop.journal, await shop.serving()]).toEqual([CONTRACTED, before]);
+    expect([shop.journal, await shop.serving(), await healthOf(shop)]).toEqual([CONTRACTED, before, 'Degraded']);
 
     await succeeds(shop.helm('uninstall', 'shop', '--wait'));
     await shop.kubectl('delete', 'migrator', 'db', '--ignore-not-found');
@@ -57,10 +84,11 @@ test('the post step waits while a worker crashes, so the rollback is free', LONG
   expect(shop.journal).toEqual(CONTRACTED.slice(0, 3));
 });
 
-test('a failed post step shows in READY and in `kubectl get`', LONG, async ({ testEnv }) => {
+test('a failed post step shows in READY, in `kubectl get` and to Argo CD', LONG, async ({ testEnv }) => {
   const shop = await openShop(testEnv, { post: 'false', replicas: 1, migrator: ONE_TRY });
   await succeeds(shop.upgrade({}));
   await shop.condition('Stalled', 'PostMigrationsFailed');
+  expect(await healthOf(shop)).toBe('Degraded');
   expect([await succeeds(shop.cli('migrations')), await shop.kubectl('get', 'migrators')]).toEqual([
     expect.stringMatching(/db +False +PostMigrationsFailed/),
     expect.stringMatching(/db +False .*PostMigrationsFailed/),

@@ -75,6 +75,8 @@ function nextFor(reason: string, { metadata: { namespace, name } }: Migrator): s
   const run = (verb: string, ...flags: string[]): string =>
     command('podtender', 'migrations', verb, '-n', namespace, name, ...flags);
   if (reason === 'PostMigrationsFailed') return ['Fix the cause, then run it again:', run('retry', '--post')];
+  if (reason === 'WaitingForRollout')
+    return ['To see what holds the rollout:', command('podtender', 'explain', '-n', namespace)];
   return reason === 'WaitingForApproval' ? ['To let it run:', run('approve')] : [];
 }
 

@@ -8,7 +8,8 @@ test.for([
   ['a healthy Argo Rollout', { observedGeneration: '2', phase: 'Healthy' }, 'done'],
   ['one that has not seen its last change', { observedGeneration: '1', phase: 'Healthy' }, 'busy'],
   ['one that is paused at its last step', { phase: 'Paused' }, 'busy'],
-  ['one that was aborted', { phase: 'Degraded' }, 'busy'],
+  ['one that is degraded', { phase: 'Degraded' }, 'busy'],
+  ['one that was aborted, and is available on its old pods', { abort: true, conditions: ready }, 'busy'],
   ['a Flagger canary that is promoting', { phase: 'Promoting' }, 'busy'],
   [
     'a Knative Service on its latest revision',

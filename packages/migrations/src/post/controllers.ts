@@ -28,6 +28,7 @@ const statusSchema = z.object({
   // Argo Rollouts writes it as text.
   observedGeneration: z.coerce.number().optional().catch(undefined),
   phase: text,
+  abort: z.boolean().optional().catch(undefined),
   conditions: z.array(z.object({ type: z.string(), status: z.string() })).catch([]),
   replicas: count,
   updatedReplicas: count,
@@ -48,8 +49,9 @@ function whyBusy({ metadata, status }: Controller): string | undefined {
   const { observedGeneration, phase, conditions, replicas, updatedReplicas, traffic } = status;
   if ((observedGeneration ?? Infinity) < (metadata.generation ?? 0)) return 'it has not seen its last change';
   if (phase && !DONE_PHASES.test(phase)) return `its phase is ${phase.slice(0, 40)}`;
+  if (status.abort) return 'it was aborted';
   const unmet = conditions.find(({ type, status: is }) =>
-    /^(Ready|Available)$/.test(type) ? is !== 'True' : /^(Reconciling|Stalled)$/.test(type) && is === 'True',
+    /^(Ready|Available)$/.test(type) ? is !== 'True' : /^(Reconciling|Stalled|Paused)$/.test(type) && is === 'True',
   );
   if (unmet) return `its condition ${unmet.type} is ${unmet.status.slice(0, 40)}`;
   if (updatedReplicas !== undefined && updatedReplicas < (replicas ?? 0)) return 'some of its pods are not updated';

@@ -63,8 +63,10 @@ function triesSoFar({ failures, message }: Migration, { options }: Context): str
 
 export function retrying(migration: Extract<Migration, { state: 'Retrying' }>, context: Context): string {
   const { release, notBefore } = migration;
-  const next = `The Job ${jobName(context.migrator.metadata.name)} runs again for ${release} at ${timestamp(Date.parse(notBefore))}`;
-  return joined([next, triesSoFar(migration, context), adviceIfForeign(release, context)], '; ');
+  const { namespace, name } = context.migrator.metadata;
+  const next = `The Job ${jobName(name)} runs again for ${release} at ${timestamp(Date.parse(notBefore))}`;
+  const log = `its log: kubectl logs -n ${namespace} job/${jobName(name)}`;
+  return joined([next, triesSoFar(migration, context), log, adviceIfForeign(release, context)], '; ');
 }
 
 function remarksOnSpec({ release }: Run, { migrator, selected }: Context): (string | false | undefined)[] {

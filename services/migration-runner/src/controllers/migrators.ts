@@ -34,19 +34,27 @@ import { resumeUnselected, takeRolloutSteps } from './rollouts.ts';
 
 /** Enough to replace each of the two Jobs with the next, and start it. */
 const MAX_WRITES = 10;
+const REPLACED_WITHIN_MS = 10_000;
 const MAX_WAIT_MS = 3_600_000;
 /** What validation, a quota or a policy answers. */
 const REFUSALS = [400, 403, 422];
 /** A refusal may quote the uid of the Job that was not made. Saved as it is, each try would look new and wake the next. */
 const UID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
 
+/** What one leader's reconciles share. */
+interface LeaderState {
+  /** When each Migrator that has left a backup was first found to be gone. */
+  missingSince: Map<string, number>;
+  /** Called with what was read, once the status is saved. */
+  onSaved(migrator: Migrator, pods: Pod[]): void;
+}
+
 /** One reconcile of one Migrator. */
 export class MigratorReconciler {
   constructor(
     private readonly context: ReconcileContext,
     private readonly named: ObjectName,
-    /** Called with what was read, once the status is saved. */
-    private readonly onSaved: (migrator: Migrator, pods: Pod[]) => void,
+    private readonly leader: LeaderState,
   ) {}
 
   async reconcile(): Promise<Outcome> {
@@ -63,7 +71,8 @@ export class MigratorReconciler {
       const plan = planFor(snapshot, Date.now(), limits);
       const migrator = await this.#save(snapshot.migrator, plan.status);
       if (!migrator) continue;
-      this.onSaved(migrator, snapshot.pods);
+      this.leader.missingSince.delete(keyOf(this.named));
+      this.leader.onSaved(migrator, snapshot.pods);
       const told = await this.#backUp(snapshot, plan);
       if (!told) continue;
       await this.#tell(migrator, told.notices);
@@ -75,10 +84,18 @@ export class MigratorReconciler {
     throw new Error('the Migrator or its Job keeps changing');
   }
 
+  /** A Migrator that is being replaced is back in a moment, and its workloads must not be woken in between. */
   async #afterDeletion(): Promise<Outcome> {
     const { kube, events, signal } = this.context;
-    await resumeUnselected(this.context, await getBackup(kube, this.named, signal));
-    await events.recordOngoing(keyOf(this.named), []);
+    const key = keyOf(this.named);
+    const backup = await getBackup(kube, this.named, signal);
+    const missingSince = this.leader.missingSince.get(key) ?? Date.now();
+    const waitMs = missingSince + REPLACED_WITHIN_MS - Date.now();
+    this.leader.missingSince.set(key, missingSince);
+    if (backup && waitMs > 0) return again(waitMs);
+    await resumeUnselected(this.context, backup);
+    await events.recordOngoing(key, []);
+    this.leader.missingSince.delete(key);
     return done;
   }
 
