@@ -30,7 +30,7 @@ export const GUARDS = {
     caught: /started before its migration/,
   },
   'migration-runner': {
-    file: 'packages/migrations/src/history.ts',
+    file: 'packages/migrations/src/releases/history.ts',
     guard: ["'Skipped', 'Adopted'", "'Skipped', 'Adopted', 'Failed'"],
     caught: /started before its migration/,
   },

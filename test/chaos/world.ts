@@ -17,6 +17,7 @@ import {
   startCluster,
   writeKubeconfig,
 } from '@podtender/sandbox';
+import { favourNode } from '../support/shared-cluster.ts';
 import { ApiProxy } from '../support/api-proxy.ts';
 import { BlobProxy } from '../support/blob-proxy.ts';
 import { cleanEnvironment, eventually } from '../support/test-env.ts';
@@ -75,6 +76,7 @@ export class World {
   async start(natsProgram) {
     const { workDir, distDir } = this;
     this.cluster = await startCluster(workDir, 'required');
+    favourNode(workDir.dir);
     this.kube = this.cluster.kube;
     this.nats = await NatsCluster.start(workDir, natsProgram);
     this.proxy = await new ApiProxy(this.cluster.endpoint).listen(await freePort());
