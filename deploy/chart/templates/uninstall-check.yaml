@@ -32,4 +32,15 @@ spec:
           args: {{ concat (list "migrations" "check-uninstall" .Release.Namespace .Release.Name (toString .Release.Revision)) .Values.namespaces | toJson }}
           resources: {{- toYaml $values.resources | nindent 12 }}
           securityContext: {{- include "podtender.containerSecurity" . | nindent 12 }}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "podtender.metadata" (list . "uninstall-check") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "podtender.selector" (list . "uninstall-check") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  egress: {{- toYaml .Values.networkPolicy.egress | nindent 4 }}
+{{- end }}
 {{- end }}

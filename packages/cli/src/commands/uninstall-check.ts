@@ -1,17 +1,18 @@
 // What the chart's pre-delete hook runs.
 import { keyOf } from '@podtender/contracts';
+import { Kube } from '@podtender/kube';
 import { listMigrators } from '@podtender/migrations';
 import { Command } from 'commander';
-import { withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';
-import { EXIT, Failure } from '../exit.ts';
+import { EXIT, Failure, interruption } from '../exit.ts';
 
 const MAX_NAMED = 50;
+const RETRIES = 3;
 
-async function check(
-  { kube, signal }: ClusterSession,
-  [namespace, release, revision, ...namespaces]: string[],
-): Promise<void> {
-  const names = (await listMigrators(kube, namespaces, signal)).map(({ metadata }) => keyOf(metadata));
+async function check(namespace: string, release: string, revision: string, namespaces: string[]): Promise<void> {
+  // With no kubeconfig, it acts as its pod's ServiceAccount.
+  const kube = new Kube({ name: 'podtender', retries: RETRIES });
+  const migrators = await listMigrators(kube, namespaces, interruption()).finally(() => kube.close());
+  const names = migrators.map(({ metadata }) => keyOf(metadata));
   if (names.length === 0) return;
   const lines = [
     'nothing would run these Migrators any more, so deploys would skip their migrations:',
@@ -24,6 +25,5 @@ async function check(
 }
 
 export function uninstallCheckCommand(): Command {
-  const command = new Command('check-uninstall').arguments('<namespace> <release> <revision> [namespaces...]');
-  return withClusterOptions(command).action(() => withCluster(command, (session) => check(session, command.args)));
+  return new Command('check-uninstall').arguments('<namespace> <release> <revision> [namespaces...]').action(check);
 }
