@@ -9,8 +9,10 @@ import {
   apply,
   Azurite,
   FakeResourceManager,
+  FIRST_NODE,
   freePort,
   grantAccess,
+  inNode,
   openWorkDir,
   PREPARATIONS,
   reachHost,
@@ -148,7 +150,7 @@ export class World {
       const replica = {
         service,
         name: `${service}-${index}`,
-        command: launch.wrap?.(command) ?? command,
+        command: isNodeService(service) ? inNode(this.workDir.dir, command) : command,
         env: each,
         isReady: launch.isReady,
       };
@@ -181,7 +183,7 @@ export class World {
 
   untilReady(timeoutMs) {
     const assertReady = async (replica) => {
-      if (replica.isReady && !(await replica.isReady())) throw new Error(`${replica.name} is not ready`);
+      if (replica.isReady && !(await replica.isReady(FIRST_NODE))) throw new Error(`${replica.name} is not ready`);
       if (replica.isReady) return;
       const response = await fetch(`${World.identityOf(replica).address}/readyz`, {
         signal: AbortSignal.timeout(5000),

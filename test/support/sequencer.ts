@@ -4,7 +4,8 @@ import { BaseSequencer } from 'vitest/node';
 const LONG =
   /test\/e2e\/|\.full\.test\.ts$|unmounter\/r|explain\/|install\/|attach\/|migrations\/|crashes|chaos|pool|recovery|diagnoser|alerts|paused|convergence|views|node-calls|runtime\/services/;
 
-const LONGEST = /crashes\.full|disk\.full|e2e\/(install|package)\.test|explain\/workloads|chaos\/short|node-calls/;
+const LONGEST =
+  /crashes\.full|disk\.full|e2e\/(install\.test|package-install)|explain\/workloads|chaos\/short|node-calls/;
 
 /** Starts the long files first, so that none of them is left to run alone at the end. */
 export default class LongFirst extends BaseSequencer {

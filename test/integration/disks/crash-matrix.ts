@@ -1,10 +1,8 @@
 // Kills the provisioner after its writes.
-import fc from 'fast-check';
 import { expect } from 'vitest';
 import { eventually } from '../../support/test-env.ts';
 import { cloneOf, expectWhole, fill } from './fixtures.ts';
 
-const SEED = Number(process.env.TEST_SEED ?? 1);
 const SETTINGS = { lateCreateWindow: '300ms' };
 const MEANWHILE = [{}, { deleted: true }, { wiped: true }, { deleted: true, wiped: true }];
 
@@ -114,21 +112,12 @@ async function expectSettled(diskEnv) {
 
 const variantsOf = (what) => MEANWHILE.filter(({ deleted }) => !(deleted && what === 'delete'));
 
-export const everyCase = (what, writes) =>
+const everyCase = (what, writes) =>
   variantsOf(what).flatMap((variant) =>
     Array.from({ length: writes }, (_, index) => ({ after: index + 1, ...variant })),
   );
 
-/** One seeded write for each thing that can happen meanwhile. */
-export function sampledCases(what, writes) {
-  const afters = fc.sample(fc.noBias(fc.integer({ min: 1, max: writes })), {
-    seed: SEED + what.length,
-    numRuns: variantsOf(what).length,
-  });
-  return variantsOf(what).map((variant, index) => ({ after: afters[index], ...variant }));
-}
-
-export async function killDuring(what, diskEnv, casesOf) {
+export async function killDuring(what, diskEnv) {
   const { testEnv } = diskEnv;
   testEnv.spawn('disk-provisioner');
   const operation = OPERATIONS[what];
@@ -146,7 +135,7 @@ export async function killDuring(what, diskEnv, casesOf) {
   await expectSettled(diskEnv);
   expect(wire.writes, 'the writes that the matrix covers').toBe(operation.writes);
 
-  for (const { after, deleted, wiped } of casesOf(what, operation.writes)) {
+  for (const { after, deleted, wiped } of everyCase(what, operation.writes)) {
     const name = `after${after}${deleted ? 'deleted' : ''}${wiped ? 'wiped' : ''}`;
     // Each start lists the accounts, and so many starts would use up Resource Manager's quota.
     diskEnv.arm.calls.length = 0;

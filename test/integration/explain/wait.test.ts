@@ -104,7 +104,7 @@ describe.concurrent('wait', () => {
     });
     expect(causes(await answer(testEnv, 'migrator/db'))).toEqual(['migration-failed']);
 
-    await rig.patchSpec({ command: ['true'], post: { command: ['true'], approval: 'Manual' } });
+    await rig.patchSpec({ command: ['true'], post: { command: ['true'], delay: '0', approval: 'Manual' } });
     const [rollout, post] = [wait(testEnv, 'deploy/web'), wait(testEnv, 'deploy/web', '--for=post')];
     expect(await rollout.ended).toMatchObject({ code: 0 });
     await post.says('waits for approval');

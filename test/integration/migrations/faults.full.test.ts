@@ -30,3 +30,9 @@ test('a waiter gives up on a request that hangs, and asks again', async ({ testE
   expect(waiter.running).toBe(true);
   server.close();
 });
+
+test(
+  'a runner that is killed after each of its writes runs every migration once',
+  { timeout: 400_000 },
+  ({ testEnv }) => killAfterEachWrite(testEnv, { wiped: false }),
+);

@@ -4,13 +4,7 @@ import { answer, status } from '../../support/api-proxy.ts';
 import { test } from '../../support/fixtures.ts';
 import { GATED, Migrations, REQUIRED, waitersOf, webPod } from '../../support/migrations.ts';
 import { eventually } from '../../support/test-env.ts';
-import { gatesOf, killAfterEachWrite } from './runner-kills.ts';
-
-test(
-  'a runner that is killed after each of its writes runs every migration once',
-  { timeout: 400_000 },
-  ({ testEnv }) => killAfterEachWrite(testEnv, { wiped: false }),
-);
+import { gatesOf } from './runner-kills.ts';
 
 test('the Job of a paused leader, which lands after its release was migrated, never runs', async ({ testEnv }) => {
   testEnv.spawn('migration-runner');

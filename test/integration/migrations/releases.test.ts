@@ -126,7 +126,7 @@ test('a workload in another image is named with its remedies, and releaseLabel f
 
   expect(isHeld(await rig.createPod('new-worker', 'worker:v1', as('worker', '2')))).toBe(true);
   await rig.createPod('new-web', 'web:v2', as('web', '2'));
-  expect((await rig.migrate('2')).pod.spec.containers[0].image).toBe('web:v2');
+  expect((await rig.finish('2')).pod.spec.containers[0].image).toBe('web:v2');
   await noneHeld();
   expect(rig.jobsMade).toBe(3);
 });
