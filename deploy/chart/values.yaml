@@ -169,6 +169,10 @@ crds:
   # Installs the CRD of Migrators, unless something else has. It stays when the release is uninstalled.
   enabled: true
 
+userRoles:
+  # With migrationRunner, lets Kubernetes' role view read Migrators, and edit and admin write them; see docs/security.md.
+  enabled: true
+
 # With migrationRunner, holds pods until their migration has run; see docs/migrations.md.
 injector:
   enabled: true

@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { parse } from 'yaml';
 import { test } from '../support/fixtures.ts';
 import { kubectl, render, scratchFile, succeeds, template } from '../support/helm.ts';
-import { podtender } from '../support/test-env.ts';
+import { eventually, podtender } from '../support/test-env.ts';
 import { valuesKeyOf } from '../support/values-key.ts';
 
 const on = { enabled: true };
@@ -34,6 +34,62 @@ test('the API server accepts every object, with every option on', async ({ testE
   const created = await succeeds(kubectl('create', '--dry-run=server', '--validate=strict', '-f', manifests));
   for (const kind of ['poddisruptionbudget', 'horizontalpodautoscaler', 'networkpolicy', 'statefulset'])
     expect(created).toContain(kind);
+});
+
+test("Kubernetes' view may read Migrators, its edit and admin may write them, and none their status", async ({
+  testEnv,
+}) => {
+  const roles = scratchFile(
+    await succeeds(template({}, testEnv.namespace, '--show-only', 'templates/user-roles.yaml')),
+  );
+  testEnv.afterwards(() => kubectl('delete', '-f', roles));
+  await succeeds(kubectl('create', '-f', roles));
+  const { namespace } = testEnv;
+  const [rbac, users] = ['rbac.authorization.k8s.io', ['view', 'edit', 'admin']];
+  for (const name of users)
+    await testEnv.api('POST', `/apis/${rbac}/v1/namespaces/${namespace}/rolebindings`, {
+      metadata: { name },
+      roleRef: { apiGroup: rbac, kind: 'ClusterRole', name },
+      subjects: [{ kind: 'User', name }],
+    });
+  const whoMay = async (verb, more) => {
+    const resourceAttributes = { verb, namespace, group: 'migrations.coderanger.net', resource: 'migrators', ...more };
+    const review = (user) =>
+      testEnv.api('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', { spec: { user, resourceAttributes } });
+    const answers = await Promise.all(users.map(review));
+    return users.filter((_, index) => answers[index].status.allowed).join();
+  };
+  await eventually(
+    'the roles to be aggregated',
+    async () => (await whoMay('watch')) === 'view,edit,admin' && (await whoMay('create')) === 'edit,admin',
+  );
+  const asked = [
+    ['list'],
+    ['patch'],
+    ['delete'],
+    ['patch', { subresource: 'status' }],
+    ['update', { subresource: 'status' }],
+    ['get', { namespace: 'default' }],
+  ];
+  expect(await Promise.all(asked.map((each) => whoMay(...each)))).toEqual([
+    'view,edit,admin',
+    'edit,admin',
+    'edit,admin',
+    '',
+    '',
+    '',
+  ]);
+  // A Migrator must not let its author have the runner do what they could not do themselves.
+  const beyondEdit = [];
+  for (const { apiGroups, resources, verbs } of SERVICES.find(({ name }) => name === 'migration-runner')
+    .workloadRules) {
+    const [resource, subresource] = resources[0].split('/');
+    for (const verb of verbs.filter((each) => !['get', 'list'].includes(each)))
+      if (!(await whoMay(verb, { group: apiGroups[0], resource, subresource })).includes('edit'))
+        beyondEdit.push(resources[0]);
+  }
+  expect(new Set(beyondEdit)).toEqual(new Set(['migrators/status', 'controllerrevisions']));
+  expect((await render({ userRoles: { enabled: false } })).one('ClusterRole', 'migrators-edit')).toBeUndefined();
 });
 
 test('what depends on add-ons or policy is off by default, and every port has an appProtocol', async () => {
