@@ -84,14 +84,19 @@ function readEntries(path: string): unknown[] {
 }
 
 /** Takes `LabelSelector` or `label_selector` for `labelSelector`, and a key with nothing after it as left out. */
-export function lenientObject<S extends z.ZodRawShape>(shape: S): z.ZodType<z.output<z.ZodObject<S>>> {
+export function withLenientKeys<T extends z.ZodObject>(schema: T): z.ZodType<z.output<T>> {
   const plain = (key: string): string => key.toLowerCase().replace(/[-_]/g, '');
-  const known = new Map(Object.keys(shape).map((key) => [plain(key), key]));
+  const known = new Map(Object.keys(schema.shape).map((key) => [plain(key), key]));
   return z.preprocess((value) => {
     if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
     const given = Object.entries(value).filter(([, each]) => each !== null);
     return Object.fromEntries(given.map(([key, each]) => [known.get(plain(key)) ?? key, each]));
-  }, z.strictObject(shape));
+  }, schema);
+}
+
+/** Lenient about how a key is written, and strict about which keys there are. */
+export function lenientObject<S extends z.ZodRawShape>(shape: S): z.ZodType<z.output<z.ZodObject<S>>> {
+  return withLenientKeys(z.strictObject(shape));
 }
 
 /** The type of a setting that names a YAML or JSON file of entries. */
