@@ -12,6 +12,7 @@ import { Command } from 'commander';
 import { withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';
 import { withExamples } from '../help.ts';
 import { age, isDataFormat, outputOption, print, printData, Table, warn } from '../output.ts';
+import { initCommand } from './migration-init.ts';
 import { requestCommand } from './migration-requests.ts';
 import { uninstallCheckCommand } from './uninstall-check.ts';
 
@@ -89,11 +90,13 @@ export function migrationsCommand(): Command {
     .addCommand(requestCommand('rerun', "run the current release's migration again, as after a restore"))
     .addCommand(requestCommand('approve', 'let a post step with `approval: Manual` run'))
     .addCommand(requestCommand('allow', 'let pods of a release start although a post step has fenced it'))
+    .addCommand(initCommand())
     .addCommand(uninstallCheckCommand(), { hidden: true })
     .addCommand(new Command('crd').description("print the Migrator's CRD").action(() => print(MIGRATOR_CRD.trimEnd())));
   withExamples(
     command,
     'migrations -A',
+    'migrations init -f k8s/ # write a Migrator in place of a hook',
     'migrations retry db -n shop # once the cause is fixed',
     'migrations skip db # let its pods start unmigrated',
     'migrations allow db --release web:v1 # roll back past a post step',
