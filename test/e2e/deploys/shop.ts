@@ -19,6 +19,8 @@ export const BLOCKED = 'echo begun >>/db/journal; until test -e /db/go; do sleep
 const PATIENCE_MS = 240_000;
 
 class Shop extends Migrations {
+  chart = 'test/e2e/deploys/chart';
+
   async open({ helm = 4, runner, ...values }) {
     const { testEnv } = this;
     this.folder = join(cluster.dir, `shop-${this.namespace}`);
@@ -51,7 +53,7 @@ class Shop extends Migrations {
 
   upgrade(values, ...flags) {
     const file = scratchFile({ ...this.values, ...values });
-    return this.helm('upgrade', '--install', 'shop', 'test/e2e/deploys/chart', '--values', file, ...flags);
+    return this.helm('upgrade', '--install', 'shop', this.chart, '--values', file, ...flags);
   }
 
   /** An upgrade that must succeed, and whose pods then are the only ones. */

@@ -13,5 +13,6 @@ migratorLabels: {}
 forRelease: false
 post: '' # a shell line; with one, the Migrator has a post step
 withMigrator: true
+migrationHook: false # a hook Job migrates, as in a chart that has no Migrator yet
 client: false # a pod that never stops calling the application
 hook: false # a pre-upgrade hook with the application's labels

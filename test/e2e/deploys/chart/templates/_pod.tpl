@@ -12,7 +12,7 @@ echo 'migrated {{ include "schema" . }}' >>/db/journal
 terminationGracePeriodSeconds: 1
 volumes:
   - { name: db, hostPath: { path: {{ quote .root.Values.journal }} } }
-  - { name: sql, configMap: { name: sql } }
+  - { name: sql, configMap: { name: {{ .sql | default "sql" }} } }
 containers:
   - name: app
     image: sandbox.local/demo:1
