@@ -5,8 +5,12 @@ import LongFirst from './test/support/sequencer.ts';
 const FULL = Boolean(process.env.TEST_FULL);
 /** Each takes minutes, or holds the rest of a matrix of which `npm test` runs a sample. */
 const FULL_ONLY = FULL ? [] : ['**/*.full.test.ts'];
-/** These need the whole node, or all of the cores. */
-const ALONE = ['test/e2e/{crowd,upgrade}.full.test.ts', 'test/chaos/registration.full.test.ts'];
+/** These need the whole node or all of the cores, or start a second cluster. */
+const ALONE = [
+  'test/integration/disks/crashes.full.test.ts',
+  'test/e2e/{crowd,images,sandbox,upgrade}.full.test.ts',
+  'test/chaos/{registration,short}.full.test.ts',
+];
 
 // The suite is bound by the processor. The servers, which are Go programs, use less of it with more memory and fewer threads.
 Object.assign(process.env, { GOGC: '400', GOMAXPROCS: String(Math.max(1, availableParallelism() >> 1)) });
