@@ -73,6 +73,27 @@ spec:
                   type: string
                   enum: [Rollout, Release]
                   default: Rollout
+                after:
+                  description: Objects of this namespace that must be done or ready before the migration runs.
+                  type: array
+                  maxItems: 20
+                  items:
+                    type: object
+                    required: [kind, name]
+                    properties:
+                      apiVersion:
+                        description: Needed for any kind but Migrator, Job, Deployment, StatefulSet and DaemonSet.
+                        type: string
+                        pattern: '^([a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*$'
+                      kind: { type: string, pattern: '^[A-Za-z][-A-Za-z0-9]{0,62}$' }
+                      name: { type: string, maxLength: 253, pattern: '^[a-z0-9][-a-z0-9.]*$' }
+                      condition:
+                        description: The condition that must be True. Ready by default, for a kind that needs an apiVersion.
+                        type: string
+                        maxLength: 316
+                exclusive:
+                  description: Stops the selected pods for the migration, and then fences older releases.
+                  type: boolean
                 forRelease:
                   description: The release that this spec belongs to. Pods of any other new release wait for their own.
                   type: string
@@ -175,6 +196,31 @@ spec:
                   description: A claim of the Job's that only one pod can have, and the workloads whose old pod goes first.
                   type: object
                   properties: { name: { type: string }, workloads: { type: array, items: { type: string } } }
+                exclusive:
+                  description: No selected pod starts, for the sake of this release's exclusive migration.
+                  type: object
+                  required: [release, since]
+                  properties:
+                    release: { type: string }
+                    since: { type: string, format: date-time }
+                    drainedAt: { type: string, format: date-time, description: When admissions in flight are over. }
+                runs:
+                  description: The last 50 Jobs and skips, the latest first.
+                  type: array
+                  items:
+                    type: object
+                    required: [step, release, result]
+                    properties:
+                      step: { type: string, description: migration or post. }
+                      release: { type: string }
+                      trigger: { type: string, description: 'NewRelease, NewRevision, NextTry, Rollout or Request.' }
+                      by: { type: string, description: Who asked for it or approved it. }
+                      startedAt: { type: string, format: date-time }
+                      endedAt: { type: string, format: date-time }
+                      result:
+                        { type: string, description: 'Running, Succeeded, Failed, Overtaken, Deleted or Skipped.' }
+                      message: { type: string }
+                      jobUID: { type: string }
                 podsToReplace:
                   description: The uids of pods that started ahead of their migration.
                   type: array
@@ -210,7 +256,7 @@ spec:
                       rolledBack: { type: boolean, description: Its workloads went back before it was migrated. }
                       partOf: { type: string, description: The release that this is another name of. }
                       unlabelled: { type: boolean, description: Its pods may lack the releaseLabel. }
-                      fencedBy: { type: string, description: The release whose post step holds its pods. }
+                      fencedBy: { type: string, description: The later release that has fenced it. }
                       doubtfulPost:
                         { type: string, description: The hash of a spec.post that came with a later release. }
                       post:

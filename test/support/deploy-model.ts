@@ -71,6 +71,8 @@ class CheckedWorld extends WorkloadWorld {
     for (const { metadata } of waiting.filter(({ status }) => status)) {
       const { build } = metadata.annotations;
       ok(this.hasSchemaFor(build), `a pod of ${build} started on a schema that its migration has not made`);
+      const isMigrating = this.job && !this.job.spec.suspend && !this.job.status;
+      ok(!this.stored.spec.exclusive || !isMigrating, `a pod of ${build} started during an exclusive migration`);
       const post = this.posts.at(-1);
       const isNewer = !post || this.schemas.slice(post.after).some((each) => releaseOf(each) === releaseOf(build));
       ok(
@@ -89,8 +91,10 @@ class CheckedWorld extends WorkloadWorld {
     const { release } = this[which].order;
     const other = which === 'job' ? this.postJob : this.job;
     ok(!other || other.spec.suspend || other.status, 'a migration and a post step ran at once');
-    if (which === 'job') ok(release === releaseOf(this.build), `${release} got a try that nobody wanted`);
-    else {
+    if (which === 'job') {
+      ok(release === releaseOf(this.build), `${release} got a try that nobody wanted`);
+      ok(!this.stored.spec.exclusive || this.serving.length === 0, `an exclusive migration began beside a pod`);
+    } else {
       ok(!this.posts.some((post) => post.release === release), `the post step of ${release} ran twice`);
       ok(
         this.serving.every((image) => image === release),
@@ -102,7 +106,7 @@ class CheckedWorld extends WorkloadWorld {
   }
 
   finish() {
-    for (let turns = 0; turns < 5 && (turns < 2 || this.migrator.status.migrations.length > 0 || this.postJob); turns++)
+    for (let turns = 0; turns < 8 && (turns < 2 || this.migrator.status.migrations.length > 0 || this.postJob); turns++)
       this.converge()
         .end(this.job?.order.release === BROKEN ? 'Failed' : 'Complete')
         .endPost()
@@ -125,8 +129,8 @@ class CheckedWorld extends WorkloadWorld {
 /** Gives how often each end was reached, so that a test can see that the sequences go somewhere. */
 export function playDeploys({ seed, runs }) {
   const ends = { postSteps: 0 };
-  const play = (strategy, runOn, settleMs, events) => {
-    const world = new CheckedWorld({ strategy, settleMs, drainMs: DRAIN_MS, spec: { runOn, post: POST } });
+  const play = (strategy, runOn, exclusive, settleMs, events) => {
+    const world = new CheckedWorld({ strategy, settleMs, drainMs: DRAIN_MS, spec: { runOn, exclusive, post: POST } });
     world.deploy('v1/a').converge().tick(settleMs).tries('Complete');
     for (const [method, argument] of events) world[method](argument);
     const end = world.finish();
@@ -136,6 +140,7 @@ export function playDeploys({ seed, runs }) {
   const inputs = [
     fc.constantFrom(...STRATEGIES),
     fc.constantFrom('Rollout', 'Rollout', 'Release'),
+    fc.constantFrom(false, false, false, true),
     fc.constantFrom(0, 0, 5000),
     fc.array(EVENT, { maxLength: 30, size: 'max' }),
   ];

@@ -6,6 +6,8 @@ import { eventually, podtender, PODTENDER } from './test-env.ts';
 
 export const REQUIRED = { 'migrations.coderanger.net/required': 'true' };
 export const GATED = { 'podtender.io/wait-with': 'scheduling-gate' };
+/** A finished Job is deleted at once. */
+export const KEEP_NO_JOB = { 'podtender.io/keep-job': '0' };
 const WEBHOOKS = '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations';
 
 export function review(namespace, object, request = {}) {
@@ -227,10 +229,6 @@ export class Migrations {
   async migrate(release) {
     const job = await this.finish(release);
     await this.reaches('MigrationsSucceeded', release);
-    await eventually(
-      'the Job to be gone',
-      async () => !(await this.allJobs()).some(({ metadata }) => metadata.uid === job.metadata.uid),
-    );
     return job;
   }
 

@@ -235,7 +235,7 @@ export class WorkloadWorld extends World {
   }
 
   takeRolloutStep(step) {
-    if (step.action === 'evict') {
+    if (step.action !== 'resume') {
       this.evicted.push(step.pod.metadata.annotations.build);
       step.pod.metadata.deletionTimestamp = this.time;
       return;

@@ -31,6 +31,26 @@ async function versionsOf(kube: Kube, group: string, signal?: AbortSignal): Prom
   return [...new Set(versions.flatMap((version) => version?.groupVersion ?? []))];
 }
 
+/** The version's resources, less their subresources. */
+async function typesOf(kube: Kube, apiVersion: string, signal?: AbortSignal): Promise<DiscoveredType[]> {
+  const { resources = [] } = (await kube.get(apiPath(apiVersion), resourceListSchema, signal)) ?? {};
+  return resources.flatMap(({ name: plural, kind, namespaced, shortNames = [], singularName }) =>
+    plural.includes('/')
+      ? []
+      : { apiVersion, plural, kind, namespaced, shortNames, singular: singularName || kind.toLowerCase() },
+  );
+}
+
+/** Finds a kind, in any letter case. Undefined when the cluster lacks it. */
+export async function discoverKind(
+  kube: Kube,
+  apiVersion: string,
+  kind: string,
+  signal?: AbortSignal,
+): Promise<DiscoveredType | undefined> {
+  return (await typesOf(kube, apiVersion, signal)).find((type) => type.kind.toLowerCase() === kind.toLowerCase());
+}
+
 /** Finds `deployments.apps` in its group's preferred version, or another. Undefined when the cluster lacks it. */
 export async function discover(
   kube: Kube,
@@ -39,11 +59,8 @@ export async function discover(
 ): Promise<DiscoveredType | undefined> {
   const { plural, group } = splitResource(resource);
   for (const apiVersion of await versionsOf(kube, group, signal)) {
-    const served = await kube.get(apiPath(apiVersion), resourceListSchema, signal);
-    const found = served?.resources.find(({ name }) => name === plural);
-    if (!found) continue;
-    const { kind, namespaced, shortNames = [] } = found;
-    return { apiVersion, plural, kind, namespaced, shortNames, singular: found.singularName || kind.toLowerCase() };
+    const found = (await typesOf(kube, apiVersion, signal)).find((type) => type.plural === plural);
+    if (found) return found;
   }
   return undefined;
 }

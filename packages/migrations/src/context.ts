@@ -7,6 +7,7 @@ import type { Warning } from './job/blockers.ts';
 import type { JobRequest } from './job/model.ts';
 import type { Job, Run } from './job/run.ts';
 import type { ForeignController } from './post/controllers.ts';
+import type { Unmet } from './pre/prerequisites.ts';
 import type { SelectedPod } from './releases/pods.ts';
 import type { Target, Want } from './releases/wanted.ts';
 import type { Owner, PodSource, Workload } from './releases/workloads.ts';
@@ -40,6 +41,8 @@ export interface Snapshot {
   warnings: Warning[];
   /** Another workload that was still starting during the try that has just failed. */
   startingWorkload?: string | undefined;
+  /** What `spec.after` still waits for. It is read only when a migration is due. */
+  unmet?: Unmet[] | undefined;
   /** Read only when the post step may be waiting for nothing else. */
   neighbours?: Neighbours | undefined;
 }

@@ -2,6 +2,7 @@ export * from './admission/catalog.ts';
 export * from './admission/removal.ts';
 export * from './admission/start.ts';
 export { backupManifest, backupName, type Backup } from './api/backup.ts';
+export * from './api/client.ts';
 export * from './api/conditions.ts';
 export * from './api/formats.ts';
 export {
@@ -12,6 +13,7 @@ export {
   type Migrator,
   type MigratorStatus,
   type Request,
+  type RunRecord,
 } from './api/migrator.ts';
 export * from './api/names.ts';
 export { REQUEST, WAYS_TO_WAIT, wayToWaitOf } from './api/options.ts';
@@ -26,9 +28,9 @@ export { contextOf, planFor, type Plan } from './plan.ts';
 export { mayFence } from './post/observe.ts';
 export { jobFor } from './pre/decide.ts';
 export { migrationOf } from './pre/observe.ts';
-export { resumeStep, type RolloutStep } from './pre/rollouts.ts';
+export { resumeStep, stepsAfterDeletion, type RolloutStep } from './pre/rollouts.ts';
 export * from './read.ts';
-export { entryOf, fencedBy, isMigrated, latestOf, mayStart } from './releases/history.ts';
+export { entryOf, fencedBy, isCovered, isMigrated, latestOf, mayStart } from './releases/history.ts';
 export { gateIndex, hasExited, selectedPodOf } from './releases/pods.ts';
 export { getWorkload, readSelected } from './releases/read.ts';
 export { awaitedReleases, releaseOf, revisionOf } from './releases/release.ts';

@@ -49,11 +49,14 @@ function runNotices(run: Run | undefined, { status }: Context, isPost = false): 
   ];
 }
 
-function podNotices({ selected, migrator, status }: Context): Notice[] {
+function podNotices({ selected, wanted, migrator, status }: Context): Notice[] {
   const unheld = selected.filter(
     ({ state, release, revision }) => state === 'unheld' && !isCovered(status, release, revision),
   );
-  const held = selected.filter(({ state, release }) => state === 'waiting' && fencedBy(status, release));
+  const held = selected.filter(
+    ({ state, release }) =>
+      state === 'waiting' && fencedBy(status, release) && wanted.some((want) => want.release === release),
+  );
   const notices = (
     these: typeof selected,
     what: Notice['what'],

@@ -14,6 +14,7 @@ import { noticeOf, noticesOf, type Notice } from './notices.ts';
 import { decidePost } from './post/decide.ts';
 import { followPostSpec, observePostJob } from './post/observe.ts';
 import { decideMigration, exclusiveClaimOf } from './pre/decide.ts';
+import { exclusiveOf } from './pre/exclusive.ts';
 import { followWanted, observeMigration } from './pre/observe.ts';
 import { settlingOf } from './pre/progress.ts';
 import { rolloutSteps, type RolloutStep } from './pre/rollouts.ts';
@@ -21,6 +22,7 @@ import { bounded } from './releases/history.ts';
 import { selectedPodsOf } from './releases/pods.ts';
 import { withAwaitedNames, withFencesByImage, withRenamedReleases } from './releases/renaming.ts';
 import { withRevisions } from './releases/revisions.ts';
+import { runsOf } from './releases/runs.ts';
 import { withStatus } from './releases/wanted.ts';
 
 export interface Plan {
@@ -80,7 +82,9 @@ function withDerived(context: Context): Context {
     ...status,
     history: bounded(status.history ?? [], historyLimit, inUse),
     podsToReplace: podsToReplace?.length ? podsToReplace : undefined,
+    runs: runsOf(context),
     settling: settlingOf(context),
+    exclusive: exclusiveOf(context),
     exclusiveClaim: exclusiveClaimOf(context),
   });
 }

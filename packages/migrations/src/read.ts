@@ -1,49 +1,20 @@
 // Reads from the API server all that a Migrator's next step depends on.
 import { hasEnded, type ObjectName } from '@podtender/contracts';
-import { EVENTS, isApiError, JOBS, listAll, pathOf, PVCS, unless, type Kube } from '@podtender/kube';
+import { EVENTS, JOBS, listAll, pathOf, PVCS, unless, type Kube } from '@podtender/kube';
 import * as z from 'zod';
-import { backupName, backupSchema, withBackup, type Backup } from './api/backup.ts';
-import { migratorSchema } from './api/formats.ts';
-import { MIGRATOR_TYPE, selectorTextOf, type Migrator } from './api/migrator.ts';
+import { withBackup } from './api/backup.ts';
+import { getBackup, getMigrator } from './api/client.ts';
+import { selectorTextOf } from './api/migrator.ts';
 import { jobName, MIGRATION_POD, postJobName } from './api/names.ts';
 import type { Observed, Snapshot } from './context.ts';
 import { warningSchema, type Warning } from './job/blockers.ts';
 import { nextPodOf } from './job/model.ts';
 import { jobSchema, type Job } from './job/run.ts';
-import { observe } from './plan.ts';
+import { contextOf, observe, planFor } from './plan.ts';
 import { readNeighbours } from './post/read.ts';
 import { readStartingWorkload } from './pre/dependencies.ts';
+import { readUnmet } from './pre/prerequisites.ts';
 import { readPods, readSelected, type Reading } from './releases/read.ts';
-import { CONTROLLER_REVISIONS } from './releases/workloads.ts';
-
-/** In these namespaces, or in all if none is named. A cluster without the CRD has none. */
-export async function listMigrators(kube: Kube, namespaces: string[], signal: AbortSignal): Promise<Migrator[]> {
-  const lists = (namespaces.length > 0 ? namespaces : [undefined]).map((namespace) =>
-    listAll(kube, { path: pathOf(MIGRATOR_TYPE, namespace) }, (item) => migratorSchema.safeParse(item).data, signal),
-  );
-  try {
-    return (await Promise.all(lists)).flat();
-  } catch (error) {
-    if (isApiError(error, 404)) return [];
-    throw error;
-  }
-}
-
-export function getMigrator(
-  kube: Kube,
-  { namespace, name }: ObjectName,
-  signal?: AbortSignal,
-): Promise<Migrator | undefined> {
-  return kube.get(pathOf(MIGRATOR_TYPE, namespace, name), migratorSchema, signal);
-}
-
-export function getBackup(
-  kube: Kube,
-  { namespace, name }: ObjectName,
-  signal: AbortSignal,
-): Promise<Backup | undefined> {
-  return kube.get(pathOf(CONTROLLER_REVISIONS, namespace, backupName(name)), backupSchema, signal);
-}
 
 /** The Warnings about each Job that has not begun, or about its pod once it has one. */
 async function readWarnings({ kube, namespace, signal }: Reading, observed: Observed): Promise<Warning[]> {
@@ -81,31 +52,26 @@ async function readAccessModes(
   return Object.fromEntries(names.map((name, place) => [name, claims[place]?.spec.accessModes ?? []]));
 }
 
-/** Undefined when there is no such Migrator. `cached` lists will do to tell, not to act. */
-export async function readSnapshot(
-  kube: Kube,
-  named: ObjectName,
-  signal: AbortSignal,
-  { cached = false } = {},
-): Promise<Snapshot | undefined> {
-  const jobOf = (name: string): Promise<Job | undefined> =>
-    kube.get(pathOf(JOBS, named.namespace, name), jobSchema, signal);
+/** All but the prerequisites, which may be other Migrators. */
+async function readOwn(reading: Reading, name: string): Promise<Snapshot | undefined> {
+  const { kube, namespace, signal } = reading;
+  const named = { namespace, name };
+  const jobOf = (job: string): Promise<Job | undefined> => kube.get(pathOf(JOBS, namespace, job), jobSchema, signal);
   // The Job first. A success is saved before its Job is deleted, so a Migrator read afterwards has every earlier one,
   // and a workload read afterwards shows any rollback that overtook it.
-  const job = await jobOf(jobName(named.name));
+  const job = await jobOf(jobName(name));
   const stored = await getMigrator(kube, named, signal);
   if (!stored) return undefined;
-  const reading = { kube, namespace: stored.metadata.namespace, signal, cached };
   const [backup, selected, jobPods] = await Promise.all([
     getBackup(kube, named, signal),
     readSelected(reading, selectorTextOf(stored)),
-    readPods(reading, `job-name=${jobName(named.name)}`),
+    readPods(reading, `job-name=${jobName(name)}`),
   ]);
   const migrator = withBackup(stored, backup, selected.owners);
   // The post Job afterwards. It exists before the status names it, so one that is missing then has been deleted.
   const hasPost = migrator.spec?.post !== undefined || migrator.status.history?.some(({ post }) => post);
-  const postJob = hasPost ? await jobOf(postJobName(named.name)) : undefined;
-  const postJobPods = hasPost ? await readPods(reading, `job-name=${postJobName(named.name)},${MIGRATION_POD}`) : [];
+  const postJob = hasPost ? await jobOf(postJobName(name)) : undefined;
+  const postJobPods = hasPost ? await readPods(reading, `job-name=${postJobName(name)},${MIGRATION_POD}`) : [];
   const snapshot = { migrator, backup, ...selected, job, jobPods, postJob, postJobPods, warnings: [], accessModes: {} };
   const observed = observe(snapshot, Date.now());
   const [warnings, accessModes, startingWorkload, neighbours] = await Promise.all([
@@ -115,4 +81,21 @@ export async function readSnapshot(
     readNeighbours(reading, observed),
   ]);
   return { ...snapshot, warnings, accessModes, startingWorkload, neighbours };
+}
+
+/** Undefined when there is no such Migrator. `cached` lists will do to tell, not to act. */
+export async function readSnapshot(
+  kube: Kube,
+  { namespace = '', name }: ObjectName,
+  signal: AbortSignal,
+  { cached = false } = {},
+): Promise<Snapshot | undefined> {
+  const reading = { kube, namespace, signal, cached };
+  const snapshot = await readOwn(reading, name);
+  if (!snapshot?.migrator.spec?.after?.length || contextOf(snapshot, Date.now()).due.length === 0) return snapshot;
+  const unmet = await readUnmet(reading, snapshot.migrator, async (other) => {
+    const found = await readOwn(reading, other);
+    return found && planFor(found, Date.now()).progress;
+  });
+  return { ...snapshot, unmet };
 }

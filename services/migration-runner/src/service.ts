@@ -61,7 +61,8 @@ export default defineService({
       rule(MIGRATORS, 'get', 'list'),
       rule(MIGRATORS.replace('.', '/status.'), 'patch'),
       rule('jobs.batch', 'get', 'list', 'create', 'patch', 'delete'),
-      rule('pods', 'get', 'list', 'patch'),
+      // An exclusive migration deletes the old pods.
+      rule('pods', 'get', 'list', 'patch', 'delete'),
       rule('pods/eviction', 'create'),
       // An annotation on an old ReplicaSet wakes its Deployment.
       rule('replicasets.apps', 'get', 'list', 'patch'),

@@ -58,6 +58,8 @@ export class Sources {
   /** These keep nothing: a change wakes the Migrators that select its template. */
   readonly #workloads: View<Workload, never>[];
   readonly #catalog = new Catalog();
+  /** The Migrators that wait for what their `spec.after` names. */
+  readonly #waiting = new Map<string, ObjectName>();
   readonly #pauses = new Map<string, number>();
 
   constructor(manager: Manager) {
@@ -65,7 +67,11 @@ export class Sources {
       resource: MIGRATORS,
       schema: migratorSchema,
       select: (migrator) => migrator,
-      onChange: ({ before, after }) => this.#catalog.replace(before, after),
+      onChange: ({ key, before, after }) => {
+        this.#catalog.replace(before, after);
+        if (after && progressOf(after)?.reason === 'WaitingForPrerequisite') this.#waiting.set(key, nameOf(key));
+        else this.#waiting.delete(key);
+      },
     });
     this.pods = manager.view({
       resource: 'pods',
@@ -92,8 +98,12 @@ export class Sources {
 
   ofMigrators(): Source<ObjectName>[] {
     return [
-      watch(this.migrators, ({ key }, controller) => void controller.add(nameOf(key))),
+      watch(this.migrators, ({ key }, controller) => {
+        void controller.add(nameOf(key));
+        this.#addWaiting(key, controller);
+      }),
       watch(this.#jobs, ({ key, before, after = before, unknown }, controller) => {
+        this.#addWaiting(key, controller);
         if (after) void controller.add(after);
         else if (unknown && OWN_JOB.test(key)) void controller.add(nameOf(key.replace(OWN_JOB, '')));
       }),
@@ -104,6 +114,7 @@ export class Sources {
       ...this.#workloads.map((view) =>
         watch<Workload, never, ObjectName>(view, ({ key, state, unknown }, controller) => {
           this.#addDoubtful(key, unknown, controller);
+          this.#addWaiting(key, controller);
           if (state) this.#onWorkload(state.object, controller);
         }),
       ),
@@ -133,6 +144,11 @@ export class Sources {
   /** For a change that delays no pod, and of which a rollout has many. */
   #addSoon(migrator: ObjectName, controller: Controller<ObjectName>): void {
     controller.addAfter(migrator, this.#pauses.get(keyOf(migrator)) ?? SOON.leastMs);
+  }
+
+  #addWaiting(key: string, controller: Controller<ObjectName>): void {
+    for (const named of this.#waiting.values())
+      if (named.namespace === nameOf(key).namespace) this.#addSoon(named, controller);
   }
 
   /** Where a view lacks the object or a Migrator, it cannot tell whether the one selects the other. */

@@ -1,5 +1,5 @@
 import { ok } from 'node:assert';
-import { GATED, Migrations, webPod } from '../../support/migrations.ts';
+import { GATED, KEEP_NO_JOB, Migrations, webPod } from '../../support/migrations.ts';
 import { eventually } from '../../support/test-env.ts';
 
 const isHeld = ({ spec }) => spec.schedulingGates?.length > 0;
@@ -34,7 +34,9 @@ class Releases {
         `a pod of ${image} was let go after the post step of ${this.wanted} began`,
       );
     }
-    for (const pod of ofJobs.filter(({ status }) => status.phase === 'Pending')) await this.#run(pod);
+    const running = ofJobs.filter(({ status }) => status.phase === 'Pending');
+    ok(!this.exclusive || running.length === 0 || pods.every(isHeld), 'an exclusive migration ran beside a pod');
+    for (const pod of running) await this.#run(pod);
     return (this.pods = pods);
   }
 
@@ -69,7 +71,7 @@ function scenario({ spec, failing, meanwhile, held, remakes = false, weight }) {
     weight,
     remakes,
     async prepare({ rig, testEnv }, name) {
-      const annotations = { ...GATED, 'podtender.io/job-backoff-limit': '0' };
+      const annotations = { ...GATED, ...KEEP_NO_JOB, 'podtender.io/job-backoff-limit': '0' };
       await rig.createMigrator({
         name,
         annotations,
@@ -99,25 +101,26 @@ function scenario({ spec, failing, meanwhile, held, remakes = false, weight }) {
 }
 
 /** A workload of one pod goes from `first` to web:v2. The real controller and the injector decide when its old pod goes. */
-function rollout({ plural, spec, first, prepared }) {
+function rollout({ plural, spec, first, prepared, exclusive }) {
   return {
     weight: 1,
     async prepare({ rig, testEnv }, name) {
       const selector = { matchLabels: { app: name } };
-      const annotations = { ...GATED, 'podtender.io/job-backoff-limit': '0' };
-      await rig.createMigrator({ name, annotations, migrated: 'web:v1', spec: { selector } });
+      const annotations = { ...GATED, ...KEEP_NO_JOB, 'podtender.io/job-backoff-limit': '0' };
+      await rig.createMigrator({ name, annotations, migrated: 'web:v1', spec: { selector, exclusive } });
       const releases = new Releases(rig, name, 'web:broken');
       const templateOf = (image) => webPod(image, { labels: { app: name } });
       const path = `${rig.apps}/${plural}`;
       await testEnv.api('POST', path, { metadata: { name }, spec: { selector, template: templateOf(first), ...spec } });
       await eventually(`${name} to be prepared`, async () => prepared(await releases.step(), rig, name));
       const [{ metadata: old }] = releases.pods;
+      releases.exclusive = exclusive;
       return {
         begin: () => testEnv.api('PATCH', `${path}/${name}`, { spec: { template: templateOf(releases.wanted) } }),
         async step() {
           const isKept = (await releases.step()).some(({ metadata }) => metadata.uid === old.uid);
           ok(
-            isKept || first !== 'web:v1' || releases.migrated.has(releases.wanted),
+            isKept || exclusive || first !== 'web:v1' || releases.migrated.has(releases.wanted),
             'the old pod went before the migration',
           );
         },
@@ -134,6 +137,11 @@ function rollout({ plural, spec, first, prepared }) {
       };
     },
   };
+}
+
+async function servesMigrated([pod], rig, name) {
+  await rig.serve(pod);
+  return (await rig.migrator(name)).status.history[0].revisions.includes(pod.metadata.ownerReferences[0].name);
 }
 
 export const MIGRATIONS = {
@@ -162,10 +170,14 @@ export const MIGRATIONS = {
       plural: 'deployments',
       spec: { strategy: { type: 'Recreate' } },
       first: 'web:v1',
-      async prepared([pod], rig, name) {
-        await rig.serve(pod);
-        return (await rig.migrator(name)).status.history[0].revisions.includes(pod.metadata.ownerReferences[0].name);
-      },
+      prepared: servesMigrated,
+    }),
+    exclusive: rollout({
+      plural: 'deployments',
+      spec: { strategy: { type: 'Recreate' } },
+      first: 'web:v1',
+      prepared: servesMigrated,
+      exclusive: true,
     }),
     'held-stateful-pod': rollout({
       plural: 'statefulsets',

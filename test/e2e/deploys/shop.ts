@@ -37,13 +37,19 @@ class Shop extends Migrations {
       waiterImage: `sandbox.local/podtender:${VERSION}`,
       waiterAddress: `${NODE_ADDRESS}:${this.waiterPort}`,
     };
+    this.runnerSettings = { settleTime: '2s', retryDelay: '1s', admissionWait: '2s', leaseDuration: '30s', ...runner };
     [this.watcher, this.injector] = await Promise.all([
       this.startWatcher(),
       this.startInjector(waiter),
-      this.startRunner({ settleTime: '2s', retryDelay: '1s', admissionWait: '2s', leaseDuration: '30s', ...runner }),
+      this.startRunner(this.runnerSettings),
     ]);
     await Promise.all([this.injector.ready(), this.runner.ready()]);
     return this;
+  }
+
+  async restartRunner() {
+    await this.testEnv.crash(this.runner);
+    await this.startRunner(this.runnerSettings);
   }
 
   helm(...args) {

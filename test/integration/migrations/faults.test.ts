@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { describe, expect } from 'vitest';
 import { answer, status } from '../../support/api-proxy.ts';
 import { test } from '../../support/fixtures.ts';
-import { GATED, Migrations, REQUIRED, waitersOf, webPod } from '../../support/migrations.ts';
+import { GATED, KEEP_NO_JOB, Migrations, REQUIRED, waitersOf, webPod } from '../../support/migrations.ts';
 import { eventually } from '../../support/test-env.ts';
 import { gatesOf } from './runner-kills.ts';
 
@@ -10,7 +10,7 @@ test('the Job of a paused leader, which lands after its release was migrated, ne
   testEnv.spawn('migration-runner');
   const rig = await new Migrations(testEnv).start();
   const paused = rig.runner;
-  await rig.createMigrator();
+  await rig.createMigrator({ annotations: KEEP_NO_JOB });
   const held = new Promise((resolve) =>
     testEnv.proxy.fault(({ method, path }) => method === 'POST' && path === rig.jobs, resolve),
   );
@@ -19,6 +19,7 @@ test('the Job of a paused leader, which lands after its release was migrated, ne
   paused.signal('SIGSTOP');
   const successor = await rig.startRunner();
   await rig.migrate('web:v2');
+  await rig.noJob();
 
   await successor.stop();
   pass();

@@ -1,6 +1,6 @@
 import { sleep } from '@podtender/async';
 import { expect } from 'vitest';
-import { GATED, Migrations } from '../../support/migrations.ts';
+import { GATED, KEEP_NO_JOB, Migrations } from '../../support/migrations.ts';
 import { eventually } from '../../support/test-env.ts';
 
 const BACKUP_WRITES = ['POST controllerrevisions', 'PUT controllerrevisions'];
@@ -11,7 +11,7 @@ export const gatesOf = async (testEnv, name) => (await testEnv.getPod(name)).spe
 async function whileKillingRunners(testEnv, { wiped, spec }, scenario) {
   testEnv.spawn('migration-runner');
   const rig = await new Migrations(testEnv).start({ runner: false });
-  const annotations = { ...GATED, 'podtender.io/job-backoff-limit': '0' };
+  const annotations = { ...GATED, ...KEEP_NO_JOB, 'podtender.io/job-backoff-limit': '0' };
   await rig.createMigrator({ migrated: 'web:v1', annotations, spec });
   // Noted as they are sent, since a kill can come between a write and its answer.
   const lastWrites = [];

@@ -16,11 +16,12 @@ import {
   type Request,
   type Context,
 } from '@podtender/migrations';
-import { Command } from 'commander';
+import type { Command } from 'commander';
 import * as z from 'zod';
-import { withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';
+import { withCluster, type ClusterSession } from '../connect.ts';
 import { EXIT, Failure } from '../exit.ts';
 import { harmless, print } from '../output.ts';
+import { migratorCommand, noSuchMigrator } from './migration-command.ts';
 
 type Action = Request['action'];
 type Verb = Exclude<Action, `${string}-post`>;
@@ -81,8 +82,7 @@ async function requestFor(
   given?: string,
 ): Promise<Request> {
   const snapshot = await readSnapshot(session.kube, named, session.signal);
-  if (!snapshot)
-    throw new Failure(`there is no Migrator ${keyOf(named)}; \`podtender migrations -A\` lists them`, EXIT.failed);
+  if (!snapshot) throw noSuchMigrator(named);
   const context = contextOf(snapshot, Date.now());
   const verb = action.replace('-post', ' --post');
   const [fallback, lack] = implied(action, context);
@@ -115,14 +115,13 @@ async function ask(session: ClusterSession, action: Action, name: string, option
 }
 
 export function requestCommand(verb: Verb, description: string): Command {
-  const command = new Command(verb)
-    .description(description)
-    .argument('<name>', 'the Migrator')
-    .option('-n, --namespace <name>', "its namespace; by default the context's")
-    .option('--release <image>', 'the release, if it is not the one that its status or its pods point to');
+  const command = migratorCommand(verb, description).option(
+    '--release <image>',
+    'the release, if it is not the one that its status or its pods point to',
+  );
   const forPost = verb === 'approve' || verb === 'allow' ? undefined : (`${verb}-post` as const);
   if (forPost) command.option('--post', 'the step after the rollout');
-  return withClusterOptions(command).action((name: string) => {
+  return command.action((name: string) => {
     const options = command.optsWithGlobals<Options>();
     return withCluster(command, (session) => ask(session, options.post && forPost ? forPost : verb, name, options));
   });

@@ -12,7 +12,9 @@ import { Command } from 'commander';
 import { withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';
 import { withExamples } from '../help.ts';
 import { age, isDataFormat, outputOption, print, printData, Table, warn } from '../output.ts';
+import { historyCommand } from './migration-history.ts';
 import { initCommand } from './migration-init.ts';
+import { logsCommand } from './migration-logs.ts';
 import { requestCommand } from './migration-requests.ts';
 import { uninstallCheckCommand } from './uninstall-check.ts';
 
@@ -85,6 +87,8 @@ export function migrationsCommand(): Command {
     .option('-n, --namespace <name>', "the namespace; by default the context's")
     .option('-A, --all-namespaces', 'in every namespace')
     .addOption(outputOption())
+    .addCommand(historyCommand())
+    .addCommand(logsCommand())
     .addCommand(requestCommand('retry', 'run a failed migration again'))
     .addCommand(requestCommand('skip', 'let the waiting pods start without their migration'))
     .addCommand(requestCommand('rerun', "run the current release's migration again, as after a restore"))

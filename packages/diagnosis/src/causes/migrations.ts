@@ -5,7 +5,8 @@ import {
   awaitedReleases,
   entryOf,
   fencedBy,
-  mayStart,
+  conditionOf,
+  isCovered,
   jobFor,
   migrationOf,
   postProgressOf,
@@ -76,7 +77,7 @@ function retryCommand({ metadata: { namespace, name } }: Migrator): string {
 }
 
 function fenced({ metadata: { namespace, name } }: Migrator, release: string, by: string): Found {
-  const why = `Its release, ${release}, is fenced: the post step of ${by} (Migrator ${name}) has begun, so older code may not fit the schema.`;
+  const why = `Its release, ${release}, is fenced: ${by} (Migrator ${name}) has begun its post step or run an exclusive migration, so older code may not fit the schema.`;
   const allow = `  podtender migrations allow -n ${namespace} ${name} --release ${shellQuote(release)}`;
   return {
     cause: 'release-fenced',
@@ -113,10 +114,35 @@ function betweenTries(release: string, context: Context): Omit<Found, 'why'> {
   };
 }
 
+/** The runner's word goes first, since it may read other objects than the one who asks. */
+function prerequisite(waits: string, message: string, migrator: Migrator): Found {
+  const { reason, message: saved = message } = progressOf(migrator) ?? {};
+  const final = conditionOf(migrator, 'Stalled')?.reason === 'WaitingForPrerequisite';
+  return {
+    cause: 'migration-prerequisite',
+    why: `${waits}. ${sentence(reason === 'WaitingForPrerequisite' ? saved : message)}`,
+    next: ['To see what holds that up:', `  podtender explain -n ${migrator.metadata.namespace}`],
+    passing: !final,
+    final,
+  };
+}
+
+function beforeTheJob(waits: string, { reason, message }: Progress, migrator: Migrator): Found | undefined {
+  const why = `${waits}. ${sentence(message)}`;
+  if (reason === 'WaitingForPrerequisite') return prerequisite(waits, message, migrator);
+  if (reason === 'StoppingPods') return { cause: 'migration-stopping-pods', why, next: [], passing: true };
+  if (/^(Create)?Error$/.test(reason))
+    return { cause: 'migration-blocked', why, next: [`Fix that, and the Job starts.`] };
+  if (reason !== 'WaitingForPostStep') return undefined;
+  const { message: post = '' } = postProgressOf(migrator) ?? {};
+  return { cause: 'post-step-first', why: `${why} ${sentence(post)}`, next: [], passing: true };
+}
+
 /** For a release that has not failed. `waits` is the first sentence of the answer. */
 function unmigrated(release: string, waits: string, advice: string[], context: Context): Found {
   const { migrator, run } = context;
-  const { reason, message } = progressFor(release, context);
+  const progress = progressFor(release, context);
+  const { reason, message } = progress;
   const why = `${waits}. ${sentence(message)}`;
   if (reason === 'WaitingForSpec') {
     const next = [`Apply the Migrator of this release, or set its spec.forRelease to ${release}.`];
@@ -131,31 +157,34 @@ function unmigrated(release: string, waits: string, advice: string[], context: C
   const migration = migrationOf(context.status, release);
   if (migration?.state === 'Retrying')
     return { ...betweenTries(release, context), why, passing: migration.failures === 0 };
-  if (/^(Create)?Error$/.test(reason))
-    return { cause: 'migration-blocked', why, next: [`Fix that, and the Job starts.`] };
-  if (reason === 'WaitingForPostStep') {
-    const { message: post = '' } = postProgressOf(migrator) ?? {};
-    return { cause: 'post-step-first', why: `${why} ${sentence(post)}`, next: [], passing: true };
-  }
+  const before = beforeTheJob(waits, progress, migrator);
+  if (before) return before;
   const isSettling = isNoticed(release, migrator) && progressOf(migrator)?.reason === reason;
   const notYet = isSettling ? sentence(message) : 'The migration-runner has not started its Job yet.';
   return { cause: 'migration-pending', why: `${waits}. ${notYet}`, next: [], passing: true };
 }
 
-function waitingFor(snapshot: Snapshot, release: string, now: number): Found {
+function openingFor(release: string, { migrator, status, selected }: Context): string {
+  const migration = `the ${status.exclusive ? 'exclusive ' : ''}migration of ${release} (Migrator ${migrator.metadata.name})`;
+  const isAhead = selected.some(
+    (pod) => pod.release === release && pod.state === 'unheld' && !isCovered(status, release, pod.revision),
+  );
+  return isAhead ? `Its pods have started without ${migration}` : `It waits for ${migration}`;
+}
+
+function waitingFor(snapshot: Snapshot, own: string, now: number): Found {
   const context = contextOf(snapshot, now);
-  const { migrator, run, status, due, selected } = context;
-  const by = fencedBy(status, release);
-  if (by) return fenced(migrator, release, by);
-  const own = selected.filter((pod) => pod.release === release);
-  const migration = `the migration of ${release} (Migrator ${migrator.metadata.name})`;
-  const isAhead = own.some(({ state, revision }) => state === 'unheld' && !mayStart(status, release, revision));
-  const waits = isAhead ? `Its pods have started without ${migration}` : `It waits for ${migration}`;
+  const { migrator, run, status, due } = context;
+  const by = fencedBy(status, own);
+  if (by) return fenced(migrator, own, by);
+  // An exclusive migration holds the pods of every release.
+  const release = status.exclusive?.release ?? own;
+  const waits = openingFor(release, context);
   const foreign = adviceIfForeign(release, context);
   const advice = foreign ? [sentence(foreign)] : [];
   const state = migrationOf(status, release);
   const isDue = due.some((target) => target.release === release);
-  if (isDue && state?.state !== 'Failed') return unmigrated(release, waits, advice, context);
+  if (isDue ? state?.state !== 'Failed' : status.exclusive) return unmigrated(release, waits, advice, context);
   const failure = isDue ? state?.message : entryOf(status, release)?.message;
   const logOf = run?.release === release && run.phase === 'failed' ? logFrom(jobPodOf(snapshot)) : undefined;
   if (failure === undefined) {

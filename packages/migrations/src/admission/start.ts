@@ -4,7 +4,7 @@ import { progressOf } from '../api/conditions.ts';
 import type { Migrator } from '../api/migrator.ts';
 import { jobName } from '../api/names.ts';
 import { specIsFor } from '../api/spec.ts';
-import { entryOf, fencedBy, mayStart } from '../releases/history.ts';
+import { entryOf, fencedBy, isCovered, mayStart } from '../releases/history.ts';
 import { labelledReleaseOf, releaseOf, revisionOf, type PodOutline } from '../releases/release.ts';
 
 /** Also by the name that its release had, until the runner has caught up with a change of `releaseLabel`. */
@@ -39,7 +39,7 @@ export function whyUnlabelled(pod: PodOutline, migrator: Migrator): string | und
 
 export function whyFenced({ metadata: { name, namespace } }: Migrator, release: string): string {
   return (
-    'the post step of a later release has fenced it, since its code may not fit the schema any more; roll forward, ' +
+    'a later release has fenced it, by its post step or an exclusive migration, since its code may not fit the schema any more; roll forward, ' +
     `or let it start all the same: podtender migrations allow -n ${namespace} ${name} --release ${shellQuote(release)}`
   );
 }
@@ -53,6 +53,8 @@ export function whyWaiting(migrator: Migrator | undefined, release: string, revi
     return 'there is no such Migrator; apply it, or remove the annotation that requires it and replace this pod';
   if (mayStart(migrator.status, release, revision)) return undefined;
   if (fencedBy(migrator.status, release)) return whyFenced(migrator, release);
+  if (migrator.status.exclusive && isCovered(migrator.status, release, revision))
+    return 'no pod starts until an exclusive migration has succeeded or is rolled back';
   if (!specIsFor(migrator, release)) return "the Migrator's spec is for another release, by spec.forRelease";
   return whyUnmigrated(migrator, release);
 }
@@ -63,6 +65,12 @@ function whileRunning(job: string, isCurrent: boolean, { status }: Migrator): st
   return `the Job ${job} ${settling ? 'starts once the rollout has settled' : 'is running'}`;
 }
 
+const WAITS_BY_REASON: Partial<Record<string, string>> = {
+  WaitingForPostStep: 'the post step of the release before it goes first',
+  WaitingForPrerequisite: 'the migration waits for what its spec.after names; `podtender migrations` says what',
+  StoppingPods: 'the migration is exclusive, and waits for the old pods to stop',
+};
+
 function whyUnmigrated(migrator: Migrator, release: string): string {
   const { metadata, status } = migrator;
   const job = jobName(metadata.name);
@@ -70,7 +78,8 @@ function whyUnmigrated(migrator: Migrator, release: string): string {
   const isCurrent = (status.release ?? release) === release;
   if (entryOf(status, release)?.rolledBack && !isCurrent)
     return 'its release was rolled back before it was migrated; delete this pod, or its Job';
-  if (reason === 'WaitingForPostStep') return 'the post step of the release before it goes first';
+  const before = WAITS_BY_REASON[reason ?? ''];
+  if (before) return before;
   if (reason === 'MigrationsRunning') return whileRunning(job, isCurrent, migrator);
   if (entryOf(status, release)?.result === 'Failed' || (isCurrent && reason === 'MigrationsFailed')) {
     return `the Job ${job} failed; fix the cause, then run \`podtender migrations retry ${metadata.name}\``;

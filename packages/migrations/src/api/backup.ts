@@ -28,8 +28,9 @@ export function backupName(migrator: string): string {
   return `${labelValue(migrator)}-migration-history`;
 }
 
-function lasting({ history, lastSuccessfulMigration, releaseLabel, lastRequest }: MigratorStatus): MigratorStatus {
-  return { history, lastSuccessfulMigration, releaseLabel, lastRequest };
+function lasting(status: MigratorStatus): MigratorStatus {
+  const { history, runs, exclusive, lastSuccessfulMigration, releaseLabel, lastRequest } = status;
+  return { history, runs, exclusive, lastSuccessfulMigration, releaseLabel, lastRequest };
 }
 
 /** What the runner cannot work without, and an older CRD may drop. */

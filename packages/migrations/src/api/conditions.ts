@@ -13,6 +13,8 @@ const STATUS_BY_REASON = {
   Unknown: 'Unknown',
   WaitingForSpec: 'False',
   WaitingForPostStep: 'False',
+  WaitingForPrerequisite: 'False',
+  StoppingPods: 'False',
   ReplacingPods: 'False',
   ReleaseFenced: 'False',
 } as const;

@@ -6,7 +6,14 @@
 import * as z from 'zod';
 import type { Migration } from '../pre/state.ts';
 import { entryOf, recorded } from '../releases/history.ts';
-import { metadataSchema, specSchema, statusSchema, type Migrator, type MigratorStatus } from './migrator.ts';
+import {
+  metadataSchema,
+  specSchema,
+  statusSchema,
+  type Migrator,
+  type MigratorStatus,
+  type RunRecord,
+} from './migrator.ts';
 
 const storedStatusSchema = statusSchema.extend({
   /** The CRD gives it a default, and an older CRD drops it. */
@@ -22,6 +29,18 @@ function failuresIn({ history = [], rerun }: StoredStatus): Migration[] {
   );
   if (!rerun?.failure) return failed;
   return [...failed, { release: rerun.release, rerun: rerun.id, state: 'Failed', failures: 1, message: rerun.failure }];
+}
+
+/** Before `runs`, only the last run of each release was remembered, by its end. */
+function runsIn({ history = [] }: StoredStatus): RunRecord[] {
+  const ran = /^(Succeeded|Failed|Skipped)$/;
+  return history.flatMap(({ release, result, time, message, jobUID, partOf, post }) => {
+    const after = post && ran.test(post.state) && { result: post.state, endedAt: post.time, jobUID: post.jobUID };
+    return [
+      ...(after ? [{ step: 'post', release, ...after }] : []),
+      ...(ran.test(result) && !partOf ? [{ step: 'migration', release, result, endedAt: time, message, jobUID }] : []),
+    ];
+  });
 }
 
 function withLastSuccess(status: MigratorStatus): MigratorStatus {
@@ -44,6 +63,7 @@ export const migratorSchema = z
     const status = withLastSuccess({
       ...rest,
       migrations: stored.migrations ?? failuresIn(stored),
+      runs: stored.runs ?? runsIn(stored),
       rerun: rerun && { id: rerun.id, release: rerun.release },
     });
     return { metadata, spec, status, crd: crdOf(stored), storedStatus: { ...rest, ...(rerun && { rerun }) } };

@@ -62,7 +62,7 @@ const entrySchema = z.looseObject({
   partOf: z.string().optional(),
   /** It had pods without the `releaseLabel` when that was set, and may have more. */
   unlabelled: z.boolean().optional(),
-  /** The release whose post step has left this one behind. */
+  /** The release whose post step or exclusive migration has left this one behind. */
   fencedBy: z.string().optional(),
   post: postSchema.optional(),
   /** The hash of a `spec.post` that came while a later release waited, and so is likely that one's. */
@@ -78,7 +78,32 @@ export const requestSchema = z.object({
 });
 export type Request = z.infer<typeof requestSchema>;
 
-const answerSchema = z.looseObject({ id: z.string(), accepted: z.boolean(), message: z.string() });
+const runRecordSchema = z.object({
+  /** `migration` or `post`. */
+  step: z.string(),
+  release: z.string(),
+  /** NewRelease, NewRevision, NextTry, Rollout or Request. A run from before these were recorded has none. */
+  trigger: z.string().optional(),
+  /** Who made the request or gave the approval, by their own word. */
+  by: z.string().optional(),
+  startedAt: z.string().optional(),
+  endedAt: z.string().optional(),
+  /** Running, Succeeded, Failed, Overtaken, Deleted or Skipped. */
+  result: z.string(),
+  message: z.string().optional(),
+  jobUID: z.string().optional(),
+});
+export type RunRecord = z.infer<typeof runRecordSchema>;
+
+const answerSchema = z.looseObject({
+  id: z.string(),
+  accepted: z.boolean(),
+  message: z.string(),
+  action: z.string().optional(),
+  release: z.string().optional(),
+  by: z.string().optional(),
+  time: z.string().optional(),
+});
 
 export const statusSchema = z.object({
   observedGeneration: z.number().optional(),
@@ -95,14 +120,25 @@ export const statusSchema = z.object({
   rerun: z.object({ id: z.string(), release: z.string() }).optional(),
   /** The Job needs a claim that only one pod can have, so the old pods of these workloads are not kept. */
   exclusiveClaim: z.object({ name: z.string(), workloads: words }).optional(),
+  /** No selected pod starts, for the sake of this release's exclusive migration. Admissions in flight are over at `drainedAt`. */
+  exclusive: z.object({ release: z.string(), since: z.string(), drainedAt: z.string().optional() }).optional(),
   /** The uids of pods that started ahead of their migration, and are yet to be replaced. */
   podsToReplace: words.optional(),
   lastSuccessfulMigration: z.string().optional(),
   history: z.array(entrySchema).optional(),
+  runs: z.array(runRecordSchema).optional(),
   lastRequest: answerSchema.optional(),
   conditions: z.array(conditionSchema).optional(),
 });
 export type MigratorStatus = z.infer<typeof statusSchema>;
+
+const prerequisiteSchema = z.object({
+  apiVersion: z.string().optional(),
+  kind: z.string(),
+  name: z.string(),
+  condition: z.string().optional(),
+});
+export type Prerequisite = z.infer<typeof prerequisiteSchema>;
 
 export const specSchema = z.looseObject({
   selector: labelSelectorSchema.optional(),
@@ -110,6 +146,8 @@ export const specSchema = z.looseObject({
   container: z.string().optional(),
   ...workSchema.shape,
   runOn: z.string().optional(),
+  after: z.array(prerequisiteSchema).optional(),
+  exclusive: z.boolean().optional(),
   forRelease: z.string().optional(),
   releaseLabel: z.string().optional(),
   job: jobSpecSchema.optional(),

@@ -7,6 +7,8 @@ export const REQUIRED = 'migrations.coderanger.net/required';
 export const RELEASES = 'podtender.io/releases';
 /** Tells apart releases that share an image tag. */
 export const RELEASE_ID = 'podtender.io/release-id';
+/** Makes the migration of the pod's release exclusive. */
+export const EXCLUSIVE = 'podtender.io/exclusive';
 
 /** Written on an old pod or ReplicaSet, to make its controller try at once what it was refused. */
 export const RESUMED = 'podtender.io/rollout-resumed';

@@ -82,7 +82,7 @@ const skip: Handler = ({ release, by }, context) => {
     dispatch(context, release, {
       type: 'skip',
       deploy: deployOf(target, context),
-      message: `${by} asked to skip ${release}`,
+      by,
     })
   );
 };

@@ -13,11 +13,11 @@ export function follow({ hasRun, createdAt }: Run, now: number): Step {
   return hasRun ? NONE : { action: 'wait', ms: now - createdAt < 30_000 ? 2000 : 15_000 };
 }
 
-/** For a Job that nothing needs any more. */
+/** For a Job that nothing needs any more. By default it stays, for its log, until the next needs its name. */
 export function cleanUp(run: Run | undefined, { options, now }: Context): Step {
   if (!run) return NONE;
   if (run.phase === 'unstarted') return DELETE;
-  const keepMs = options.keepJobMs ?? (run.phase === 'succeeded' ? 0 : undefined);
+  const keepMs = options.keepJobMs;
   if (keepMs === undefined) return NONE;
   const ms = keepMs && run.endedAt + keepMs - now;
   return ms > 0 ? { action: 'wait', ms } : DELETE;

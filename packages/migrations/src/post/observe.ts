@@ -7,6 +7,7 @@ import type { Context } from '../context.ts';
 import type { Run } from '../job/run.ts';
 import { currentRelease } from '../pre/progress.ts';
 import { amended, isMigrated, isSame, latestOf, olderThan } from '../releases/history.ts';
+import { withRun } from '../releases/runs.ts';
 import { withStatus } from '../releases/wanted.ts';
 import { transition, type PostEvent, type WaitingPost } from './state.ts';
 
@@ -19,12 +20,18 @@ export function dispatchPost(context: Context, release: string, event: PostEvent
   const before = status.history?.find((entry) => entry.release === release)?.post;
   const { post, fence = [], unfence = [] } = transition(before, event, now);
   const fenced = amended(amended(status, unfence, { fencedBy: undefined }), fence, { fencedBy: release });
-  return withStatus(context, amended(fenced, [release], { post }));
+  const own = { step: 'post', release, by: post?.approvedBy };
+  const record =
+    event.type === 'started'
+      ? { ...own, trigger: own.by ? 'Request' : 'Rollout', result: 'Running', jobUID: event.jobUID }
+      : event.type === 'skip' && { ...own, trigger: 'Request', by: event.by, result: 'Skipped' };
+  return withStatus(context, amended(record ? withRun(fenced, record, now) : fenced, [release], { post }));
 }
 
 /** Whether a fence may go up at any moment, so that only the API server can say if a pod may start. */
 export function mayFence({ spec, status }: Migrator): boolean {
-  return spec?.post !== undefined || /^(Waiting|Running|Failed)$/.test(latestOf(status)?.post?.state ?? '');
+  const isOpen = /^(Waiting|Running|Failed)$/.test(latestOf(status)?.post?.state ?? '');
+  return spec?.post !== undefined || spec?.exclusive === true || isOpen;
 }
 
 /** A queue may start the Job before `Running` is saved, and then it is known by its attempt. */

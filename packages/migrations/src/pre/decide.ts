@@ -1,6 +1,6 @@
 // The migration that pods wait for: what to do next.
 import { hasEnded } from '@podtender/contracts';
-import { progressOf, type Progress } from '../api/conditions.ts';
+import { CRD_OUTDATED, progressOf, type Progress } from '../api/conditions.ts';
 import type { MigratorStatus } from '../api/migrator.ts';
 import { jobName, postJobName } from '../api/names.ts';
 import { jobHashOf, specHashOf, specIsFor, workOf } from '../api/spec.ts';
@@ -13,7 +13,9 @@ import { cleanUp, DELETE, follow, LOOK_AGAIN, NONE, START } from '../job/steps.t
 import { latestOf } from '../releases/history.ts';
 import { applicationOf } from '../releases/release.ts';
 import type { Target } from '../releases/wanted.ts';
+import { clearTheWay, isExclusive } from './exclusive.ts';
 import { deployOf, dispatch, migrationOf } from './observe.ts';
+import { waitingFor } from './prerequisites.ts';
 import { atRest, failureOf, retrying, running, starting } from './progress.ts';
 
 export interface Decision {
@@ -23,8 +25,11 @@ export interface Decision {
 }
 
 /** The Job that a release needs, or why it gets none. */
-export function jobFor({ release, revisions, rerun }: Target, context: Context): JobRequest | Progress {
+export function jobFor(target: Target, context: Context): JobRequest | Progress {
+  const { release, revisions, rerun } = target;
   const { migrator } = context;
+  if (migrator.crd !== 'current' && isExclusive(target, context))
+    return { reason: 'Error', release, message: `${release} is exclusive, but ${CRD_OUTDATED}`, stalled: true };
   if (!specIsFor(migrator, release)) {
     const behind = `The Migrator has not caught up with ${release}: spec.forRelease is "${migrator.spec?.forRelease ?? ''}"`;
     const message = [behind, adviceIfForeign(release, context)].filter(Boolean).join('. ');
@@ -95,7 +100,7 @@ function whileRunning(run: Run, context: Context): Decision {
   const isDropped = isWanted ? isReplaced : run.abortable;
   const step = isDropped ? DELETE : run.phase === 'unstarted' ? START : follow(run, now);
   const hasWork = due.some(({ release }) => migrationOf(status, release)?.state !== 'Failed');
-  if (!hasWork) return { context, progress: progressAtRest(context), step };
+  if (!hasWork && !status.exclusive) return { context, progress: progressAtRest(context), step };
   const progress = running(run, context);
   return { context, progress: step === START ? orRefusal(progress, context) : progress, step };
 }
@@ -107,8 +112,11 @@ function notYet({ target: { release }, waitMs }: Next, context: Context, postGoe
     const message = `The Job ${postJobName(name)} of the release before goes ahead of ${release}`;
     return { context, progress: { reason: 'WaitingForPostStep', release, message }, step: NONE };
   }
-  if (waitMs === 0) return undefined;
   const migration = migrationOf(context.status, release);
+  // A Job that was waited for may be cleaned up between two tries.
+  if (context.unmet?.length && migration?.state === 'Pending')
+    return { context, progress: waitingFor(context.unmet, release), step: LOOK_AGAIN };
+  if (waitMs === 0) return undefined;
   const settling = `The Job ${jobName(name)} starts for ${release} once the rollout has settled`;
   const message = migration?.state === 'Retrying' ? retrying(migration, context) : settling;
   return { context, progress: { reason: 'MigrationsRunning', release, message }, step: { action: 'wait', ms: waitMs } };
@@ -155,20 +163,24 @@ export function decideMigration(context: Context, postGoesFirst: boolean): Decis
   const next = nextJob(context);
   // A failed Job stays for its log, for as long as its release is wanted.
   if (!next) return { context, progress: progressAtRest(context), step: owner ? NONE : cleanUp(run, context) };
+  const unlessUnstarted = (step: Step): Step => (run?.phase === 'unstarted' ? DELETE : step);
   const waiting = notYet(next, context, postGoesFirst);
-  if (waiting) return run?.phase === 'unstarted' ? { ...waiting, step: DELETE } : waiting;
-  return run ? withJob(run, next, context) : withNoJob(next, context);
+  if (waiting) return { ...waiting, step: unlessUnstarted(waiting.step) };
+  // The Job is made only afterwards, since a queue may start it at any time.
+  const { context: cleared, wait } = clearTheWay(next.target, context);
+  if (wait) return { context: cleared, progress: wait[0], step: unlessUnstarted(wait[1]) };
+  return run ? withJob(run, next, cleared) : withNoJob(next, cleared);
 }
 
 /** A claim that the Job needs and only one pod can have. The old pod that has it must go first. */
 export function exclusiveClaimOf(context: Context): MigratorStatus['exclusiveClaim'] {
   const { due, migrator, accessModes, selected } = context;
-  const isExclusive = (claim: string): boolean => String(accessModes[claim]) === 'ReadWriteOncePod';
+  const isForOnePod = (claim: string): boolean => String(accessModes[claim]) === 'ReadWriteOncePod';
   const found = due.flatMap((target) => {
-    const request = Object.keys(accessModes).some(isExclusive) ? jobFor(target, context) : undefined;
+    const request = Object.keys(accessModes).some(isForOnePod) ? jobFor(target, context) : undefined;
     const pod = request && 'model' in request ? request.model.pod : undefined;
     const application = pod && applicationOf(pod, migrator.spec?.container);
-    const name = application && claimsOfJob(pod, application, migrator.spec?.job ?? {}).find(isExclusive);
+    const name = application && claimsOfJob(pod, application, migrator.spec?.job ?? {}).find(isForOnePod);
     const users = target.workloads.filter((workload) =>
       nextPodOf(workload, selected).spec.volumes?.some((volume) => volume.persistentVolumeClaim?.claimName === name),
     );

@@ -1,15 +1,26 @@
 // Turns what has happened into events of the migration's state machine, and writes each end into the history.
-import type { HistoryEntry, MigratorStatus } from '../api/migrator.ts';
+import type { HistoryEntry, MigratorStatus, RunRecord } from '../api/migrator.ts';
 import { jobHashOf, specHashOf, specIsFor, workOf } from '../api/spec.ts';
 import { timestamp } from '../api/time.ts';
 import type { Context } from '../context.ts';
 import { modelFor, rankOf } from '../job/model.ts';
 import type { Run } from '../job/run.ts';
 import { transition as postTransition } from '../post/state.ts';
-import { amended, entryOf, isMigrated, isSame, latestOf, mainEntryOf, recorded } from '../releases/history.ts';
+import {
+  amended,
+  entryOf,
+  isMigrated,
+  isSame,
+  latestOf,
+  mainEntryOf,
+  recorded,
+  withForerunners,
+} from '../releases/history.ts';
 import { selectedPodOf } from '../releases/pods.ts';
+import { withRun } from '../releases/runs.ts';
 import { isInUse, withStatus, type Target } from '../releases/wanted.ts';
 import { rolloutCounterOf } from '../releases/workloads.ts';
+import { withOlderFenced } from './exclusive.ts';
 import { podsAheadOf } from './rollouts.ts';
 import { hasEnded, transition, type Deploy, type Ended, type Migration, type MigrationEvent } from './state.ts';
 
@@ -30,26 +41,16 @@ export function deployOf({ release, revisions, workloads, rerun }: Target, conte
   };
 }
 
-/** Releases that served before this one was migrated must never be run on its newer schema. */
-function withForerunners(release: string, { status, selected, wanted, now }: Context): MigratorStatus {
-  const first = selected.find((pod) => pod.release === release)?.createdAt ?? now;
-  const serving = selected.filter((pod) => pod.state !== 'waiting' && pod.release !== release);
-  const later = [...serving.filter(({ createdAt }) => createdAt > first), ...wanted.filter(({ workload }) => workload)];
-  const adopted = { result: 'Adopted', time: timestamp(now), message: `It was serving when ${release} was migrated.` };
-  return serving
-    .filter((pod) => !later.some((each) => each.release === pod.release))
-    .reduce(
-      (sum, pod) => (isMigrated(sum, pod.release) ? sum : recorded(sum, { release: pod.release, ...adopted })),
-      status,
-    );
+function hasLeftOldCodeBehind({ status, run }: Context): boolean {
+  const isOwn = run?.uid === status.lastJobUID && run?.release === status.exclusive?.release;
+  return isOwn && run?.phase === 'succeeded' && !run.didNothing;
 }
 
 /** What the run began after and is still wanted, and what already serves and is on its way out. */
-function revisionsAfter(
-  { release, revisions = [] }: Ended,
-  { status, wanted, selected }: Context,
-): string[] | undefined {
-  const before = isMigrated(status, release) ? mainEntryOf(status, release)?.revisions : [];
+function revisionsAfter({ release, revisions = [] }: Ended, context: Context): string[] | undefined {
+  const { status, wanted, selected } = context;
+  const keepsOld = isMigrated(status, release) && !hasLeftOldCodeBehind(context);
+  const before = keepsOld ? mainEntryOf(status, release)?.revisions : [];
   const names = wanted.flatMap(({ revision }) => revision);
   const serving = selected.flatMap((pod) => (pod.release === release && pod.state !== 'waiting' && pod.revision) || []);
   const added = [
@@ -148,6 +149,28 @@ function endsRerun(migrated: Deploy, rerun: MigratorStatus['rerun']): boolean {
   return migrated.rerun === rerun?.id || migrated.release !== rerun?.release;
 }
 
+function triggerOf(
+  release: string,
+  before: Migration | undefined,
+  { status }: Context,
+): Pick<RunRecord, 'trigger' | 'by'> {
+  const { accepted, action = '', release: asked, by, time = '' } = status.lastRequest ?? {};
+  if (before?.state === 'Retrying') return { trigger: 'NextTry' };
+  const since = timestamp(Date.parse(before?.since ?? '') || 0);
+  if (accepted && /^(retry|rerun)$/.test(action) && asked === release && time >= since)
+    return { trigger: 'Request', by };
+  return { trigger: isMigrated(status, release) ? 'NewRevision' : 'NewRelease' };
+}
+
+function withRecord(status: MigratorStatus, release: string, event: MigrationEvent, context: Context): MigratorStatus {
+  const own = { step: 'migration', release };
+  if (event.type === 'skip')
+    return withRun(status, { ...own, trigger: 'Request', by: event.by, result: 'Skipped' }, context.now);
+  if (event.type !== 'started') return status;
+  const trigger = triggerOf(release, migrationOf(context.status, release), context);
+  return withRun(status, { ...own, ...trigger, result: 'Running', jobUID: event.jobUID }, context.now);
+}
+
 /** Every change of `status.migrations` is made here. */
 export function dispatch(context: Context, release: string, event: MigrationEvent): Context {
   const { migrations = [], rerun, lastJobUID } = context.status;
@@ -157,7 +180,7 @@ export function dispatch(context: Context, release: string, event: MigrationEven
   const kept = next && !hasEnded(next) ? [next] : [];
   const isMigratedNow = next?.state === 'Succeeded' || next?.state === 'Skipped';
   return withStatus(context, {
-    ...historyAfter(next, before, context),
+    ...withRecord(historyAfter(next, before, context), release, event, context),
     migrations: before ? migrations.flatMap((each) => (each === before ? kept : each)) : [...migrations, ...kept],
     lastJobUID: event.type === 'started' ? event.jobUID : lastJobUID,
     rerun: isMigratedNow && endsRerun(next, rerun) ? undefined : rerun,
@@ -234,6 +257,8 @@ export function observeMigration(given: Context): Context {
   return (status.migrations ?? []).reduce((sum, migration) => {
     if (!('jobUID' in migration) || migration.jobUID === undefined) return sum;
     const event = run?.uid === migration.jobUID ? endOf(run, sum) : ({ type: 'jobDeleted' } as const);
-    return event ? dispatch(sum, migration.release, event) : sum;
+    if (!event) return sum;
+    const next = dispatch(sum, migration.release, event);
+    return event.type === 'succeeded' && hasLeftOldCodeBehind(sum) ? withOlderFenced(migration.release, next) : next;
   }, context);
 }

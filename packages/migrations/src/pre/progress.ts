@@ -89,6 +89,7 @@ export function running(run: Run, context: Context): Progress {
   const remarks = [
     tries,
     isOvertaken && 'the deploy has changed since it began, so its result will not count',
+    status.exclusive && 'it is exclusive, so no pod starts until it has ended',
     ...remarksOnSpec(run, context),
     tries && adviceIfForeign(run.release, context),
     next && `${next} is next`,
@@ -102,7 +103,8 @@ export function failureOf(release: string, context: Context): Progress {
   const detail = migrationOf(status, release)?.message ?? entryOf(status, release)?.message;
   const foreign = adviceIfForeign(release, context);
   const remedy = `${foreign ? `${foreign}. Otherwise read` : 'Read'} its log, fix the cause, then run: podtender migrations retry ${name}`;
-  const message = `The Job ${jobName(name)} failed for ${release}: ${detail ?? ''}. ${remedy}`;
+  const down = status.exclusive && 'It is exclusive, so no pod runs until it succeeds or is rolled back';
+  const message = joined([`The Job ${jobName(name)} failed for ${release}: ${detail ?? ''}`, down, remedy]);
   return { reason: 'MigrationsFailed', release, message, stalled: true };
 }
 
@@ -162,6 +164,10 @@ export function atRest(context: Context): Progress {
       message: `The Migrator is invalid: ${options.problems.join('; ')}`,
       stalled: true,
     };
+  if (status.exclusive) {
+    const message = `No pod starts until the exclusive Job of ${status.exclusive.release} and its pod are gone`;
+    return { reason: 'StaleJob', release, message };
+  }
   const fenced = wanted.findLast((want) => fencedBy(status, want.release))?.release;
   if (fenced) {
     const message = `Pods of ${fenced} are held: ${whyFenced(migrator, fenced)}`;

@@ -1,22 +1,27 @@
 // What the runner does to the application's own pods, so that a rollout goes on.
 import { hash } from 'node:crypto';
-import type { Pod } from '@podtender/contracts';
+import { hasEnded, type Pod } from '@podtender/contracts';
 import { PODS, type ResourceType } from '@podtender/kube';
 import { templateMayStart } from '../admission/removal.ts';
-import { RESUMED } from '../api/names.ts';
+import type { Backup } from '../api/backup.ts';
+import { jobName, RESUMED } from '../api/names.ts';
 import { createdAt } from '../api/time.ts';
 import type { Context } from '../context.ts';
 import { isCovered, mayStart } from '../releases/history.ts';
-import { isReady } from '../releases/pods.ts';
+import { isReady, selectedPodOf } from '../releases/pods.ts';
+import { readPods, type Reading } from '../releases/read.ts';
 import { revisionOf } from '../releases/release.ts';
 import { followsTemplate, podsOf } from '../releases/wanted.ts';
-import { WORKLOAD_TYPES, type Workload } from '../releases/workloads.ts';
+import { controllerOf, WORKLOAD_TYPES, type Workload } from '../releases/workloads.ts';
+import { podsToStop } from './exclusive.ts';
 
 export type RolloutStep =
   /** Annotates an old pod or ReplicaSet. Its controller has backed off after being refused, and this wakes it. */
   | { action: 'resume'; type: ResourceType; name: string; token: string }
   /** `held` is for a pod that has never started, and may go only while that is so. */
-  | { action: 'evict'; pod: Pod; held: boolean; why: string };
+  | { action: 'evict'; pod: Pod; held: boolean; why: string }
+  /** Whatever a PodDisruptionBudget says, as under the strategy Recreate. */
+  | { action: 'delete'; pod: Pod; why: string };
 
 /** A deploy tool makes the workloads a moment before the Migrator. Anything older was running without it. */
 const SAME_DEPLOY_MS = 60_000;
@@ -90,5 +95,26 @@ export function rolloutSteps(context: Context): RolloutStep[] {
     ...workloads.filter(mayGoOn).flatMap((workload) => resumeStep(workload, pods, reason)),
     ...workloads.flatMap((workload) => evictionsOfHeld(workload, context)),
     ...evictionOfUnmigrated(context),
+    ...podsToStop(context).map((pod): RolloutStep => ({ action: 'delete', pod, why: 'the migration is exclusive' })),
   ];
+}
+
+/**
+ * For a Migrator that was deleted during an exclusive migration: replaces the pods that only that held.
+ * Undefined while the Job's pod has not ended.
+ */
+export async function stepsAfterDeletion(
+  reading: Reading,
+  name: string,
+  { content }: Backup,
+): Promise<RolloutStep[] | undefined> {
+  if (content?.selector === undefined) return [];
+  if ((await readPods(reading, `job-name=${jobName(name)}`)).some((pod) => !hasEnded(pod))) return undefined;
+  const status = { ...content.status, exclusive: undefined };
+  const migrator = { metadata: { namespace: reading.namespace, name, uid: content.migratorUID } };
+  return (await readPods(reading, content.selector)).flatMap((pod) => {
+    const { state, release, revision } = selectedPodOf(pod, migrator);
+    const isFreed = state === 'waiting' && controllerOf(pod.metadata) && mayStart(status, release, revision);
+    return isFreed ? { action: 'delete', pod, why: 'the Migrator that held it is gone' } : [];
+  });
 }

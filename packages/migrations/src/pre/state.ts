@@ -58,7 +58,7 @@ export type MigrationEvent =
   | { type: 'jobDeleted' }
   | { type: 'jobReplaced' }
   | { type: 'retry' }
-  | { type: 'skip'; deploy: Deploy; message: string };
+  | { type: 'skip'; deploy: Deploy; by: string };
 
 const MAX_DELAY_MS = 360_000;
 
@@ -133,7 +133,13 @@ export function transition(
   now: number,
 ): Migration | Ended | undefined {
   if (event.type === 'wanted') return onWanted(migration, event, now);
-  if (event.type === 'skip') return { ...event.deploy, state: 'Skipped', failures: 0, message: event.message };
+  if (event.type === 'skip')
+    return {
+      ...event.deploy,
+      state: 'Skipped',
+      failures: 0,
+      message: `${event.by} asked to skip ${event.deploy.release}`,
+    };
   if (event.type === 'started') {
     const tries = migration ? triesOf(migration) : { failures: 0, since: at(now) };
     return { ...tries, ...event.deploy, state: 'Running', jobUID: event.jobUID };

@@ -1,5 +1,7 @@
 // A Migrator's history: one entry for each release, the latest first.
 import type { HistoryEntry, MigratorStatus } from '../api/migrator.ts';
+import { timestamp } from '../api/time.ts';
+import type { Context } from '../context.ts';
 import { isWrittenAs } from './release.ts';
 
 const LETS_PODS_START = new Set(['Succeeded', 'Skipped', 'Adopted']);
@@ -33,13 +35,13 @@ export function knownAs(status: MigratorStatus, written: string): string {
   return status.history?.find(matches)?.release ?? written;
 }
 
-/** The release whose post step keeps the pods of this one from starting. */
+/** The release whose post step or exclusive migration keeps the pods of this one from starting. */
 export function fencedBy(status: MigratorStatus, release: string): string | undefined {
   return entryOf(status, release)?.fencedBy;
 }
 
 export function mayStart(status: MigratorStatus, release: string, ...revision: (string | undefined)[]): boolean {
-  return isCovered(status, release, ...revision) && fencedBy(status, release) === undefined;
+  return !status.exclusive && isCovered(status, release, ...revision) && fencedBy(status, release) === undefined;
 }
 
 /** The release that the schema was last brought to. */
@@ -79,4 +81,18 @@ export function bounded(history: HistoryEntry[], limit: number, inUse: Set<strin
     index === 0 || entry === latest || inUse.has(entry.release) || inUse.has(entry.alsoKnownAs ?? '');
   const kept = new Set([...new Set([...history.filter(needed), ...history])].slice(0, limit));
   return history.filter((entry) => kept.has(entry));
+}
+
+/** Releases that served before this one was migrated must never be run on its newer schema. */
+export function withForerunners(release: string, { status, selected, wanted, now }: Context): MigratorStatus {
+  const first = selected.find((pod) => pod.release === release)?.createdAt ?? now;
+  const serving = selected.filter((pod) => pod.state !== 'waiting' && pod.release !== release);
+  const later = [...serving.filter(({ createdAt }) => createdAt > first), ...wanted.filter(({ workload }) => workload)];
+  const adopted = { result: 'Adopted', time: timestamp(now), message: `It was serving when ${release} was migrated.` };
+  return serving
+    .filter((pod) => !later.some((each) => each.release === pod.release))
+    .reduce(
+      (sum, pod) => (isMigrated(sum, pod.release) ? sum : recorded(sum, { release: pod.release, ...adopted })),
+      status,
+    );
 }

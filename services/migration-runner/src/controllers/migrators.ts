@@ -30,7 +30,7 @@ import {
 import { again, done, stalled, type Outcome } from '@podtender/runtime';
 import { write, type ReconcileContext } from '../context.ts';
 import { eventsFor, referenceTo } from '../events.ts';
-import { resumeUnselected, takeRolloutSteps } from './rollouts.ts';
+import { replaceHeld, resumeUnselected, takeRolloutSteps } from './rollouts.ts';
 
 /** Enough to replace each of the two Jobs with the next, and start it. */
 const MAX_WRITES = 10;
@@ -93,6 +93,7 @@ export class MigratorReconciler {
     const waitMs = missingSince + REPLACED_WITHIN_MS - Date.now();
     this.leader.missingSince.set(key, missingSince);
     if (backup && waitMs > 0) return again(waitMs);
+    if (!(await replaceHeld(this.context, this.named.name, backup))) return again(REPLACED_WITHIN_MS);
     await resumeUnselected(this.context, backup);
     await events.recordOngoing(key, []);
     this.leader.missingSince.delete(key);

@@ -5,6 +5,7 @@ import {
   readSelected,
   RESUMED,
   resumeStep,
+  stepsAfterDeletion,
   type Backup,
   type Migrator,
   type Notice,
@@ -33,12 +34,18 @@ async function evict(context: ReconcileContext, { pod, held }: Step<'evict'>): P
   return (await unless(write(context, { method: 'POST', path, body }), 404, 409, 429)) !== undefined;
 }
 
+async function remove(context: ReconcileContext, { pod }: Step<'delete'>): Promise<boolean> {
+  const { namespace, name, uid } = pod.metadata;
+  const call = { method: 'DELETE', path: pathOf(PODS, namespace, name), body: { preconditions: { uid } } };
+  return (await unless(write(context, call), 404, 409)) !== undefined;
+}
+
 async function take(context: ReconcileContext, namespace: string, step: RolloutStep): Promise<Notice[]> {
   const name = step.action === 'resume' ? step.name : step.pod.metadata.name;
   try {
     if (step.action === 'resume') return await resume(context, namespace, step).then(() => []);
-    const message = `Evicted the pod ${name}, since ${step.why}`;
-    return (await evict(context, step))
+    const message = `${step.action === 'evict' ? 'Evicted' : 'Deleted'} the pod ${name}, since ${step.why}`;
+    return (await (step.action === 'evict' ? evict(context, step) : remove(context, step)))
       ? [{ what: 'pod-replaced', series: step.pod.metadata.uid, message, data: {} }]
       : [];
   } catch (error) {
@@ -67,4 +74,21 @@ export async function resumeUnselected(context: ReconcileContext, backup: Backup
   const { workloads, pods } = await readSelected({ kube, namespace, signal }, backup?.content?.selector);
   for (const step of workloads.flatMap((workload) => resumeStep(workload, pods, resourceVersion)))
     await take(context, namespace, step);
+}
+
+/** A rollback may delete the Migrator that came with an exclusive migration. Its held pods would then wait for ever. */
+export async function replaceHeld(
+  context: ReconcileContext,
+  migrator: string,
+  backup: Backup | undefined,
+): Promise<boolean> {
+  const { kube, signal } = context;
+  if (!backup?.content?.status.exclusive) return true;
+  const steps = await stepsAfterDeletion(
+    { kube, namespace: backup.metadata.namespace ?? '', signal },
+    migrator,
+    backup,
+  );
+  for (const step of steps ?? []) await take(context, backup.metadata.namespace ?? '', step);
+  return steps !== undefined;
 }

@@ -12,6 +12,8 @@ migrator: {} # merged into the Migrator's spec
 migratorLabels: {}
 forRelease: false
 post: '' # a shell line; with one, the Migrator has a post step
+exclusive: false # as an annotation of the pods
+heartbeat: false # a web pod touches /db/beat for as long as it runs
 withMigrator: true
 migrationHook: false # a hook Job migrates, as in a chart that has no Migrator yet
 client: false # a pod that never stops calling the application

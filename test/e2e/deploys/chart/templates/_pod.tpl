@@ -30,6 +30,9 @@ metadata:
   annotations:
     checksum/sql: {{ include "script" .root | sha256sum }}
     podtender.io/release-id: {{ quote .root.Values.build }}
+    {{- if .root.Values.exclusive }}
+    podtender.io/exclusive: 'true'
+    {{- end }}
     migrations.coderanger.net/required: {{ quote .root.Values.required }}
 spec: {{- include "pod" . | nindent 2 }}
 {{- end }}

@@ -17,6 +17,9 @@ spec:
   selector:
     matchLabels: { app: shop, role: web }
   {{- $run := "echo started $BUILD >>/db/journal; exec httpd -f -p 8080 -h /sql" }}
+  {{- if .Values.heartbeat }}
+  {{- $run = print "while touch /db/beat; do sleep 0.3; done & " $run }}
+  {{- end }}
   {{- $probe := ternary (dict "tcpSocket" (dict "port" 8080)) nil .Values.client }}
   template: {{- include "template" (dict "root" . "role" "web" "run" $run "probe" $probe) | nindent 4 }}
 {{- if .Values.withMigrator }}
