@@ -88,6 +88,7 @@ export const CATALOG = {
   // The rest are the neighbours that tests run podtender beside.
   actionlint: { conda: 'actionlint' },
   argocd: { conda: 'argocd-cli' },
+  'redis-server': { conda: 'redis-server' },
   buildah: { debian: 'buildah' },
   debootstrap: { debian: 'debootstrap' },
   'docker-registry': { debian: 'docker-registry' },
