@@ -3,6 +3,7 @@ import { startSharedCluster } from '../support/shared-cluster.ts';
 import { attach } from './attach.ts';
 import { cli } from './cli.ts';
 import { coldSync } from './cold-sync.ts';
+import { deploy } from './deploy.ts';
 import { disks } from './disks.ts';
 import { explain } from './explain.ts';
 import { idle } from './idle.ts';
@@ -25,6 +26,7 @@ const BENCHMARKS = {
   'look-up': { run: lookUp, node: 'none' },
   migrations: { run: migrations, node: 'none' },
   'migration-memory': { run: migrationMemory, node: 'none' },
+  deploy: { run: deploy, node: 'if-possible' },
   explain: { run: explain, node: 'none' },
   disks: { run: disks, node: 'none' },
   attach: { run: attach, node: 'if-possible' },
