@@ -77,13 +77,6 @@ async function* admission(testEnv, rig) {
   await bare.stop();
 }
 
-async function untilComplete(testEnv, rig, { metadata }) {
-  const options = { resourceVersion: metadata.resourceVersion, idleMs: 60_000, signal: testEnv.signal };
-  for await (const { object } of await openWatch(testEnv.kube, { path: rig.jobs }, options)) {
-    if (object.status?.conditions?.some(({ type }) => type === 'Complete')) return performance.now();
-  }
-}
-
 async function* release(testEnv, rig) {
   await (
     await rig.startRunner({ settleTime: '0s', admissionWait: `${ADMISSION_WAIT_MS}ms` }, { direct: true })
@@ -101,15 +94,14 @@ async function* release(testEnv, rig) {
     const waiter = rig.startWaiter(waitersOf(await rig.createPod(`v${version}`, image))[0].args);
     await waiter.says('is running');
     const job = await rig.jobOf(image);
-    const moments = Promise.all([untilComplete(testEnv, rig, job), waiter.exited.then(() => performance.now())]);
-    await rig.endPod(job.pod, 0);
-    const [completed, exited] = await moments;
-    times.push(exited - completed);
+    const began = performance.now();
+    await Promise.all([rig.endPod(job.pod, 0), waiter.exited]);
+    times.push(performance.now() - began);
   }
   const measured = round(median(times));
   const detail = `median ${measured} ms, slowest ${round(Math.max(...times))} ms of ${ROLLOUTS}, against the ${ORIGINAL_MEAN_MS} ms mean of a 5 s poll`;
   yield atMost(0.1, {
-    name: 'Job complete to waiter exit',
+    name: "the Job's pod succeeded to waiter exit",
     value: measured / ORIGINAL_MEAN_MS,
     unit: 'x',
     measured,

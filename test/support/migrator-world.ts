@@ -136,7 +136,7 @@ export class World {
   /** Starts the Job's container. */
   begin(which = 'job', state = { running: {} }) {
     const metadata = { name: 'job-pod', ownerReferences: [{ uid: this[which]?.metadata.uid }] };
-    const phase = state.running ? 'Running' : 'Succeeded';
+    const phase = state.running ? 'Running' : state.terminated.exitCode ? 'Failed' : 'Succeeded';
     if (this[which] && !this[which].spec.suspend && !this[which].status)
       this[`${which}Pods`] = [
         { metadata, spec: { containers: [] }, status: { phase, containerStatuses: [{ name: 'migrations', state }] } },

@@ -24,7 +24,7 @@ test.for([
     await shop.kubectl('create', 'pdb', 'web', '--selector=role=web', '--max-unavailable=0');
 
     await succeeds(shop.upgrade({ ...EXCLUSIVE, build: '2', migration: `${ALONE}; false` }));
-    expect(await shop.cli('wait', target, '--timeout=200s')).toMatchObject({
+    expect(await shop.cli('wait', target, '--timeout=150s')).toMatchObject({
       code: 4,
       stdout: expect.stringMatching(/exclusive\s+migration.*failed 2/s),
     });

@@ -94,6 +94,8 @@ test('a failed Job is Stalled, names its model and what it left out, and is stil
   expect((await rig.reaches('MigrationsUpToDate')).conditions.map(({ type }) => type)).not.toContain('Stalled');
   const told = /web:v2 was rolled back after its migration .*failed.*exit code 2/;
   expect(await succeeds(rig.cli('migrations'))).toMatch(told);
+  // Until the controller has removed the held pod, that pod is what `explain` speaks of.
+  await eventually('the held pod to go', async () => (await webPods()).length === 1);
   expect(await explained(rig, 'deploy/web')).toMatch(told);
 });
 

@@ -180,7 +180,12 @@ function failureOf(job: Job, pods: Pod[], reason = 'BackoffLimitExceeded'): Part
 function outcomeOf(job: Job, pods: Pod[], warnings: Warning[], now: number): Pick<Run, 'phase'> & Partial<Run> {
   const end = job.status?.conditions?.find(({ type, status }) => status === 'True' && /^(Complete|Failed)$/.test(type));
   const endedAt = Date.parse(end?.lastTransitionTime ?? '') || 0;
-  if (end?.type === 'Complete') return { phase: 'succeeded', endedAt, didNothing: didNothing(job, pods) };
+  // The Job says so a second or more after its pod, and the waiting pods would lose that time.
+  const podHasSucceeded = pods.some(
+    ({ metadata, status }) => status?.phase === 'Succeeded' && !metadata.deletionTimestamp,
+  );
+  if (end ? end.type === 'Complete' : podHasSucceeded)
+    return { phase: 'succeeded', endedAt: end ? endedAt : now, didNothing: didNothing(job, pods) };
   if (end) return { phase: 'failed', endedAt, ...failureOf(job, pods, end.reason) };
   if (isUnstarted(job)) return { phase: 'unstarted', hasRun: false, abortable: true };
   return {

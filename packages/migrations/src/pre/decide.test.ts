@@ -208,3 +208,14 @@ test('of two releases whose pods were made in one second, the one migrated later
   world.pods[2].metadata.creationTimestamp = world.pods[1].metadata.creationTimestamp;
   expect(world.settle().says).toBe('MigrationsSucceeded v2');
 });
+
+test('a pod that has succeeded counts before its Job says so, unless it was being deleted', () => {
+  const ended = () =>
+    new World()
+      .add('v1')
+      .settle()
+      .begin('job', { terminated: { exitCode: 0 } });
+  const deleted = ended();
+  deleted.jobPods[0].metadata.deletionTimestamp = deleted.time;
+  expect([ended().settle().says, deleted.settle().says]).toEqual(['MigrationsSucceeded v1', 'MigrationsRunning v1']);
+});

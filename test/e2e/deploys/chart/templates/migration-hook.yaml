@@ -13,6 +13,7 @@ apiVersion: batch/v1
 kind: Job
 metadata: { name: migrate, annotations: {{ toJson $hook }} }
 spec:
+  backoffLimit: 2
   template:
     {{- $pod := include "pod" (dict "root" . "sql" "sql-hook" "run" "echo as $DB_ROLE >>/db/journal; sh /sql/migrate.sh") | fromYaml }}
     {{- $container := first $pod.containers }}

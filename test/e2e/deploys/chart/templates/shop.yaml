@@ -26,7 +26,11 @@ spec:
 ---
 apiVersion: migrations.coderanger.net/v1beta1
 kind: Migrator
-metadata: { name: db, labels: {{ toJson .Values.migratorLabels }} }
+metadata:
+  name: db
+  {{- with .Values.migratorLabels }}
+  labels: {{ toJson . }}
+  {{- end }}
 {{- $spec := dict "selector" (dict "matchLabels" (dict "app" "shop")) "command" (list "sh" "/sql/migrate.sh") }}
 {{- with .Values.post }}
 {{- $_ := set $spec "post" (dict "delay" "0s" "command" (list "sh" "-c" (printf "echo post $BUILD >>/db/journal; %s" .))) }}
