@@ -93,6 +93,7 @@ export const CATALOG = {
   debootstrap: { debian: 'debootstrap' },
   'docker-registry': { debian: 'docker-registry' },
   fio: { conda: 'fio' },
+  java: { conda: 'openjdk=17' },
   pgbouncer: { debian: 'pgbouncer' },
   // Debian's is built without Kubernetes discovery, and conda-forge has no promtool.
   prometheus: { conda: 'prometheus' },

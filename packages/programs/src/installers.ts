@@ -86,3 +86,9 @@ export async function installFromNpm(program: string, spec: string, installation
   const file = await run(['npm', 'pack', '--silent', spec], { cwd: scratch, timeout, signal });
   await unpack(program, join(scratch, file.trim()), installation);
 }
+
+/** Installs packages and their dependencies into the target's `node_modules`, without running their install scripts. */
+export async function installNpmPackages(specs: string[], { target, scratch, signal }: Installation): Promise<void> {
+  const flags = ['--ignore-scripts', '--no-audit', '--no-fund', '--prefix', target];
+  await run(['npm', 'install', ...flags, ...specs], { cwd: scratch, timeout, signal });
+}

@@ -10,6 +10,7 @@ import {
   installFromDebian,
   installFromNpm,
   installFromRelease,
+  installNpmPackages,
   type Installation,
 } from './installers.ts';
 
@@ -18,6 +19,8 @@ export interface ProgramsOptions {
   signal?: AbortSignal | undefined;
   cacheDir?: string;
 }
+
+type PackageSource = 'apt' | 'conda-forge' | 'npm';
 
 const SYSTEM_DIRS = ['/usr/sbin', '/sbin', '/usr/lib/cni', '/usr/libexec/cni', '/opt/cni/bin'];
 const PROGRAM_DIRS = ['bin', 'sbin', 'usr/bin', 'usr/sbin', 'usr/lib/cni'];
@@ -83,7 +86,7 @@ export class Programs {
     const packages = (source: 'conda' | 'debian'): string[] => [
       ...new Set(missing().flatMap((name) => originOf(name)[source] ?? [])),
     ];
-    const conda = ['micromamba', 'mamba', 'conda'].map((tool) => this.find(tool)).find(Boolean);
+    const conda = this.#conda();
     const [specs, debs] = [packages('conda'), packages('debian')];
     await Promise.all([
       conda && this.#install('conda-forge', specs, (into) => installFromConda(conda, specs, into)),
@@ -99,12 +102,21 @@ export class Programs {
     throw new Error(`cannot find or install ${missing().join(', ')}; put them on PATH, or install micromamba${tried}`);
   }
 
-  /** Unpacks Debian packages into the cache, but not onto the search path, and gives their root folder. */
-  async unpack(packages: string[]): Promise<string> {
-    const root = join(this.#cacheDir, `root-${idOf('apt', packages)}`);
-    if (!existsSync(root)) await this.#install('apt', packages, (into) => installFromDebian(packages, into), root);
+  /** Installs packages with their dependencies into the cache, but not onto the search path, and gives their root folder. */
+  async unpack(packages: string[], source: PackageSource = 'apt'): Promise<string> {
+    const root = join(this.#cacheDir, `root-${idOf(source, packages)}`);
+    const installers: Record<PackageSource, (into: Installation) => Promise<void>> = {
+      apt: (into) => installFromDebian(packages, into),
+      'conda-forge': (into) => installFromConda(this.#conda() ?? 'micromamba', packages, into),
+      npm: (into) => installNpmPackages(packages, into),
+    };
+    if (!existsSync(root)) await this.#install(source, packages, installers[source], root);
     if (existsSync(root)) return root;
-    throw new Error(`cannot unpack ${packages.join(', ')}, which need Debian's apt\n  ${this.#failures.join('\n  ')}`);
+    throw new Error(`cannot unpack ${packages.join(', ')} from ${source}\n  ${this.#failures.join('\n  ')}`);
+  }
+
+  #conda(): string | undefined {
+    return ['micromamba', 'mamba', 'conda'].map((tool) => this.find(tool)).find(Boolean);
   }
 
   #searchPath(): string[] {
