@@ -42,6 +42,14 @@ export default defineConfig({
       project('alone', 3, { ...onCluster, include: ALONE, exclude: FULL_ONLY, maxWorkers: 1 }),
       // Each starts clusters of its own.
       project('platforms', 4, { include: ['test/platforms/*.test.ts'], exclude: FULL_ONLY, maxWorkers: 1 }),
+      // These need PostgreSQL, and no cluster.
+      project('recipes', 5, {
+        include: ['test/recipes/*.test.ts'],
+        exclude: FULL_ONLY,
+        testTimeout: 600_000,
+        hookTimeout: 900_000,
+        maxWorkers: 2,
+      }),
     ],
   },
 });

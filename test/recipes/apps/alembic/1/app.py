@@ -1,0 +1,9 @@
+import os
+import sys
+
+import sqlalchemy as sa
+
+customers = sa.table("customers", sa.column("id"), sa.column("name"))
+with sa.create_engine(os.environ["DATABASE_URL"]).begin() as db:
+    db.execute(customers.insert().values(name=sys.argv[1]))
+    print(*db.scalars(sa.select(customers.c.name).order_by(customers.c.id)), sep="\n")

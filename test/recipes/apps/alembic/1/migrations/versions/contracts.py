@@ -1,0 +1,7 @@
+revision = "contracts"
+down_revision = None
+branch_labels = ["contract"]
+
+
+def upgrade():
+    pass

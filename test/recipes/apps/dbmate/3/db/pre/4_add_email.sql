@@ -1,0 +1,3 @@
+-- migrate:up
+alter table customers add column email text;
+-- migrate:down

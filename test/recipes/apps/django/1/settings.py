@@ -1,0 +1,9 @@
+import os
+
+# The host, the port and the user come from libpq's variables.
+DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["PGDATABASE"]}}
+DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
+INSTALLED_APPS = ["shop"]
+
+if os.environ.get("POST_MIGRATIONS"):
+    INSTALLED_APPS += ["contracts"]

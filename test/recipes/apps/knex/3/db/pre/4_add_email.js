@@ -1,0 +1,5 @@
+export async function up(knex) {
+  await knex.schema.alterTable('customers', (table) => table.text('email'));
+}
+
+export function down() {}

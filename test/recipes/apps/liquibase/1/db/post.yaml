@@ -1,0 +1,2 @@
+databaseChangeLog:
+  - includeAll: { path: db/post, errorIfMissingOrEmpty: false }

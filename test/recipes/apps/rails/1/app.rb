@@ -1,0 +1,2 @@
+Customer.create!(name: ARGV.first)
+puts Customer.order(:id).map(&:name)

@@ -1,0 +1,2 @@
+Customer.create!(full_name: ARGV.first)
+puts Customer.order(:id).map(&:full_name)

@@ -1,0 +1,3 @@
+class Customer < ActiveRecord::Base
+  self.ignored_columns += ["name"]
+end
