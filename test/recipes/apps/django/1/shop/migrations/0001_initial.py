@@ -5,7 +5,10 @@ class Migration(migrations.Migration):
     operations = [
         migrations.CreateModel(
             "Customer",
-            [("id", models.AutoField(primary_key=True)), ("name", models.TextField())],
+            [
+                ("id", models.AutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+            ],
             options={"db_table": "customers"},
         ),
     ]
