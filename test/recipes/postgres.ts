@@ -1,35 +1,42 @@
-import { chmodSync, chownSync, mkdirSync, realpathSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { chmodSync, chownSync, existsSync, mkdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { run } from '@podtender/programs';
 import { freePort } from '@podtender/sandbox';
+import { entriesUnderUsr, NATIVE_LIBRARIES } from './debian.ts';
 
 const NOBODY = 65_534;
 
-/** A PostgreSQL on loopback, which ends with the processes of `workDir`. */
+/**
+ * Starts Debian's PostgreSQL on loopback, until the processes of `workDir` end. conda-forge's does not run from the cache,
+ * since it looks for its files in the folder that it was installed into.
+ */
 export async function startPostgres({ dir, programs, processes }) {
-  await programs.ensure(['initdb']);
-  let bin = dirname(realpathSync(programs.path('initdb')));
-  const psql = join(bin, 'psql');
-  const data = join(dir, 'postgres');
+  const [root, data] = [join(dir, 'programs'), join(dir, 'postgres')];
   mkdirSync(data);
-  const asOwner = [];
   // PostgreSQL does not run as root, and no other user can read root's cache.
+  await run(['cp', '-aH', await programs.unpack(['postgresql']), root]);
+  const asOwner = [];
   if (process.getuid() === 0) {
-    await run(['cp', '-a', dirname(bin), join(dir, 'programs')]);
-    bin = join(dir, 'programs', 'bin');
     chmodSync(dir, 0o755);
     chownSync(data, NOBODY, NOBODY);
     asOwner.push('setpriv', `--reuid=${NOBODY}`, `--regid=${NOBODY}`, '--clear-groups');
   }
+  const command = (name) => [
+    'env',
+    `LD_LIBRARY_PATH=${join(root, 'usr', NATIVE_LIBRARIES)}`,
+    entriesUnderUsr(root, 'lib/postgresql')
+      .map((version) => join(version, 'bin', name))
+      .find(existsSync),
+  ];
+
   const port = await freePort();
-  await run(
-    [...asOwner, join(bin, 'initdb'), '--no-sync', '-A', 'trust', '-U', 'postgres', '-E', 'UTF8', '--no-locale', data],
-    { cwd: dir },
-  );
+  const settings = ['--no-sync', '--no-locale', '--encoding=UTF8', '--auth=trust', '--username=postgres'];
+  await run([...asOwner, ...command('initdb'), ...settings, data], { cwd: dir });
   const flags = ['-D', data, '-h', '127.0.0.1', '-p', String(port), '-k', '', '-F'];
-  const server = processes.start('postgres', [...asOwner, join(bin, 'postgres'), ...flags]);
+  const server = processes.start('postgres', [...asOwner, ...command('postgres'), ...flags]);
+  const psql = [...command('psql'), '-XAtq'];
   const sql = async (database, query) =>
-    (await run([psql, '-XAtc', query, `postgres://postgres@127.0.0.1:${port}/${database}`])).trim();
+    (await run([...psql, '-c', query, `postgres://postgres@127.0.0.1:${port}/${database}`])).trim();
   await server.until('PostgreSQL to answer', () => sql('postgres', 'select 1'));
-  return { port, sql };
+  return { port, psql, sql };
 }

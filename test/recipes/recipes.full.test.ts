@@ -28,7 +28,7 @@ const unindented = (text) => text.replace(/^ +/gm, '');
 describe.for(Object.keys(TOOLS))('%s', (tool) => {
   let installed;
   beforeAll(async () => {
-    installed = await TOOLS[tool](workDir);
+    installed = await TOOLS[tool](workDir, postgres);
   });
   const open = () => openDeployment({ tool, installed, postgres, dir: workDir.dir });
 

@@ -1,8 +1,8 @@
 // Installs each tool into the program cache, and says what its application's image would have: folders on PATH, variables
 // for a database, and the command that adds a customer.
-import { chmodSync, existsSync, readdirSync, realpathSync, symlinkSync } from 'node:fs';
-import { machine } from 'node:os';
+import { chmodSync, realpathSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
+import { entriesUnderUsr, NATIVE_LIBRARIES } from './debian.ts';
 
 const urlOf = ({ port, database }, scheme = 'postgres') =>
   `${scheme}://postgres@127.0.0.1:${port}/${database}?sslmode=disable`;
@@ -12,9 +12,8 @@ const libpq = ({ port, database }) => ({
   PGUSER: 'postgres',
   PGDATABASE: database,
 });
-const addWithPsql = (name) => ['psql', '-XAtq', '-v', 'ON_ERROR_STOP=1', '-v', `customer=${name}`, '-f', 'app.sql'];
+const addWith = (psql) => (name) => [...psql, '-v', 'ON_ERROR_STOP=1', '-v', `customer=${name}`, '-f', 'app.sql'];
 const folderOf = (programs, name) => dirname(realpathSync(programs.path(name)));
-const childrenOf = (dir) => (existsSync(dir) ? readdirSync(dir).map((name) => join(dir, name)) : []);
 
 /** Makes a command that runs `line` with its arguments, and gives its folder. */
 function launcher(workDir, name, line) {
@@ -34,14 +33,12 @@ export const TOOLS = {
 
   async Rails({ programs }) {
     const root = await programs.unpack(['ruby', 'ruby-railties', 'ruby-activerecord', 'ruby-pg']);
-    // Debian's Ruby looks only under /usr, and a package that this machine has there already was not unpacked.
-    const native = `lib/${machine()}-linux-gnu`;
-    const searchPath = (...dirs) =>
-      [join(root, 'usr'), '/usr'].flatMap((usr) => dirs.flatMap((dir) => childrenOf(join(usr, dir)))).join(delimiter);
+    // Debian's Ruby looks only under /usr.
+    const searchPath = (...folders) => entriesUnderUsr(root, ...folders).join(delimiter);
     const ruby = {
-      LD_LIBRARY_PATH: join(root, 'usr', native),
-      RUBYLIB: searchPath('lib/ruby', `${native}/ruby`, `${native}/ruby/vendor_ruby`),
-      GEM_PATH: searchPath('lib/ruby/gems', 'share/rubygems-integration', `${native}/rubygems-integration`),
+      LD_LIBRARY_PATH: join(root, 'usr', NATIVE_LIBRARIES),
+      RUBYLIB: searchPath('lib/ruby', `${NATIVE_LIBRARIES}/ruby`, `${NATIVE_LIBRARIES}/ruby/vendor_ruby`),
+      GEM_PATH: searchPath('lib/ruby/gems', 'share/rubygems-integration', `${NATIVE_LIBRARIES}/rubygems-integration`),
     };
     return {
       path: [join(root, 'usr', 'bin')],
@@ -60,16 +57,12 @@ export const TOOLS = {
     };
   },
 
-  async Liquibase({ programs }) {
+  async Liquibase({ programs }, { psql }) {
     await programs.ensure(['java']);
     // Its makers' package holds the whole distribution, with PostgreSQL's driver.
     const root = await programs.unpack(['liquibase@4.28.1'], 'npm');
     return {
-      path: [
-        join(root, 'node_modules', 'liquibase', 'dist', 'liquibase'),
-        folderOf(programs, 'java'),
-        folderOf(programs, 'initdb'),
-      ],
+      path: [join(root, 'node_modules', 'liquibase', 'dist', 'liquibase'), folderOf(programs, 'java')],
       env: (at) => ({
         ...libpq(at),
         LIQUIBASE_COMMAND_URL: `jdbc:postgresql://127.0.0.1:${at.port}/${at.database}`,
@@ -77,7 +70,7 @@ export const TOOLS = {
         LIQUIBASE_ANALYTICS_ENABLED: 'false',
         JAVA_OPTS: '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC',
       }),
-      add: addWithPsql,
+      add: addWith(psql),
     };
   },
 
@@ -91,12 +84,12 @@ export const TOOLS = {
     };
   },
 
-  async dbmate({ programs }) {
+  async dbmate({ programs }, { psql }) {
     await programs.ensure(['dbmate']);
     return {
-      path: [folderOf(programs, 'dbmate'), folderOf(programs, 'initdb')],
+      path: [folderOf(programs, 'dbmate')],
       env: (at) => ({ ...libpq(at), DATABASE_URL: urlOf(at) }),
-      add: addWithPsql,
+      add: addWith(psql),
     };
   },
 };
