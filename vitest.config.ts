@@ -48,7 +48,6 @@ export default defineConfig({
         exclude: FULL_ONLY,
         testTimeout: 600_000,
         hookTimeout: 900_000,
-        maxWorkers: 2,
       }),
     ],
   },

@@ -38,6 +38,7 @@ export async function openDeployment({ tool, installed, postgres, dir }) {
     }
 
     return {
+      folder: cwd,
       exec,
       migrate: () => step(spec.command),
       post: () => step(spec.post.command),

@@ -1,5 +1,5 @@
 // Runs the commands of docs/recipes.md with each real tool, against a real PostgreSQL.
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { freePort, openWorkDir } from '@podtender/sandbox';
@@ -128,6 +128,17 @@ describe.for(Object.keys(TOOLS))('%s', (tool) => {
   }
 
   if (tool === 'Alembic') {
+    test('a new revision in place of a reverted one fails the migration, and is not skipped', async () => {
+      const { release } = await open();
+      await release(3).migrate();
+      const { folder, migrate } = release(2);
+      writeFileSync(
+        join(folder, 'migrations/versions/other.py'),
+        'revision = "other"\ndown_revision = "add_full_name"\n',
+      );
+      await expect(migrate()).rejects.toMatchObject(failure(/Can't locate revision identified by 'add_email'/));
+    });
+
     test('a revision that was downgraded is applied again', async () => {
       const { release, columns } = await open();
       const { migrate, exec } = release(3);
