@@ -9,7 +9,7 @@ import { expect } from 'vitest';
 import { diskValues } from '../support/disk-release.ts';
 import { cluster, nodeTest as test } from '../support/fixtures.ts';
 import { helm, kubectl, succeeds } from '../support/helm.ts';
-import { Migrations } from '../support/migrations.ts';
+import { Migrations, REQUIRED } from '../support/migrations.ts';
 import { provideVolume, releaseFor, untilWell } from '../support/release.ts';
 import { eventually } from '../support/test-env.ts';
 
@@ -91,6 +91,51 @@ async function startWriter(testEnv) {
   };
 }
 
+/** Deploys two releases under a Migrator of their own, and gives what proves that an upgrade has left them alone. */
+async function startShop(testEnv, post) {
+  const migrations = new Migrations(testEnv);
+  const selector = { matchLabels: { app: 'shop' } };
+  await migrations.createMigrator({ name: 'shop', spec: { selector, command: ['true'], post } });
+  const path = `${migrations.apps}/deployments`;
+  const templateOf = (release) => ({
+    metadata: { labels: selector.matchLabels, annotations: { ...REQUIRED, 'podtender.io/release-id': release } },
+    spec: {
+      terminationGracePeriodSeconds: 1,
+      containers: [{ name: 'app', image: DEMO_IMAGE, command: ['sleep', '9999'] }],
+    },
+  });
+  const state = async () => {
+    const { items } = await testEnv.api('GET', `${testEnv.pods}?labelSelector=app=shop`);
+    const { history } = (await migrations.migrator('shop')).status;
+    return {
+      pods: items.map(({ metadata, status }) => [metadata.uid, status.phase]),
+      history: history.map((entry) => [entry.release, entry.result, entry.jobUID, entry.fencedBy, entry.post?.state]),
+      jobs: (await migrations.allJobs()).filter(({ metadata }) => metadata.name.startsWith('shop-')),
+    };
+  };
+  const settled = (releases) =>
+    eventually(
+      'the shop to settle',
+      async () => {
+        const { pods, history, jobs } = await state();
+        const isOver = history.length === releases && (!post || history[0][4] === 'Succeeded');
+        return isOver && jobs.length === 0 && pods.length === 1 && pods[0][1] === 'Running' && { pods, history, jobs };
+      },
+      PATIENCE_MS,
+    );
+  await testEnv.api('POST', path, { metadata: { name: 'shop' }, spec: { selector, template: templateOf('a') } });
+  await settled(1);
+  await testEnv.api('PATCH', `${path}/shop`, { spec: { template: templateOf('b') } });
+  const before = await settled(2);
+  expect(before.history[1][3]).toBe(post && `${DEMO_IMAGE}#b`);
+  return async () => {
+    await eventually("today's runner to see it", async () => (await migrations.migrator('shop')).status.migrations);
+    expect(await state()).toEqual(before);
+    await testEnv.api('DELETE', `${path}/shop`);
+    await testEnv.api('DELETE', `${migrations.migrators}/shop`);
+  };
+}
+
 /** Installs an earlier release, and has it store a finished Job, a migration and a file on a disk. */
 async function installEarlier(commit, { testEnv, azurite, onTestFinished }) {
   const chart = await buildEarlier(commit, onTestFinished);
@@ -169,7 +214,10 @@ test(
   async ({ testEnv, azurite, onTestFinished }) => {
     const earlier = await installEarlier(LAST_RELEASE, { testEnv, azurite, onTestFinished });
     const { release, podsOf, expectWhole, upgradeTo } = earlier;
-    const expectMounted = await startWriter(testEnv);
+    const [expectMounted, expectLeftAlone] = await Promise.all([
+      startWriter(testEnv),
+      startShop(testEnv, { command: ['true'] }),
+    ]);
     const holders = async () =>
       (await podsOf('disk-holder')).map(({ metadata, status }) => [
         metadata.uid,
@@ -183,8 +231,9 @@ test(
       await expectWhole(7, LAST_RELEASE);
     };
 
-    for (const step of ['separate', 'compact', 'back', 'compact', 'separate']) {
+    for (const [turn, step] of ['separate', 'compact', 'back', 'compact', 'separate'].entries()) {
       await (step === 'back' ? rollBack() : upgradeTo(step));
+      if (turn === 0) await expectLeftAlone();
       await expectMounted();
       expect(await holders()).toEqual([holder]);
     }
@@ -200,7 +249,9 @@ test(
     const crdWarning = async () => (await release.cli('migrations', '-n', testEnv.namespace)).stderr;
     // That release's CRD drops `post`.
     expect(await crdWarning()).toContain('the CRD of Migrators needs updating');
+    const expectLeftAlone = await startShop(testEnv);
     await upgradeTo('separate');
+    await expectLeftAlone();
     expect(await crdWarning()).toBe('');
   },
 );
