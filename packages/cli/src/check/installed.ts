@@ -1,12 +1,13 @@
 // Whether an installed release works.
-import { messageOf } from '@podtender/async';
+import { messageOf, sleep } from '@podtender/async';
+import type { Bus } from '@podtender/bus';
 import { judgeRollout, TYPES } from '@podtender/diagnosis';
 import { listAll, pathOf } from '@podtender/kube';
 import * as z from 'zod';
 import { connecting, type ClusterSession } from '../connect.ts';
 import { Installation } from '../explain/installation.ts';
 import { readHealth, type Health } from '../health.ts';
-import { releaseSelector } from '../install/release-pods.ts';
+import { allReadySince, podsOfRelease, releaseSelector } from '../install/release-pods.ts';
 import { findRelease, MayNotLook, NotInstalled, withReleaseBus, type Release } from '../release.ts';
 import { clusterChecks } from './cluster.ts';
 import { manifestSchema, servicesIn, targetsIn, type Manifest } from './manifests.ts';
@@ -16,6 +17,7 @@ import { judgeService } from './service.ts';
 import { checkWebhook } from './webhook.ts';
 
 const NATS_TIMEOUT_MS = 5000;
+const WARM_UP_MS = 20_000;
 const WORKLOADS = { Deployment: TYPES.deployment, StatefulSet: TYPES.statefulset, DaemonSet: TYPES.daemonset };
 const ASK = "Ask to be in the chart's cli.subjects, and for the role view in podtender's namespace.";
 
@@ -54,6 +56,17 @@ async function troubleOfPods(
   );
 }
 
+/** A pod is Ready before its services have caught up with the bus, so a check right after an upgrade gives them a moment. */
+async function healthOnceStarted(bus: Bus, release: Release, { kube, signal }: ClusterSession): Promise<Health> {
+  const readySince = allReadySince(await podsOfRelease(kube, release)) ?? 0;
+  const deadline = Math.min(readySince, Date.now()) + WARM_UP_MS;
+  for (;;) {
+    const health = await readHealth(bus, signal);
+    if (health.healthy || Date.now() >= deadline) return health;
+    await sleep(500, signal);
+  }
+}
+
 async function serviceChecks(release: Release, objects: Manifest[], session: ClusterSession): Promise<Result[]> {
   const { namespace, description = '{}' } = release;
   let health: Health | undefined;
@@ -64,7 +77,10 @@ async function serviceChecks(release: Release, objects: Manifest[], session: Clu
       session,
     );
     if (trouble) return trouble;
-    const read = connecting(NATS_TIMEOUT_MS, async (bus) => void (health = await readHealth(bus, session.signal)));
+    const read = connecting(
+      NATS_TIMEOUT_MS,
+      async (bus) => void (health = await healthOnceStarted(bus, release, session)),
+    );
     const remedy = release.pods
       ? `See its log: kubectl logs -n ${namespace} ${release.pods[0] ?? ''}`
       : "Check nats.external in the chart's values, and that this machine can reach it.";

@@ -8,7 +8,11 @@ export const COMPONENT = 'app.kubernetes.io/component';
 const podSchema = z.object({
   metadata: objectMetaSchema.extend({ labels: stringMap.default({}) }),
   spec: z.object({ nodeName: z.string().optional() }),
-  status: z.object({ conditions: z.array(z.object({ type: z.string(), status: z.string() })).default([]) }),
+  status: z.object({
+    conditions: z
+      .array(z.object({ type: z.string(), status: z.string(), lastTransitionTime: z.string().nullish() }))
+      .default([]),
+  }),
 });
 export type ReleasePod = z.infer<typeof podSchema>;
 
@@ -23,4 +27,11 @@ export function podsOfRelease(kube: Kube, release: ReleaseName): Promise<Release
 
 export function isReady({ status }: ReleasePod): boolean {
   return status.conditions.some((each) => each.type === 'Ready' && each.status === 'True');
+}
+
+/** When the last of them became Ready, in milliseconds since 1970. Undefined unless all are. */
+export function allReadySince(pods: ReleasePod[]): number | undefined {
+  const live = pods.filter(({ metadata }) => !metadata.deletionTimestamp);
+  const times = live.map(({ status }) => status.conditions.find(({ type }) => type === 'Ready')?.lastTransitionTime);
+  return live.every(isReady) ? Math.max(0, ...times.map((time) => Date.parse(time ?? '') || 0)) : undefined;
 }
