@@ -1,5 +1,6 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { sleep } from '@podtender/async';
 import { VERSION } from '@podtender/contracts';
 import { Programs } from '@podtender/programs';
 import { loadChartImages, NODE_ADDRESS, reachHost } from '@podtender/sandbox';
@@ -69,7 +70,11 @@ async function openSide(testEnv, namespace, values) {
 async function inTurns(sides, rounds, measure) {
   const times = sides.map(() => []);
   for (let turn = 0; turn < rounds; turn++)
-    for (const [index, side] of sides.entries()) times[index].push(await measure(side));
+    for (const [index, side] of sides.entries()) {
+      // The kubelet looks at containers once a second, so the starts are spread evenly over that second.
+      await sleep((1000 * turn) / rounds);
+      times[index].push(await measure(side));
+    }
   return times.map(median);
 }
 
