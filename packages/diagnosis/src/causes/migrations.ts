@@ -172,9 +172,26 @@ function openingFor(release: string, { migrator, status, selected }: Context): s
   return isAhead ? `Its pods have started without ${migration}` : `It waits for ${migration}`;
 }
 
+/** With no `failure`, the release was given up before it could fail. */
+function failed(release: string, failure: string | undefined, advice: string[], context: Context): Found {
+  const { migrator, run } = context;
+  const waits = openingFor(release, context);
+  const logOf = run?.release === release && run.phase === 'failed' ? logFrom(jobPodOf(context)) : undefined;
+  if (failure === undefined) {
+    const next = ['Its workload replaces it. Delete a pod that has none, or its Job.'];
+    return { cause: 'migration-pending', why: `${waits}, which is not wanted any more.`, next, passing: true };
+  }
+  const next = [
+    ...advice,
+    `${advice.length > 0 ? 'Otherwise fix' : 'Fix'} the cause and deploy again, or run the same release again:`,
+    retryCommand(migrator),
+  ];
+  return { cause: 'migration-failed', why: `${waits}, whose Job failed: ${failure}.`, next, logOf, final: true };
+}
+
 function waitingFor(snapshot: Snapshot, own: string, now: number): Found {
   const context = contextOf(snapshot, now);
-  const { migrator, run, status, due } = context;
+  const { migrator, status, due } = context;
   const by = fencedBy(status, own);
   if (by) return fenced(migrator, own, by);
   // An exclusive migration holds the pods of every release.
@@ -185,18 +202,7 @@ function waitingFor(snapshot: Snapshot, own: string, now: number): Found {
   const state = migrationOf(status, release);
   const isDue = due.some((target) => target.release === release);
   if (isDue ? state?.state !== 'Failed' : status.exclusive) return unmigrated(release, waits, advice, context);
-  const failure = isDue ? state?.message : entryOf(status, release)?.message;
-  const logOf = run?.release === release && run.phase === 'failed' ? logFrom(jobPodOf(snapshot)) : undefined;
-  if (failure === undefined) {
-    const next = ['Its workload replaces it. Delete a pod that has none, or its Job.'];
-    return { cause: 'migration-pending', why: `${waits}, which is not wanted any more.`, next, passing: true };
-  }
-  const next = [
-    ...advice,
-    `${foreign ? 'Otherwise fix' : 'Fix'} the cause and deploy again, or run the same release again:`,
-    retryCommand(migrator),
-  ];
-  return { cause: 'migration-failed', why: `${waits}, whose Job failed: ${failure}.`, next, logOf, final: true };
+  return failed(release, isDue ? state?.message : entryOf(status, release)?.message, advice, context);
 }
 
 /** The Job's own pod may be what is stuck, as behind a proxy that does not stop. */
