@@ -27,9 +27,9 @@ test('the Job of a paused leader, which lands after its release was migrated, ne
   expect((await rig.allJobs())[0].spec.suspend).toBe(true);
   paused.signal('SIGCONT');
   await rig.noJob();
-  expect(
-    testEnv.proxy.calls.filter(({ method, path }) => method === 'PATCH' && path.startsWith(rig.jobs)),
-  ).toHaveLength(1);
+  // A start that meets the Job controller's first write is refused with 409, and made again.
+  const starts = testEnv.proxy.calls.filter(({ method, path }) => method === 'PATCH' && path.startsWith(rig.jobs));
+  expect(starts.filter(({ code }) => code !== 409)).toHaveLength(1);
 });
 
 test('a rollout that begins and ends while NATS is down goes through', async ({ testEnv }) => {
