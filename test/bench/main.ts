@@ -4,6 +4,7 @@ import { attach } from './attach.ts';
 import { cli } from './cli.ts';
 import { coldSync } from './cold-sync.ts';
 import { deploy } from './deploy.ts';
+import { diagnosis } from './diagnosis.ts';
 import { disks } from './disks.ts';
 import { explain } from './explain.ts';
 import { idle } from './idle.ts';
@@ -28,6 +29,7 @@ const BENCHMARKS = {
   'migration-memory': { run: migrationMemory, node: 'none' },
   deploy: { run: deploy, node: 'if-possible' },
   explain: { run: explain, node: 'none' },
+  diagnosis: { run: diagnosis, node: 'if-possible' },
   disks: { run: disks, node: 'none' },
   attach: { run: attach, node: 'if-possible' },
   scale: { run: scale, node: 'none' },
