@@ -1,6 +1,7 @@
 // Each of these files has its source in the code. The tests fail when one is out of date; `npm run generate` writes them.
 import { readFileSync } from 'node:fs';
 import { channels, EVENT_KINDS, EVENTS_STREAM, VERSION } from '@podtender/contracts';
+import { CAUSES } from '@podtender/diagnosis';
 import { durableSubjects, readerPermissions, servicePermissions, WATCH_VERBS } from '@podtender/manifests';
 import { format } from 'oxfmt';
 import { expect, test } from 'vitest';
@@ -118,6 +119,33 @@ the service with exit code 2 and one line that names it.
   return expectFile('docs/configuration.md', [introduction, ...sections].join('\n'));
 });
 
+test('the table of causes follows their union', () => {
+  const table = (causes) =>
+    [
+      '| `cause` | Meaning |',
+      '|---|---|',
+      ...Object.entries(causes).map(([name, text]) => `| \`${name}\` | ${text} |`),
+    ].join('\n');
+  return expectFile(
+    'docs/causes.md',
+    `# Causes
+
+<!-- Generated from packages/diagnosis/src/cause.ts by \`npm run generate\`. -->
+
+Every answer of \`explain\` and \`wait\`, and every incident, names its cause with one of these words. The words are stable, so
+a program or an alert route may rely on them. Later releases may add more.
+
+## In any cluster
+
+${table(CAUSES.kubernetes)}
+
+## Where podtender has a part
+
+${table(CAUSES.podtender)}
+`,
+  );
+});
+
 function fieldsOf(schema, path) {
   if (schema.items) return fieldsOf(schema.items, `${path}[]`);
   const children = Object.entries(schema.properties ?? {});
@@ -142,6 +170,7 @@ function publicSurface() {
       settings.map(({ flag }) => `flag ${service} --${flag}`),
     ),
     ...fieldsOf(valuesSchema(), 'value '),
+    ...Object.values(CAUSES).flatMap((causes) => Object.keys(causes).map((cause) => `cause ${cause}`)),
     ...METRICS,
     ...clientExports(),
   ];

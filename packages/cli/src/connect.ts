@@ -54,16 +54,19 @@ export function withClusterOptions(command: Command): Command {
   return withOptions(command, clusterSettings);
 }
 
-/** For a command that waits: its `--timeout` is for the whole wait, in milliseconds, and not for one answer. */
-export function withPatience(command: Command, fallback: string): Command {
+/** Its value is in milliseconds. */
+export function durationOption(flag: string, help: string, fallback: string): Option {
   const parse = (text: string): number => {
-    const ms = parseDuration(text);
+    const ms = text === '0' ? 0 : parseDuration(text);
     if (ms === undefined) throw new InvalidArgumentError('Expected a duration such as 90s or 10m.');
     return ms;
   };
-  return command.addOption(
-    new Option('--timeout <duration>', 'how long to wait').argParser(parse).default(parse(fallback), fallback),
-  );
+  return new Option(`${flag} <duration>`, help).argParser(parse).default(parse(fallback), fallback);
+}
+
+/** For a command that waits: its `--timeout` is for the whole wait, and not for one answer. */
+export function withPatience(command: Command, fallback: string): Command {
+  return command.addOption(durationOption('--timeout', 'how long to wait', fallback));
 }
 
 /** The command's options that are among these settings, as flags. */

@@ -124,7 +124,7 @@ export function parseManifests(bytes: Uint8Array, file: string): Input {
   };
 }
 
-async function filesIn(root: string): Promise<string[]> {
+async function filesIn(root: string, recursive: boolean): Promise<string[]> {
   if (root === STANDARD_INPUT || !(await stat(root)).isDirectory()) return [root];
   const [folders, files]: [string[], string[]] = [[root], []];
   let seen = 0;
@@ -133,8 +133,8 @@ async function filesIn(root: string): Promise<string[]> {
     if (entries.some(({ name }) => name === 'Chart.yaml')) throw new Error(`${folder} is a Helm chart; ${RENDER_IT}`);
     if ((seen += entries.length) > MAX_ENTRIES) throw new Error(`it has over ${MAX_ENTRIES} files; name a smaller one`);
     for (const entry of entries.filter(({ name }) => !/^(\.|node_modules$)/.test(name))) {
-      if (entry.isDirectory()) folders.push(join(folder, entry.name));
-      else if (/\.(ya?ml|json)$/i.test(entry.name)) files.push(join(folder, entry.name));
+      if (entry.isDirectory() && recursive) folders.push(join(folder, entry.name));
+      else if (!entry.isDirectory() && /\.(ya?ml|json)$/i.test(entry.name)) files.push(join(folder, entry.name));
     }
   }
   return files.sort();
@@ -153,15 +153,15 @@ async function readAtMost(file: string, limit: number): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-/** Each path is a file, a folder with its subfolders, or `-` for standard input. */
-export async function readManifests(paths: string[]): Promise<Input> {
+/** Each path is a file, a folder, or `-` for standard input. */
+export async function readManifests(paths: string[], { recursive = true } = {}): Promise<Input> {
   const inputs: Input[] = [];
   let room = MAX_INPUT_MIB * 2 ** 20;
   for (const path of new Set(paths)) {
     const refuse = (error: unknown): never => {
       throw error instanceof Failure ? error : new Failure(`cannot read ${path}: ${messageOf(error)}`, EXIT.usage);
     };
-    for (const file of await filesIn(path).catch(refuse)) {
+    for (const file of await filesIn(path, recursive).catch(refuse)) {
       const bytes = await readAtMost(file, room).catch((error: unknown) => {
         if (file === path || error instanceof Failure) refuse(error);
         // One file of a folder does not stop the others.

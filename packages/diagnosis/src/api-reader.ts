@@ -2,21 +2,28 @@ import { messageOf } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
 import {
   discover,
+  discoverKind,
   EVENTS,
   isApiError,
-  listAll,
   pathOf,
   PODS,
+  readingOnce,
   unless,
   type Kube,
+  type KubeReads,
   type ResourceType,
 } from '@podtender/kube';
-import { readSnapshot, type Snapshot } from '@podtender/migrations';
+import { MIGRATOR_TYPE, readSnapshot, type Snapshot } from '@podtender/migrations';
 import * as z from 'zod';
+import type { ContainerLog } from './finding.ts';
 import { claimsOf, eventSchema, isAbout, podSchema, type KubeEvent, type Pod } from './objects.ts';
-import { once, seen, UNSEEN, type Listing, type Named, type Reader } from './reader.ts';
+import { once, seen, UNSEEN, type Listing, type Named, type Reader, type Subject } from './reader.ts';
 
 const volumesSchema = z.object({ spec: podSchema.shape.spec.pick({ volumes: true }).strip() });
+
+const LOG_LINES = 10;
+const MAX_LINE = 300;
+const MAX_LOG_BYTES = 1_000_000;
 
 function hasNoClaim(pod: unknown): boolean {
   const volumes = volumesSchema.safeParse(pod).data?.spec.volumes;
@@ -30,24 +37,34 @@ function inOrder(events: KubeEvent[]): KubeEvent[] {
   );
 }
 
+export interface ApiReaderOptions {
+  /** Where objects come from, if not straight from the API server. */
+  reads?: KubeReads;
+  /** Few objects will be looked at, so each one's Events are read, and not the namespace's. */
+  isNarrow?: boolean;
+  /** The logs that earlier inquiries have read, by container and run. */
+  logs?: Map<string, Promise<string | undefined>>;
+}
+
 /** The API server, for one inquiry. It only reads, each object once, and notes what it could not, so that the rest is still told. */
 export class ApiReader implements Reader {
   readonly gaps = new Set<string>();
   /** A gap that was no refusal, so that asking again may give another answer. */
   failure: string | undefined;
-  readonly #read = once((path) => unless(this.kube.send({ path, signal: this.signal }), 404));
+  readonly #reads: KubeReads;
+  readonly #logs: NonNullable<ApiReaderOptions['logs']>;
   readonly #migrations = once((key) => {
     const [namespace, ...name] = key.split('/');
     return this.attempt('migrators and their Jobs', () =>
-      readSnapshot(this.kube, { namespace, name: name.join('/') }, this.signal, { cached: true }),
+      readSnapshot(this.options.reads ?? this.kube, { namespace, name: name.join('/') }, this.signal, { cached: true }),
     );
   });
   readonly podsWithClaims: (namespace: string) => Promise<Pod[]> = once((namespace) =>
     this.listIfAllowed(PODS, podSchema, { namespace, skip: hasNoClaim, keep: (pod) => claimsOf(pod).length > 0 }),
   );
-  readonly #warnings = once(async () => {
+  readonly #warnings = once(async (namespace) => {
     const byUid = new Map<string | undefined, KubeEvent[]>();
-    const listing = { namespace: this.namespace, fieldSelector: 'type=Warning' };
+    const listing = { namespace: namespace || undefined, fieldSelector: 'type=Warning' };
     for (const event of await this.listIfAllowed(EVENTS, eventSchema, listing)) {
       byUid.set(event.uid, [...(byUid.get(event.uid) ?? []), event]);
     }
@@ -63,7 +80,11 @@ export class ApiReader implements Reader {
     readonly kube: Kube,
     readonly namespace: string | undefined,
     readonly signal: AbortSignal,
-  ) {}
+    private readonly options: ApiReaderOptions = {},
+  ) {
+    this.#reads = readingOnce(options.reads ?? kube);
+    this.#logs = options.logs ?? new Map<string, Promise<string | undefined>>();
+  }
 
   async attempt<T>(what: string, read: () => Promise<T>): Promise<T | typeof UNSEEN> {
     try {
@@ -73,21 +94,20 @@ export class ApiReader implements Reader {
       const refused = isApiError(error, 403);
       const why = refused ? `you may not read ${what}` : `cannot read ${what}: ${messageOf(error)}`;
       this.gaps.add(why);
-      if (!refused && !(error instanceof z.ZodError)) this.failure = why;
+      // A log comes from the node, which may be down for long.
+      if (!refused && !(error instanceof z.ZodError) && what !== 'logs') this.failure = why;
       return UNSEEN;
     }
   }
 
-  async require<T>(type: ResourceType, schema: z.ZodType<T>, { namespace, name }: Named): Promise<T | undefined> {
-    const text = await this.#read(pathOf(type, namespace, name));
-    return text === undefined ? undefined : schema.parse(JSON.parse(text));
+  require<T>(type: ResourceType, schema: z.ZodType<T>, { namespace, name }: Named): Promise<T | undefined> {
+    return this.#reads.get(pathOf(type, namespace, name), schema, this.signal);
   }
 
   get<T>(type: ResourceType, schema: z.ZodType<T>, named: Named): Promise<T | undefined | typeof UNSEEN> {
     return this.attempt(type.plural, () => this.require(type, schema, named));
   }
 
-  /** A kind that the cluster does not have has no objects. */
   async list<T>(type: ResourceType, schema: z.ZodType<T>, listing: Listing<T>): Promise<T[]> {
     const { namespace, skip, keep, ...selectors } = listing;
     const select = (item: unknown): T | undefined => {
@@ -96,8 +116,9 @@ export class ApiReader implements Reader {
       if (error) return void this.gaps.add(`some ${type.plural} are not as expected: ${firstIssue(error)}`);
       return (keep?.(data) ?? true) ? data : undefined;
     };
-    const collection = { path: pathOf(type, namespace), ...selectors };
-    return (await unless(listAll(this.kube, collection, select, this.signal), 404)) ?? [];
+    const all = this.#reads.list({ path: pathOf(type, namespace), ...selectors }, select, this.signal);
+    // Every cluster has the other kinds, so for them a 404 comes from something that is no API server.
+    return type === MIGRATOR_TYPE ? ((await unless(all, 404)) ?? []) : all;
   }
 
   async listIfAllowed<T>(type: ResourceType, schema: z.ZodType<T>, listing: Listing<T>): Promise<T[]> {
@@ -105,21 +126,51 @@ export class ApiReader implements Reader {
   }
 
   async typeOf(resource: string): Promise<ResourceType | undefined> {
-    return seen(await this.attempt(resource, () => discover(this.kube, resource, this.signal)));
+    return seen(await this.attempt(resource, () => discover(this.#reads, resource, this.signal)));
+  }
+
+  async typeOfKind(apiVersion: string, kind: string): Promise<ResourceType | undefined> {
+    return seen(await this.attempt(apiVersion, () => discoverKind(this.#reads, apiVersion, kind, this.signal)));
   }
 
   migration(namespace: string, name: string): Promise<Snapshot | undefined | typeof UNSEEN> {
     return this.#migrations(`${namespace}/${name}`);
   }
 
-  async warning({ uid }: { uid: string }, reasons: RegExp, container?: string): Promise<KubeEvent | undefined> {
-    const events = (await this.#warnings('')).get(uid) ?? [];
+  async warnings({ namespace = '', uid }: Subject, reasons: RegExp, container?: string): Promise<KubeEvent[]> {
+    const events = this.options.isNarrow
+      ? (await this.events({ namespace, uid })).filter(({ type }) => type === 'Warning')
+      : ((await this.#warnings(this.namespace ? namespace || this.namespace : '')).get(uid) ?? []);
     const fits = (event: KubeEvent): boolean =>
       reasons.test(event.reason) && (container === undefined || isAbout(event, container));
-    return inOrder(events.filter(fits)).at(-1);
+    return inOrder(events.filter(fits));
   }
 
-  events({ namespace, uid }: { namespace: string; uid: string }): Promise<KubeEvent[]> {
+  async warning(object: Subject, reasons: RegExp, container?: string): Promise<KubeEvent | undefined> {
+    return (await this.warnings(object, reasons, container)).at(-1);
+  }
+
+  async allWarnings(reasons: RegExp): Promise<KubeEvent[]> {
+    return [...(await this.#warnings(this.namespace ?? '')).values()]
+      .flat()
+      .filter(({ reason }) => reasons.test(reason));
+  }
+
+  events({ namespace = '', uid }: Subject): Promise<KubeEvent[]> {
     return this.#events(`${namespace}/${uid}`);
+  }
+
+  async log({ namespace, pod, container, previous = false, run = '' }: ContainerLog): Promise<string[] | undefined> {
+    const path = `${pathOf(PODS, namespace, pod)}/log`;
+    const query = { container, previous: String(previous), tailLines: LOG_LINES, limitBytes: MAX_LOG_BYTES };
+    const key = `${path} ${container} ${run}`;
+    // 400: the container has not run, or its log is gone.
+    const reading = this.#logs.get(key) ?? unless(this.kube.send({ path, query, signal: this.signal }), 400, 404);
+    this.#logs.set(key, reading);
+    const text = await this.attempt('logs', () => reading);
+    // The kubelet says in the log's place that it has lost a container's log.
+    if (text === UNSEEN || !text?.trim() || text.startsWith('unable to retrieve container logs')) return undefined;
+    const lines = text.trimEnd().split(/\r?\n/).slice(-LOG_LINES);
+    return lines.map((line) => (line.length > MAX_LINE ? `${line.slice(0, MAX_LINE)}…` : line));
   }
 }

@@ -1,6 +1,5 @@
 // Why a CronJob starts nothing, or why what it starts gets nowhere.
-import { formatDuration, parseDuration } from '@podtender/async';
-import { Cron } from 'croner';
+import { formatDuration } from '@podtender/async';
 import * as z from 'zod';
 import { refusal } from './causes/refusals.ts';
 import { finalizerCauses } from './causes/terminating.ts';
@@ -8,8 +7,10 @@ import { explanation, inside, type Explanation } from './explanation.ts';
 import { kubectl, patch, type Finding, type Found, type Sources } from './finding.ts';
 import { TYPES } from './kinds.ts';
 import { conditionOf, controllerOf, metadataSchema, quoted, workloadSchema, type Workload } from './objects.ts';
+import { LONG_PATIENCE_MS } from './patience.ts';
 import { inBatches } from './reader.ts';
-import { explainWorkload, podsOf } from './workloads.ts';
+import { nextRun } from './schedule.ts';
+import { explainWorkload } from './workloads.ts';
 
 /** From the API server or the bus. */
 export const cronJobSchema = z.object({
@@ -33,17 +34,12 @@ const TOO_LONG = 3;
 /** When its next Job is due, in milliseconds since 1970. Infinity when that cannot be told. */
 export function dueAt({ metadata, spec, status: { lastScheduleTime } }: CronJob): number {
   const last = Date.parse(lastScheduleTime ?? metadata.creationTimestamp ?? '');
-  const [, every] = /^@every (\S+)/.exec(spec.schedule) ?? [];
-  if (every) return last + (parseDuration(every) ?? Infinity);
-  try {
-    const schedule = spec.schedule.replaceAll('?', '*').replace('@midnight', '@daily');
-    const cron = new Cron(schedule, { timezone: spec.timeZone ?? 'UTC', sloppyRanges: true });
-    const after = (time: number): number => cron.nextRun(new Date(time))?.getTime() ?? Infinity;
-    // Without a zone of its own it follows the controller's, which is not known. The last run shows whether that is UTC.
-    return !spec.timeZone && lastScheduleTime && after(last - 1000) !== last ? Infinity : after(last);
-  } catch {
-    return Infinity;
-  }
+  const [, ownZone, schedule = ''] = /^(?:(?:CRON_)?TZ=(\S+) +)?(.*)/.exec(spec.schedule) ?? [];
+  const zone = spec.timeZone ?? ownZone;
+  const after = (time: number): number => nextRun(schedule, zone ?? 'UTC', time);
+  // Without a zone of its own it follows the controller's, which is not known. The last run shows whether that is UTC.
+  const isElsewhere = !zone && lastScheduleTime && !schedule.startsWith('@every') && after(last - 1000) !== last;
+  return isElsewhere || Number.isNaN(last) ? Infinity : after(last);
 }
 
 export function isOverdue(cronJob: CronJob, now: number): boolean {
@@ -69,14 +65,15 @@ function blockedBy(
     'Set activeDeadlineSeconds in its jobTemplate, so that a hung run ends. Deleting that Job stops its work, and lets the next one start:',
     kubectl('delete', 'job', job.metadata),
   ];
-  return { why, next, passing: true, ...(runningMs < TOO_LONG * usualMs && { since: undefined }) };
+  return { why, next, passing: true, unsure: true, notBefore: startOf(job) + (TOO_LONG * usualMs || LONG_PATIENCE_MS) };
 }
 
-async function unstarted(cronJob: CronJob, { reader }: Sources): Promise<Found> {
+async function unstarted(cronJob: CronJob, sources: Sources): Promise<Found> {
   const { metadata, spec } = cronJob;
   const due = dueAt(cronJob);
-  const warning = await reader.warning(metadata, /^FailedCreate$/);
-  if (warning && Date.parse(warning.time) >= due) return refusal(quoted(warning), metadata.namespace, 1);
+  const warning = await sources.reader.warning(metadata, /^FailedCreate$/);
+  if (warning && Date.parse(warning.time) >= due)
+    return refusal(quoted(warning), { kind: 'cronjob', metadata, missing: 1 }, sources);
   const missed = `It has not started the run of ${new Date(due).toISOString().replace('.000', '')}`;
   const deadline = spec.startingDeadlineSeconds;
   if (deadline === undefined)
@@ -108,6 +105,7 @@ async function ownCause(
     return {
       cause: 'suspended',
       why: 'It is suspended.',
+      passing: true,
       next: ['To go on:', patch('cronjob', metadata, { spec: { suspend: false } })],
     };
   if (!isOverdue(cronJob, sources.now)) return undefined;
@@ -137,9 +135,7 @@ export async function explainCronJob(cronJob: CronJob, sources: Sources): Promis
   const keep = (job: Workload): boolean => controllerOf(job.metadata)?.uid === metadata.uid;
   const jobs = await sources.reader.listIfAllowed(TYPES.job, workloadSchema, { namespace: metadata.namespace, keep });
   const open = currentJobs(jobs).filter((job) => !conditionOf(job.status.conditions, 'Complete', 'True'));
-  const told = await inBatches(open, async (job) =>
-    explainWorkload('job', job, await podsOf('job', job, sources), sources),
-  );
+  const told = await inBatches(open, (job) => explainWorkload('job', job, undefined, sources));
   const found = await ownCause(cronJob, jobs, told, sources);
   const own: Finding[] = found ? [{ concerns: 'kubernetes', next: [], ...found }] : [];
   const findings = [

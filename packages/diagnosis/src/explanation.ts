@@ -1,18 +1,22 @@
 // From the causes to an answer about one object.
 import { hasEnded } from '@podtender/contracts';
 import { formatQuantity, podRequests } from '@podtender/kube';
+import type { Cause } from './cause.ts';
 import { inOrder, type Finding } from './finding.ts';
-import type { Kind } from './kinds.ts';
 import type { Pod } from './objects.ts';
+import { isStuck } from './patience.ts';
 
 export interface Explanation {
-  kind: Kind;
+  /** In lower case. */
+  kind: string;
   /** Empty for a kind that has none. */
   namespace: string;
   name: string;
   uid: string;
   stuck: boolean;
   since: string | null;
+  /** That of the finding which is the root of the others. */
+  cause: Cause | undefined;
   /** How it is, when nothing holds it. */
   state: string | undefined;
   /** What its held pods have reserved on their nodes. */
@@ -22,13 +26,7 @@ export interface Explanation {
 
 export type Held = Record<'cpu' | 'memory' | 'gpu', string>;
 
-/** How long a step that all objects go through may take before it counts as stuck. */
-const PATIENCE_MS = 120_000;
 const GPU = /\/(v?gpu(\.shared)?|mig-.+|i915|xe)$/;
-
-export function isStuck({ passing, since }: Finding, now: number): boolean {
-  return !passing || now - Date.parse(since ?? '') > PATIENCE_MS;
-}
 
 export function heldBy(pods: Pod[]): Held {
   const placed = pods.filter((pod) => pod.spec.nodeName && !hasEnded(pod));
@@ -41,17 +39,32 @@ export function heldBy(pods: Pod[]): Held {
   return { cpu: total('cpu'), memory: total('memory'), gpu: total('gpu', (resource) => GPU.test(resource)) };
 }
 
-export function explanation(
-  kind: Kind,
-  { namespace = '', name, uid }: { namespace?: string | undefined; name: string; uid: string },
-  { findings, state, pods = [] }: { findings: Finding[]; state: string; pods?: Pod[] },
-  now: number,
-): Explanation {
+/** The finding to tell first. */
+export function rootOf(findings: Finding[], now: number): Finding | undefined {
+  const causes = findings.filter(({ link }) => !link);
+  return causes.find(({ final }) => final) ?? causes.find((each) => isStuck(each, now)) ?? causes[0] ?? findings[0];
+}
+
+function verdictOf(findings: Finding[], now: number): Pick<Explanation, 'stuck' | 'since' | 'cause'> {
   const lasting = findings.filter((each) => isStuck(each, now));
   const stuck = lasting.length > 0;
   const since = inOrder((stuck ? lasting : findings).map((each) => each.since))[0] ?? null;
+  return { stuck, since, cause: rootOf(findings, now)?.cause };
+}
+
+export function explanation(
+  kind: string,
+  { namespace = '', name, uid = '' }: { namespace?: string | undefined; name: string; uid?: string },
+  { findings, state, pods = [] }: { findings: Finding[]; state: string; pods?: Pod[] },
+  now: number,
+): Explanation {
   const held = heldBy(findings.length > 0 ? pods : []);
-  return { kind, namespace, name, uid, stuck, since, state: findings.length > 0 ? undefined : state, held, findings };
+  const own = { state: findings.length > 0 ? undefined : state, held, findings };
+  return { kind, namespace, name, uid, ...verdictOf(findings, now), ...own };
+}
+
+export function withFindings(told: Explanation, findings: Finding[], now: number): Explanation {
+  return { ...told, ...verdictOf(findings, now), findings };
 }
 
 /** Pods that are held alike are told of once, by the example of the one that has waited longest. */
@@ -75,10 +88,11 @@ export function merged(pods: Explanation[]): Finding[] {
 }
 
 /** What holds another object, as a part of the answer about one that waits for it. */
-export function inside(label: string, { uid, findings }: Explanation): Finding[] {
-  return findings.map(({ why, involves = [], ...finding }) => ({
+export function inside(label: string, { uid, findings }: Pick<Explanation, 'uid' | 'findings'>): Finding[] {
+  return findings.map(({ why, summary, involves = [], ...finding }) => ({
     ...finding,
     why: `In ${label}: ${why}`,
+    summary: summary && `In ${label}: ${summary}`,
     involves: [...involves, uid],
   }));
 }

@@ -1,25 +1,56 @@
 import { shellQuote } from '@podtender/async';
+import type { Labels } from '@podtender/kube';
 import type { Policy } from '@podtender/sidecars';
+import type { Cause } from './cause.ts';
 import type { Named, Reader } from './reader.ts';
+
+export interface ContainerLog {
+  namespace: string;
+  pod: string;
+  container: string;
+  previous?: boolean;
+  /** Differs for each run of the container. */
+  run?: string;
+}
+
+/** A request to the API server, as a webhook's rules name it. */
+export interface ApiRequest {
+  operation: 'CREATE' | 'UPDATE' | 'DELETE';
+  /** Such as `replicasets.apps` or `pods/status`. */
+  resource: string;
+  labels?: Labels | undefined;
+}
 
 /** One thing that holds an object. */
 export interface Finding {
   /** A fixed word for programs, such as `unknown-sidecar`. */
-  cause: string;
+  cause: Cause;
   /** Whether this is something that podtender deals with, or Kubernetes' own reason. */
   concerns: 'podtender' | 'kubernetes';
   why: string;
+  /** Stands for `why` in an answer's first line. */
+  summary?: string | undefined;
   /** What to do. Each entry is a sentence or a command. */
   next: string[];
   since?: string | undefined;
   /** A step that objects go through when all is well. It counts as stuck only after a while. */
   passing?: boolean;
+  /** The workload has allowed itself until then for this step, in milliseconds since 1970. */
+  notBefore?: number;
+  /** It cannot be told from healthy work. */
+  unsure?: boolean;
+  /** When the run began that a container crashed in, in milliseconds since 1970. */
+  lastRunAt?: number | undefined;
+  /** It ends when one of these requests succeeds, so a webhook may be what holds it. */
+  needs?: ApiRequest[];
+  /** Names the cause, where several objects may have the same one in other words. */
+  root?: string;
   /** Waiting will not cure it. */
   final?: boolean;
   /** It only leads to the findings after it, which have the cause. */
   link?: boolean;
   /** The container whose last lines tell more. */
-  logOf?: { namespace: string; pod: string; container: string; previous?: boolean } | undefined;
+  logOf?: ContainerLog | undefined;
   /** The uids of other objects whose history belongs to this. */
   involves?: string[];
   /** The pods that it is true of, when it is told of something else than one pod. */

@@ -1,7 +1,8 @@
 // From what is stuck to incidents: one for each root cause in each workload, however many pods it holds.
-import { isStuck, type Explanation } from './explanation.ts';
+import type { Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
 import { ownerOf, type Owner } from './owners.ts';
+import { isStuck } from './patience.ts';
 import type { StuckObjects } from './stuck.ts';
 
 export interface Incident extends Owner, Pick<Finding, 'cause' | 'concerns' | 'why' | 'next' | 'since'> {

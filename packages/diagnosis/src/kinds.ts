@@ -1,6 +1,6 @@
 // The kinds that can be explained, and how kubectl spells them.
 import { splitResource } from '@podtender/contracts';
-import { DEPLOYMENTS, JOBS, NAMESPACES, NODES, PODS, PVCS, PVS, type ResourceType } from '@podtender/kube';
+import { DEPLOYMENTS, JOBS, NAMESPACES, NODES, PODS, PVCS, PVS, SERVICES, type ResourceType } from '@podtender/kube';
 import { MIGRATOR_TYPE } from '@podtender/migrations';
 
 export const TYPES = {
@@ -12,6 +12,7 @@ export const TYPES = {
   replicationcontroller: { apiVersion: 'v1', plural: 'replicationcontrollers' },
   job: JOBS,
   cronjob: { apiVersion: 'batch/v1', plural: 'cronjobs' },
+  service: SERVICES,
   pvc: PVCS,
   pv: PVS,
   migrator: MIGRATOR_TYPE,
@@ -31,13 +32,42 @@ export const WORKLOAD_KINDS = [
 ] as const;
 export type WorkloadKind = (typeof WORKLOAD_KINDS)[number];
 
-export const KIND_NAMES: Kind[] = ['pod', ...WORKLOAD_KINDS, 'cronjob', 'pvc', 'pv', 'migrator', 'namespace', 'node'];
+export const KIND_NAMES: Kind[] = [
+  'pod',
+  ...WORKLOAD_KINDS,
+  'cronjob',
+  'service',
+  'pvc',
+  'pv',
+  'migrator',
+  'namespace',
+  'node',
+];
 
 export interface Target {
   kind: Kind;
   name: string;
   /** Undefined for a kind that has none. */
   namespace: string | undefined;
+  type?: undefined;
+}
+
+/** An object of a kind that is judged by its conditions alone. */
+export interface OtherTarget extends Omit<Target, 'kind' | 'type'> {
+  /** In lower case. */
+  kind: string;
+  type: ResourceType;
+}
+
+export type AnyTarget = Target | OtherTarget;
+
+export function typeOf(target: AnyTarget): ResourceType {
+  return target.type ? target.type : TYPES[target.kind];
+}
+
+/** Such as `deployments.apps`. */
+export function resourceOf({ plural, apiVersion }: ResourceType): string {
+  return apiVersion.includes('/') ? `${plural}.${apiVersion.split('/')[0] ?? ''}` : plural;
 }
 
 const SHORT_NAMES: Partial<Record<Kind, string>> = {
@@ -48,6 +78,7 @@ const SHORT_NAMES: Partial<Record<Kind, string>> = {
   replicaset: 'rs',
   replicationcontroller: 'rc',
   cronjob: 'cj',
+  service: 'svc',
   pvc: 'pvcs',
   pv: 'pvs',
   namespace: 'ns',

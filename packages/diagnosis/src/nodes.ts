@@ -5,15 +5,8 @@ import * as z from 'zod';
 import { whyDown } from './causes/nodes.ts';
 import { explanation, merged, type Explanation } from './explanation.ts';
 import { counted, kubectl, listed, patch, type Finding, type Sources } from './finding.ts';
-import {
-  conditionOf,
-  conditionsSchema,
-  controllerOf,
-  metadataSchema,
-  podSchema,
-  type Node,
-  type Pod,
-} from './objects.ts';
+import { webhookCauses } from './hops/webhooks.ts';
+import { conditionsSchema, controllerOf, isReady, metadataSchema, podSchema, type Node, type Pod } from './objects.ts';
 import { explainPod } from './pods.ts';
 import { inBatches } from './reader.ts';
 
@@ -47,8 +40,6 @@ export function isDraining({ metadata, spec }: Node): boolean {
   );
   return spec.unschedulable === true || leaving || metadata.deletionTimestamp !== undefined;
 }
-
-const isReady = ({ status }: Pod): boolean => conditionOf(status.conditions, 'Ready', 'True') !== undefined;
 
 function covers({ metadata, spec }: Budget, pod: Pod): boolean {
   return (
@@ -116,6 +107,14 @@ function coveredTwice(pod: Pod, budgets: Budget[]): Finding {
   return { cause: 'drain-blocked', concerns: 'kubernetes', why, next, pods: [pod.metadata.name] };
 }
 
+async function evictionWebhooks(pods: Pod[], sources: Sources): Promise<Finding[]> {
+  const namespaces = [...new Set(pods.map(({ metadata }) => metadata.namespace))];
+  const found = await inBatches(namespaces, (namespace) =>
+    webhookCauses([{ operation: 'CREATE', resource: 'pods/eviction' }], namespace, sources),
+  );
+  return [...new Map(found.flat().map((finding) => [finding.root, finding])).values()];
+}
+
 async function drainCauses(pods: Pod[], sources: Sources): Promise<Finding[]> {
   const budgets =
     pods.length > 0 ? await sources.reader.listIfAllowed(BUDGETS, budgetSchema, { namespace: undefined }) : [];
@@ -130,7 +129,8 @@ async function drainCauses(pods: Pod[], sources: Sources): Promise<Finding[]> {
     return held.length > 0 ? blockedBy(budget, held, sources) : [];
   });
   const twice = guarded.flatMap(({ pod, own }) => (own.length > 1 ? coveredTwice(pod, own) : []));
-  return [...blocked.flat(), ...twice, ...merged(await inBatches(going, (pod) => explainPod(pod, sources)))];
+  const leaving = merged(await inBatches(going, (pod) => explainPod(pod, sources)));
+  return [...blocked.flat(), ...twice, ...(await evictionWebhooks(pods, sources)), ...leaving];
 }
 
 export async function explainNode(node: Node, sources: Sources): Promise<Explanation> {

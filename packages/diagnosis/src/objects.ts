@@ -7,7 +7,7 @@ import * as z from 'zod';
 const text = z.string().optional();
 const count = z.number().optional();
 
-const conditionSchema = z.object({
+export const conditionSchema = z.object({
   type: z.string(),
   status: z.string(),
   reason: text,
@@ -68,8 +68,13 @@ export function controllerOf({ ownerReferences }: Metadata): { kind: string; nam
   return ownerReferences?.find(({ controller }) => controller);
 }
 
+const portSchema = z.object({ port: z.union([z.number(), z.string()]) });
 const probeSchema = z.object({
-  exec: z.object({}).optional(),
+  exec: z.object({ command: z.array(z.string()).optional() }).optional(),
+  httpGet: portSchema.extend({ path: z.string().default('/'), scheme: z.string().default('HTTP') }).optional(),
+  tcpSocket: portSchema.optional(),
+  grpc: portSchema.optional(),
+  timeoutSeconds: z.number().default(1),
   initialDelaySeconds: z.number().default(0),
   periodSeconds: z.number().default(10),
   failureThreshold: z.number().default(3),
@@ -96,6 +101,15 @@ const containerSchema = liveContainerSchema.extend({
 });
 export type Container = z.infer<typeof containerSchema>;
 
+const requirementSchema = z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).optional() });
+export type NodeRequirement = z.infer<typeof requirementSchema>;
+const requirements = z.array(requirementSchema).optional();
+const nodeAffinitySchema = z.object({
+  requiredDuringSchedulingIgnoredDuringExecution: z
+    .object({ nodeSelectorTerms: z.array(z.object({ matchExpressions: requirements, matchFields: requirements })) })
+    .optional(),
+});
+
 export const podSchema = livePodSchema.extend({
   metadata: metadataSchema,
   spec: livePodSchema.shape.spec.extend({
@@ -104,6 +118,10 @@ export const podSchema = livePodSchema.extend({
     schedulerName: text,
     schedulingGates: z.array(z.object({ name: z.string() })).optional(),
     nodeSelector: stringMap.optional(),
+    affinity: z.object({ nodeAffinity: nodeAffinitySchema.optional() }).optional(),
+    tolerations: z
+      .array(z.object({ key: text, operator: text, value: z.string().default(''), effect: text }))
+      .default([]),
     imagePullSecrets: z.array(z.object({ name: text })).default([]),
     volumes: z
       .array(
@@ -111,6 +129,8 @@ export const podSchema = livePodSchema.extend({
           name: z.string(),
           persistentVolumeClaim: z.object({ claimName: z.string() }).optional(),
           ephemeral: z.object({}).optional(),
+          emptyDir: z.object({}).optional(),
+          projected: z.object({}).optional(),
           secret: z.object({ secretName: text, items: itemsSchema }).optional(),
           configMap: z.object({ name: text, items: itemsSchema }).optional(),
         }),
@@ -142,6 +162,17 @@ export function statusesOf({ status }: Pod): ContainerStatus[] {
   return [...status.initContainerStatuses, ...status.containerStatuses];
 }
 
+export function isReady({ status }: Pod): boolean {
+  return conditionOf(status.conditions, 'Ready', 'True') !== undefined;
+}
+
+/** Since when it has been ready with no restart, in milliseconds since 1970. */
+export function readySince(pod: Pod): number {
+  const starts = statusesOf(pod).map(({ state }) => state?.running?.startedAt);
+  const times = [conditionOf(pod.status.conditions, 'Ready', 'True')?.lastTransitionTime, ...starts];
+  return Math.max(...times.map((time) => Date.parse(time ?? '') || 0));
+}
+
 /** Any kind that makes pods, from the API server or the bus. */
 export const workloadSchema = z.object({
   metadata: metadataSchema,
@@ -157,6 +188,8 @@ export const workloadSchema = z.object({
       paused: z.boolean().optional(),
       podManagementPolicy: text,
       updateStrategy: z.object({ type: text, rollingUpdate: z.object({ partition: count }).optional() }).optional(),
+      ordinals: z.object({ start: count }).optional(),
+      progressDeadlineSeconds: count,
       activeDeadlineSeconds: count,
       parallelism: count,
       completions: count,
@@ -178,6 +211,7 @@ export const workloadSchema = z.object({
       updatedNumberScheduled: count,
       numberReady: count,
       numberAvailable: count,
+      uncountedTerminatedPods: z.record(z.string(), z.array(z.string())).optional(),
       startTime: text,
       completionTime: text,
       conditions: conditionsSchema,
@@ -196,7 +230,7 @@ export type Node = z.infer<typeof nodeSchema>;
 export const eventSchema = z
   .object({
     metadata: z.object({ creationTimestamp: z.string(), resourceVersion: z.string() }),
-    involvedObject: z.object({ uid: text, fieldPath: text }),
+    involvedObject: z.object({ namespace: text, name: text, uid: text, fieldPath: text }),
     reason: z.string().default(''),
     message: z.string().default(''),
     type: z.string().default('Normal'),

@@ -1,17 +1,21 @@
-import type { Claim } from '@podtender/contracts';
+import { hasEnded, type Claim } from '@podtender/contracts';
 import { claimCauses, holderOf, NO_CONSUMER } from './causes/claims.ts';
 import { failureOf } from './causes/kubernetes.ts';
 import { migrationCauses } from './causes/migrations.ts';
 import { ownCauses, withoutSymptoms } from './causes/own.ts';
+import { servingCauses } from './causes/serving.ts';
 import { explanation, type Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
 import type { Pod } from './objects.ts';
 import { suspectUntil } from './suspects.ts';
 
 async function podCauses(pod: Pod, sources: Sources): Promise<Finding[]> {
-  if (suspectUntil(pod) <= sources.now) return [];
+  const serving = await servingCauses(pod, sources);
+  // A container often crashes because its disk has failed.
+  if (suspectUntil(pod) <= sources.now || serving.some(({ concerns }) => concerns === 'podtender')) return serving;
   const migrations = pod.metadata.deletionTimestamp ? [] : await migrationCauses(pod, sources);
-  return withoutSymptoms([...migrations, ...(await ownCauses(pod, sources))]);
+  const causes = withoutSymptoms([...migrations, ...(await ownCauses(pod, sources))]);
+  return causes.some(({ cause }) => cause === 'probe-kills') ? causes : [...causes, ...serving];
 }
 
 /** A failed pod holds nothing up, so its failure is a finding only when it is asked about by itself. */
@@ -19,7 +23,7 @@ export async function explainPod(pod: Pod, sources: Sources, { alone = false } =
   const { phase } = pod.status;
   const causes = await podCauses(pod, sources);
   const findings = alone && phase === 'Failed' && causes.length === 0 ? [failureOf(pod)] : causes;
-  const state = { Succeeded: 'it has succeeded', Failed: 'it has failed' }[phase ?? ''] ?? 'it is running';
+  const state = hasEnded(pod) ? `it has ${phase?.toLowerCase() ?? ''}` : 'it is running';
   return explanation('pod', pod.metadata, { findings, state, pods: [pod] }, sources.now);
 }
 

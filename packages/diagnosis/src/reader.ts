@@ -2,6 +2,7 @@
 import type { ResourceType } from '@podtender/kube';
 import type { Snapshot } from '@podtender/migrations';
 import type * as z from 'zod';
+import type { ContainerLog } from './finding.ts';
 import type { KubeEvent, Pod } from './objects.ts';
 
 /** A read that was refused or failed. It is no absence. */
@@ -22,9 +23,17 @@ export interface Named {
   name: string;
 }
 
+/** An object that Events are about. */
+export interface Subject {
+  namespace?: string | undefined;
+  uid: string;
+}
+
 export interface Reader {
   /** That of the inquiry. Undefined for all. */
   readonly namespace: string | undefined;
+  /** Notes what could not be read, in place of throwing. */
+  attempt<T>(what: string, read: () => Promise<T>): Promise<T | typeof UNSEEN>;
   /** Undefined when there is no such object. Throws when it cannot be read. */
   require<T>(type: ResourceType, schema: z.ZodType<T>, named: Named): Promise<T | undefined>;
   get<T>(type: ResourceType, schema: z.ZodType<T>, named: Named): Promise<T | undefined | typeof UNSEEN>;
@@ -33,13 +42,20 @@ export interface Reader {
   listIfAllowed<T>(type: ResourceType, schema: z.ZodType<T>, listing: Listing<T>): Promise<T[]>;
   /** For a resource such as `widgets.example.com`. */
   typeOf(resource: string): Promise<ResourceType | undefined>;
+  typeOfKind(apiVersion: string, kind: string): Promise<ResourceType | undefined>;
   /** Undefined when there is no such Migrator. */
   migration(namespace: string, name: string): Promise<Snapshot | undefined | typeof UNSEEN>;
   podsWithClaims(namespace: string): Promise<Pod[]>;
-  /** An object's latest Warning with one of these reasons, about this container if one is named. */
-  warning(object: { uid: string }, reasons: RegExp, container?: string): Promise<KubeEvent | undefined>;
+  /** An object's Warnings with one of these reasons, about this container if one is named, oldest first. */
+  warnings(object: Subject, reasons: RegExp, container?: string): Promise<KubeEvent[]>;
+  /** The latest of those. */
+  warning(object: Subject, reasons: RegExp, container?: string): Promise<KubeEvent | undefined>;
+  /** About any object of the inquiry's namespace. */
+  allWarnings(reasons: RegExp): Promise<KubeEvent[]>;
   /** All of an object's Events, oldest first. Each object costs a call. */
-  events(object: { namespace: string; uid: string }): Promise<KubeEvent[]>;
+  events(object: Subject): Promise<KubeEvent[]>;
+  /** The last lines. */
+  log(of: ContainerLog): Promise<string[] | undefined>;
 }
 
 export function seen<T>(value: T | typeof UNSEEN): T | undefined {
@@ -52,6 +68,16 @@ export function once<T>(compute: (key: string) => Promise<T>): (key: string) => 
   return (key) => {
     const found = known.get(key) ?? compute(key);
     known.set(key, found);
+    return found;
+  };
+}
+
+/** For a list that cannot be narrowed, and that one inquiry therefore reads once. */
+export function oncePerReader<T>(read: (reader: Reader) => Promise<T>): (reader: Reader) => Promise<T> {
+  const known = new WeakMap<Reader, Promise<T>>();
+  return (reader) => {
+    const found = known.get(reader) ?? read(reader);
+    known.set(reader, found);
     return found;
   };
 }

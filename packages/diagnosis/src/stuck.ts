@@ -3,9 +3,11 @@ import { claimSchema, volumeSchema } from '@podtender/contracts';
 import { PODS } from '@podtender/kube';
 import { migratorSchema } from '@podtender/migrations';
 import type * as z from 'zod';
+import { DISK_TROUBLE } from './causes/serving.ts';
 import { cronJobSchema, currentJobs, explainCronJob, isOverdue } from './cron-jobs.ts';
 import { heldBy, type Explanation, type Held } from './explanation.ts';
 import type { Sources } from './finding.ts';
+import { withNextHops } from './hops/follow.ts';
 import { isNamespaced, KIND_NAMES, TYPES, WORKLOAD_KINDS, type Kind, type WorkloadKind } from './kinds.ts';
 import { ListedWorkloads } from './listed-workloads.ts';
 import { explainMigrator, migratorLooksWell } from './migrators.ts';
@@ -21,113 +23,150 @@ import {
   type Workload,
 } from './objects.ts';
 import { explainClaim, explainPod } from './pods.ts';
-import { inBatches } from './reader.ts';
-import { claimLooksWell, glanceSchema, suspectUntil, workloadLooksWell } from './suspects.ts';
+import { inBatches, seen } from './reader.ts';
+import { claimLooksWell, looksWell, suspectUntil, workloadLooksWell } from './suspects.ts';
 import { explainVolume, volumeLooksWell } from './volumes.ts';
-import { explainWorkload, podsOf } from './workloads.ts';
+import { explainWorkload } from './workloads.ts';
 
 export interface Search {
   /** By default all of the inquiry's namespace, or all that there are. */
   kinds?: Kind[] | undefined;
   labelSelector?: string | undefined;
-  /** The only pods of the namespace that may be stuck, if that is known. It saves listing the rest. */
-  podNames?: string[] | undefined;
+  /** The only objects to look at, if those are known. It saves listing the rest. */
+  only?: { kind: Kind; name: string }[] | undefined;
 }
 
 export interface StuckObjects {
   /** Longest first. */
   items: Explanation[];
+  /** Those that wait for something, and do not count as stuck yet. */
+  waiting: Explanation[];
   held: Held;
   /** Of the pods and the workloads that were looked at, by uid. */
   suspects: Map<string, Metadata>;
-  /** The pods that are stuck, or waiting. */
-  podNames: string[];
 }
 
-async function suspectPods({ labelSelector, podNames }: Search, { reader, now }: Sources): Promise<Pod[]> {
-  const { namespace } = reader;
-  const skip = (item: unknown): boolean => {
-    const pod = glanceSchema.safeParse(item).data;
-    return pod !== undefined && suspectUntil(pod) <= now;
-  };
-  if (!podNames) return reader.list(PODS, podSchema, { namespace, labelSelector, skip });
-  const pods = await inBatches(podNames, (name) => reader.require(PODS, podSchema, { namespace, name }));
-  return pods.flatMap((pod) => (pod && !skip(pod) ? pod : []));
-}
+/** More objects than this are listed faster than they are read one by one. */
+const MAX_NAMED = 100;
 
-/** A Deployment speaks for its ReplicaSets, a Migrator's pods for its Job, and a CronJob's later run ends an earlier failure. */
-function worthALook(kind: WorkloadKind, all: Workload[]): Workload[] {
-  const ownerOf = ({ metadata }: Workload) => controllerOf(metadata);
-  return all.filter((workload) => {
-    const owner = ownerOf(workload);
-    if (workloadLooksWell(kind, workload) || /^(Deployment|Migrator)$/.test(owner?.kind ?? '')) return false;
-    return (
-      owner?.kind !== 'CronJob' ||
-      currentJobs(all.filter((each) => ownerOf(each)?.uid === owner.uid)).includes(workload)
-    );
-  });
-}
+class Finder {
+  readonly kinds: Kind[];
 
-export async function findStuck(sources: Sources, search: Search = {}): Promise<StuckObjects> {
-  const { reader, now } = sources;
-  const { labelSelector, kinds = KIND_NAMES.filter((kind) => isNamespaced(kind) || reader.namespace === undefined) } =
-    search;
-  const list = <T>(kind: Kind, schema: z.ZodType<T>, keep: (item: T) => boolean): Promise<T[]> | T[] =>
-    kinds.includes(kind)
-      ? reader.listIfAllowed(TYPES[kind], schema, {
-          namespace: isNamespaced(kind) ? reader.namespace : undefined,
-          labelSelector,
-          keep,
-        })
-      : [];
-  const pods = kinds.includes('pod') ? await suspectPods(search, sources) : [];
-  const explained = await inBatches(pods, async (pod) => ({ pod, told: await explainPod(pod, sources) }));
-  const told = explained.map((each) => each.told);
-  const workloads = new ListedWorkloads(explained, sources);
-  const suspects = new Map(pods.map(({ metadata }) => [metadata.uid, metadata]));
-  const ofKind = async (kind: WorkloadKind): Promise<Explanation[]> => {
-    const keep = (each: Workload): boolean =>
-      !workloadLooksWell(kind, each) || controllerOf(each.metadata)?.kind === 'CronJob';
-    return inBatches(worthALook(kind, await list(kind, workloadSchema, keep)), async (workload) => {
-      suspects.set(workload.metadata.uid, workload.metadata);
-      // A selector may fit a workload and not its pods, and then they cannot speak for themselves.
-      const hasPods = kinds.includes('pod') && (!labelSelector || workloads.suspectsOf(kind, workload).length > 0);
-      return hasPods
-        ? workloads.ownTrouble(kind, workload)
-        : explainWorkload(kind, workload, await podsOf(kind, workload, sources), sources);
-    });
-  };
-  const among = async <T>(
+  constructor(
+    private readonly sources: Sources,
+    private readonly search: Search,
+  ) {
+    const inScope = (kind: Kind): boolean => isNamespaced(kind) || sources.reader.namespace === undefined;
+    this.kinds = search.kinds ?? KIND_NAMES.filter(inScope);
+  }
+
+  /** Undefined for all. */
+  #namesOf(kind: Kind): Set<string> | undefined {
+    const { only } = this.search;
+    if (!this.kinds.includes(kind)) return new Set();
+    return only && new Set(only.flatMap((each) => (each.kind === kind ? each.name : [])));
+  }
+
+  async list<T extends { metadata: { name: string } }>(
     kind: Kind,
     schema: z.ZodType<T>,
     keep: (item: T) => boolean,
-    explain: (item: T, sources: Sources) => Promise<Explanation>,
-  ): Promise<Explanation[]> => inBatches(await list(kind, schema, keep), (item) => explain(item, sources));
-  const others = await Promise.all([
-    ...WORKLOAD_KINDS.map(ofKind),
-    among(
-      'cronjob',
-      cronJobSchema,
-      (each) => isOverdue(each, now) || each.metadata.deletionTimestamp !== undefined,
-      explainCronJob,
-    ),
-    among('pvc', claimSchema, (each) => !claimLooksWell(each), explainClaim),
-    among(
-      'migrator',
-      migratorSchema,
-      // With no runner, its status may be out of date.
-      (each) => !migratorLooksWell(each) || sources.podtender.installed === false,
-      (each) => explainMigrator(each, sources, { withPods: !kinds.includes('pod') }),
-    ),
-    among('pv', volumeSchema, (each) => !volumeLooksWell(each), explainVolume),
-    among('namespace', namespaceSchema, ({ metadata }) => metadata.deletionTimestamp !== undefined, explainNamespace),
-    among('node', nodeSchema, isDraining, explainNode),
-  ]);
+  ): Promise<T[]> {
+    const { reader } = this.sources;
+    const [names, namespace] = [this.#namesOf(kind), isNamespaced(kind) ? reader.namespace : undefined];
+    if (names && names.size <= MAX_NAMED) {
+      const found = await inBatches([...names], (name) => reader.get(TYPES[kind], schema, { namespace, name }));
+      return found.flatMap((each) => seen(each) ?? []).filter(keep);
+    }
+    const isWanted = (item: T): boolean => (names?.has(item.metadata.name) ?? true) && keep(item);
+    return reader.listIfAllowed(TYPES[kind], schema, {
+      namespace,
+      labelSelector: this.search.labelSelector,
+      keep: isWanted,
+    });
+  }
+
+  async pods(): Promise<Pod[]> {
+    const { reader, now, podtender } = this.sources;
+    if (this.#namesOf('pod')) return this.list('pod', podSchema, (pod) => suspectUntil(pod) > now);
+    // A pod whose disk has failed may look well.
+    const warned = podtender.installed === false ? [] : await reader.allWarnings(DISK_TROUBLE);
+    const uids = new Set(warned.map(({ uid }) => uid));
+    const skip = (item: unknown): boolean => looksWell(item, now, uids);
+    return reader.list(PODS, podSchema, {
+      namespace: reader.namespace,
+      labelSelector: this.search.labelSelector,
+      skip,
+    });
+  }
+
+  /** A Deployment speaks for its ReplicaSets, a Migrator's pods for its Job, and a CronJob's later run ends an earlier failure. */
+  async workloads(kind: WorkloadKind): Promise<Workload[]> {
+    const { reader } = this.sources;
+    const ownerOf = ({ metadata }: Workload) => controllerOf(metadata);
+    const isRun = (each: Workload): boolean => ownerOf(each)?.kind === 'CronJob';
+    const found = await this.list(kind, workloadSchema, (each) => !workloadLooksWell(kind, each) || isRun(each));
+    const runs =
+      this.search.only && found.some(isRun)
+        ? await reader.listIfAllowed(TYPES.job, workloadSchema, { namespace: reader.namespace, keep: isRun })
+        : found;
+    return found.filter((workload) => {
+      const owner = ownerOf(workload);
+      if (workloadLooksWell(kind, workload) || /^(Deployment|Migrator)$/.test(owner?.kind ?? '')) return false;
+      const current = isRun(workload)
+        ? currentJobs(runs.filter((each) => ownerOf(each)?.uid === owner?.uid))
+        : [workload];
+      return current.some(({ metadata }) => metadata.uid === workload.metadata.uid);
+    });
+  }
+
+  async others(): Promise<Explanation[]> {
+    const { now, podtender } = this.sources;
+    const among = async <T extends { metadata: { name: string } }>(
+      kind: Kind,
+      schema: z.ZodType<T>,
+      keep: (item: T) => boolean,
+      explain: (item: T, sources: Sources) => Promise<Explanation>,
+    ): Promise<Explanation[]> => inBatches(await this.list(kind, schema, keep), (item) => explain(item, this.sources));
+    const isDeleted = ({ metadata }: { metadata: Metadata }): boolean => metadata.deletionTimestamp !== undefined;
+    const all = await Promise.all([
+      among('cronjob', cronJobSchema, (each) => isOverdue(each, now) || isDeleted(each), explainCronJob),
+      among('pvc', claimSchema, (each) => !claimLooksWell(each), explainClaim),
+      among(
+        'migrator',
+        migratorSchema,
+        // With no runner, its status may be out of date.
+        (each) => !migratorLooksWell(each) || podtender.installed === false,
+        (each, sources) => explainMigrator(each, sources, { withPods: !this.kinds.includes('pod') }),
+      ),
+      among('pv', volumeSchema, (each) => !volumeLooksWell(each), explainVolume),
+      among('namespace', namespaceSchema, isDeleted, explainNamespace),
+      among('node', nodeSchema, isDraining, explainNode),
+    ]);
+    return all.flat();
+  }
+}
+
+export async function findStuck(sources: Sources, search: Search = {}): Promise<StuckObjects> {
+  const finder = new Finder(sources, search);
+  const pods = await finder.pods();
+  const explained = await inBatches(pods, async (pod) => ({ pod, told: await explainPod(pod, sources) }));
+  const workloads = new ListedWorkloads(explained, sources);
+  const suspects = new Map(pods.map(({ metadata }) => [metadata.uid, metadata]));
+  const ofKind = async (kind: WorkloadKind): Promise<Explanation[]> =>
+    inBatches(await finder.workloads(kind), async (workload) => {
+      suspects.set(workload.metadata.uid, workload.metadata);
+      // A selector may fit a workload and not its pods, and then they cannot speak for themselves.
+      const hasPods =
+        finder.kinds.includes('pod') && (!search.labelSelector || workloads.suspectsOf(kind, workload).length > 0);
+      return hasPods ? workloads.ownTrouble(kind, workload) : explainWorkload(kind, workload, undefined, sources);
+    });
+  const others = await Promise.all([...WORKLOAD_KINDS.map(ofKind), finder.others()]);
+  const unwell = [...explained.map(({ told }) => told), ...others.flat()].filter(({ findings }) => findings.length > 0);
+  const all = await inBatches(unwell, (told) => withNextHops(told, sources));
   const order = ({ since, namespace, name }: Explanation): string => `${since ?? '~'} ${namespace} ${name}`;
-  return {
-    items: [...told, ...others.flat()].filter(({ stuck }) => stuck).sort((a, b) => (order(a) < order(b) ? -1 : 1)),
-    held: heldBy(pods.filter((_, index) => told[index]?.stuck)),
-    suspects,
-    podNames: told.flatMap(({ name, findings }) => (findings.length > 0 ? name : [])),
-  };
+  const items = all.filter(({ stuck }) => stuck).sort((a, b) => (order(a) < order(b) ? -1 : 1));
+  const stuckUids = new Set(items.map(({ uid }) => uid));
+  const held = heldBy(pods.filter(({ metadata }) => stuckUids.has(metadata.uid)));
+  return { items, waiting: all.filter(({ stuck }) => !stuck), held, suspects };
 }

@@ -19,8 +19,8 @@ const glanceStatuses = z
   .optional();
 
 /** Far cheaper than the whole schema. */
-export const glanceSchema = z.object({
-  metadata: z.object({ deletionTimestamp: z.string().optional() }),
+const glanceSchema = z.object({
+  metadata: z.object({ uid: z.string(), deletionTimestamp: z.string().optional() }),
   status: z
     .object({
       phase: z.string().optional(),
@@ -44,6 +44,12 @@ export function suspectUntil(pod: z.infer<typeof glanceSchema> | Pod): number {
     restartCount ? Date.parse(state?.running?.startedAt ?? '') + SETTLED_MS || [] : [],
   );
   return Math.max(0, ...restarts);
+}
+
+/** For a pod that has not been checked against its schema. Those with the uids in `except` never do. */
+export function looksWell(item: unknown, now: number, except?: ReadonlySet<string | undefined>): boolean {
+  const pod = glanceSchema.safeParse(item).data;
+  return pod !== undefined && suspectUntil(pod) <= now && !except?.has(pod.metadata.uid);
 }
 
 export function claimLooksWell(claim: Claim): boolean {

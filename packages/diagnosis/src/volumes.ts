@@ -44,7 +44,11 @@ async function unreclaimed({ metadata, spec, status }: Volume, sources: Sources)
   const { message, lastPhaseTransitionTime } = detailsSchema.parse(status);
   const failure = (await sources.reader.warning(metadata, /Failed/)) ?? (status?.phase === 'Failed' && { message });
   const remedy = `Its provisioner has to delete the storage behind it. Mend that, or set the volume's reclaim policy to Retain, and delete the storage yourself.`;
-  const found = { cause: 'volume-not-deleted', next: [remedy], ...(ours && { concerns: 'podtender' as const }) };
+  const found = {
+    cause: 'volume-not-deleted' as const,
+    next: [remedy],
+    ...(ours && { concerns: 'podtender' as const }),
+  };
   if (failure) return [{ ...found, why: `Volume ${metadata.name} cannot be deleted: ${quoted(failure)}` }, ...held];
   const since = metadata.deletionTimestamp ?? lastPhaseTransitionTime;
   return held.length > 0

@@ -1,7 +1,7 @@
 import { PODS, selectorText } from '@podtender/kube';
 import type { Migrator } from '@podtender/migrations';
 import { failedRollouts, migratorsOf, postStepCauses, templateCauses } from './causes/releases.ts';
-import { outdatedPod, stoppedRollout, workloadCauses } from './causes/workloads.ts';
+import { outdatedPod, unexplainedCauses, workloadCauses } from './causes/workloads.ts';
 import { explanation, merged, type Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
 import type { WorkloadKind } from './kinds.ts';
@@ -52,8 +52,7 @@ export async function causesOf(
   const ofPods = merged(
     told.filter(({ name }) => !outdated.some((finding) => finding.final && finding.pods?.includes(name))),
   );
-  const isUnexplained = kind === 'deployment' && own.length + ofPods.length === 0;
-  return { own: isUnexplained ? stoppedRollout(workload) : own, ofPods };
+  return { own: own.length + ofPods.length === 0 ? unexplainedCauses(kind, workload) : own, ofPods };
 }
 
 /** A workload's Migrators, and the migrations that its template waits for. Both are empty where its pods have told of that. */
@@ -67,18 +66,25 @@ export async function migrationsOf(
   return { migrators, findings: found.flat() };
 }
 
+/** A workload makes no pods, or keeps its old ones, while it waits for a migration. */
+export function besideMigrations(direct: Finding[], waits: Finding[]): Finding[] {
+  return [...waits, ...direct.filter(({ cause }) => waits.length === 0 || cause !== 'pods-missing')];
+}
+
+/** Its pods are read unless they are given. */
 export async function explainWorkload(
   kind: WorkloadKind,
   workload: Workload,
-  pods: Pod[],
+  given: Pod[] | undefined,
   sources: Sources,
 ): Promise<Explanation> {
+  const pods = given ?? (await podsOf(kind, workload, sources));
   const told = await inBatches(pods, (pod) => explainPod(pod, sources));
   const { own, ofPods } = await causesOf({ kind, workload, pods, told }, sources);
   const direct = [...own, ...ofPods];
   const { migrators, findings: waits } = await migrationsOf({ kind, workload, pods, direct }, sources);
   const posts = waits.length > 0 ? [] : await Promise.all(migrators.map((each) => postStepCauses(each, sources)));
-  const findings = [...waits, ...direct, ...posts.flat()];
+  const findings = [...besideMigrations(direct, waits), ...posts.flat()];
   const held = pods.filter((_, index) => told[index]?.findings.length);
   const state = [progressOf(kind, workload), ...failedRollouts(migrators)].join('. ');
   return explanation(kind, workload.metadata, { findings, state, pods: held }, sources.now);

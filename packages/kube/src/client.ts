@@ -6,6 +6,8 @@ import type * as z from 'zod';
 import { Credentials, type RequestOptions } from './credentials.ts';
 import { ApiError, isApiError, parseStatus, unless } from './errors.ts';
 import type { ClusterChoice } from './kubeconfig.ts';
+import { listAll, type Collection } from './list.ts';
+import type { KubeReads } from './reads.ts';
 
 export type Query = Record<string, string | number | undefined>;
 
@@ -27,6 +29,9 @@ export interface KubeOptions extends ClusterChoice {
   /** How often a call is made again when the server answers with Retry-After. A service's queue does that itself. */
   retries?: number;
 }
+
+/** The Date header has whole seconds, and takes time to arrive. */
+const CLOCK_TOLERANCE_MS = 3000;
 
 export async function readBody(response: IncomingMessage): Promise<string> {
   const chunks: Buffer[] = [];
@@ -52,11 +57,14 @@ function asksForRetry(error: unknown): error is ApiError {
 }
 
 /** The API server, in raw JSON: objects keep every field, and have one shape wherever they come from. */
-export class Kube {
+export class Kube implements KubeReads {
   readonly credentials: Credentials;
   readonly userAgent: string;
   readonly timeoutMs: number;
   readonly #retries: number;
+  #clockOffsetMs = 0;
+  /** When the API server last gave a good answer, by `performance.now()`. */
+  answeredAt: number = -Infinity;
 
   constructor(options: KubeOptions) {
     this.credentials = new Credentials(options);
@@ -68,6 +76,15 @@ export class Kube {
   /** Undefined when there is no such object. */
   get<T>(path: string, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T | undefined> {
     return unless(this.read({ path, signal }, schema), 404);
+  }
+
+  list<T>(collection: Collection, select: (item: unknown) => T | undefined, signal?: AbortSignal): Promise<T[]> {
+    return listAll(this, collection, select, signal);
+  }
+
+  /** The time by the API server's clock, which is nearer than ours to the times in its objects. */
+  now(): number {
+    return Date.now() + this.#clockOffsetMs;
   }
 
   /** Makes a call and checks its answer. */
@@ -152,7 +169,7 @@ export class Kube {
         if (call.signal?.aborted) abort();
       });
       const code = response.statusCode ?? 0;
-      if (code < 300) return response;
+      if (code < 300) return this.#noteAnswer(response);
       throw new ApiError(
         code,
         parseStatus(await readBody(response)),
@@ -163,6 +180,13 @@ export class Kube {
     } finally {
       clearTimeout(timer);
     }
+  }
+
+  #noteAnswer(response: IncomingMessage): IncomingMessage {
+    const offsetMs = Date.parse(response.headers.date ?? '') - Date.now();
+    this.#clockOffsetMs = Math.abs(offsetMs) > CLOCK_TOLERANCE_MS ? offsetMs : 0;
+    this.answeredAt = performance.now();
+    return response;
   }
 
   #timedOut(call: Pick<Call, 'timeoutMs'>): TimedOut {

@@ -1,7 +1,8 @@
 import { splitResource } from '@podtender/contracts';
 import * as z from 'zod';
-import type { Kube } from './client.ts';
+import { unless } from './errors.ts';
 import { apiPath, type ResourceType } from './paths.ts';
+import type { KubeReads } from './reads.ts';
 
 export interface DiscoveredType extends ResourceType {
   kind: string;
@@ -24,7 +25,7 @@ const resourceListSchema = z.object({
   ),
 });
 
-async function versionsOf(kube: Kube, group: string, signal?: AbortSignal): Promise<string[]> {
+async function versionsOf(kube: KubeReads, group: string, signal?: AbortSignal): Promise<string[]> {
   if (group === '') return ['v1'];
   const found = await kube.get(`/apis/${group}`, groupSchema, signal);
   const versions = [found?.preferredVersion, ...(found?.versions ?? [])];
@@ -32,7 +33,7 @@ async function versionsOf(kube: Kube, group: string, signal?: AbortSignal): Prom
 }
 
 /** The version's resources, less their subresources. */
-async function typesOf(kube: Kube, apiVersion: string, signal?: AbortSignal): Promise<DiscoveredType[]> {
+async function typesOf(kube: KubeReads, apiVersion: string, signal?: AbortSignal): Promise<DiscoveredType[]> {
   const { resources = [] } = (await kube.get(apiPath(apiVersion), resourceListSchema, signal)) ?? {};
   return resources.flatMap(({ name: plural, kind, namespaced, shortNames = [], singularName }) =>
     plural.includes('/')
@@ -43,7 +44,7 @@ async function typesOf(kube: Kube, apiVersion: string, signal?: AbortSignal): Pr
 
 /** Finds a kind, in any letter case. Undefined when the cluster lacks it. */
 export async function discoverKind(
-  kube: Kube,
+  kube: KubeReads,
   apiVersion: string,
   kind: string,
   signal?: AbortSignal,
@@ -53,7 +54,7 @@ export async function discoverKind(
 
 /** Finds `deployments.apps` in its group's preferred version, or another. Undefined when the cluster lacks it. */
 export async function discover(
-  kube: Kube,
+  kube: KubeReads,
   resource: string,
   signal?: AbortSignal,
 ): Promise<DiscoveredType | undefined> {
@@ -63,4 +64,27 @@ export async function discover(
     if (found) return found;
   }
   return undefined;
+}
+
+const groupsSchema = z.object({ groups: z.array(groupSchema) });
+
+/** Finds what kubectl would for `cert`, `Certificate` or `certificates.cert-manager.io`. Undefined when nothing fits. */
+export async function discoverBySpelling(
+  kube: KubeReads,
+  spelling: string,
+  signal?: AbortSignal,
+): Promise<DiscoveredType | undefined> {
+  const { plural: word, group } = splitResource(spelling.toLowerCase());
+  const everyGroup = async (): Promise<string[]> => {
+    const { groups = [] } = (await kube.get('/apis', groupsSchema, signal)) ?? {};
+    return ['v1', ...groups.flatMap(({ preferredVersion }) => preferredVersion?.groupVersion ?? [])];
+  };
+  const versions = await (group ? versionsOf(kube, group.replace(/^v\d\w*\./, ''), signal) : everyGroup());
+  // An aggregated API that is down must not hide the others.
+  const lists = await Promise.all(versions.map((each) => unless(typesOf(kube, each, signal), 503)));
+  return lists
+    .flatMap((types) => types ?? [])
+    .find(({ plural, singular, kind, shortNames }) =>
+      [plural, singular, kind.toLowerCase(), ...shortNames].includes(word),
+    );
 }

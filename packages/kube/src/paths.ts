@@ -6,6 +6,7 @@ export interface ResourceType {
 export const PODS: ResourceType = { apiVersion: 'v1', plural: 'pods' };
 export const NODES: ResourceType = { apiVersion: 'v1', plural: 'nodes' };
 export const NAMESPACES: ResourceType = { apiVersion: 'v1', plural: 'namespaces' };
+export const SERVICES: ResourceType = { apiVersion: 'v1', plural: 'services' };
 export const EVENTS: ResourceType = { apiVersion: 'v1', plural: 'events' };
 export const SECRETS: ResourceType = { apiVersion: 'v1', plural: 'secrets' };
 export const CONFIG_MAPS: ResourceType = { apiVersion: 'v1', plural: 'configmaps' };

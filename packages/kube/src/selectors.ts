@@ -45,6 +45,21 @@ export function parseSelector(text: string): Selector {
   return (labels) => requirements.every((matches) => matches(labels));
 }
 
+function fieldOf(object: unknown, path: string[]): unknown {
+  const child = (value: unknown, key: string): unknown =>
+    typeof value === 'object' && value !== null ? Object.getOwnPropertyDescriptor(value, key)?.value : undefined;
+  return path.reduce(child, object);
+}
+
+/** Reads a field selector whose requirements are all of the form `status.phase=Failed`. */
+export function parseFieldSelector(text: string): (object: unknown) => boolean {
+  const wanted = [...text.matchAll(/([\w.]+)=([^,]*)/g)].map(([, path = '', value]) => ({
+    path: path.split('.'),
+    value,
+  }));
+  return (object) => wanted.every(({ path, value }) => (fieldOf(object, path) ?? '') === value);
+}
+
 /** For a schema of a user's text that must be such a selector. */
 export function checkSelector(text: string, context: z.RefinementCtx): void {
   try {

@@ -1,6 +1,6 @@
 // Reads from the API server all that a Migrator's next step depends on.
 import { hasEnded, type ObjectName } from '@podtender/contracts';
-import { EVENTS, JOBS, listAll, pathOf, PVCS, unless, type Kube } from '@podtender/kube';
+import { EVENTS, JOBS, pathOf, PVCS, unless, type KubeReads } from '@podtender/kube';
 import * as z from 'zod';
 import { withBackup } from './api/backup.ts';
 import { getBackup, getMigrator } from './api/client.ts';
@@ -30,7 +30,7 @@ async function readWarnings({ kube, namespace, signal }: Reading, observed: Obse
     };
     return (
       (await unless(
-        listAll(kube, list, (item) => warningSchema.safeParse(item).data, signal),
+        kube.list(list, (item) => warningSchema.safeParse(item).data, signal),
         403,
       )) ?? []
     );
@@ -85,7 +85,7 @@ async function readOwn(reading: Reading, name: string): Promise<Snapshot | undef
 
 /** Undefined when there is no such Migrator. `cached` lists will do to tell, not to act. */
 export async function readSnapshot(
-  kube: Kube,
+  kube: KubeReads,
   { namespace = '', name }: ObjectName,
   signal: AbortSignal,
   { cached = false } = {},

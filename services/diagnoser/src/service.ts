@@ -34,9 +34,7 @@ function startControllers(
     timeoutMs: TIMEOUT_MS,
     reconcile: (sink, { signal }) => deliverer.reconcile(sink, signal),
   });
-  const reconciler = new IncidentReconciler(manager, suspects, records, () =>
-    sinks.forEach((sink) => void deliveries.add(sink)),
-  );
+  const reconciler = new IncidentReconciler(manager, records, () => sinks.forEach((sink) => void deliveries.add(sink)));
   const confined = config.namespaces.length > 0;
   const ticks: Source<string> = {
     whyStale: () => (suspects.isFresh ? undefined : 'the view of pods is stale'),
@@ -85,16 +83,23 @@ export default defineService({
     events: ['incident'],
     // No logs, no Secrets and no ConfigMaps.
     workloadRules: [
-      ...['pods', CLAIMS, MIGRATORS, 'controllerrevisions.apps', ...WORKLOAD_KINDS.map(resourceOf)].map((each) =>
-        rule(each, 'get', 'list'),
-      ),
-      ...['cronjobs.batch', 'events', 'poddisruptionbudgets.policy'].map((each) => rule(each, 'list')),
+      ...[
+        'pods',
+        CLAIMS,
+        MIGRATORS,
+        'controllerrevisions.apps',
+        'cronjobs.batch',
+        ...WORKLOAD_KINDS.map(resourceOf),
+      ].map((each) => rule(each, 'get', 'list')),
+      ...['events', 'poddisruptionbudgets.policy'].map((each) => rule(each, 'list')),
+      ...['services', 'resourcequotas', 'serviceaccounts'].map((each) => rule(each, 'get')),
     ],
     clusterRules: [
-      ...['nodes', 'persistentvolumes'].map((each) => rule(each, 'get', 'list')),
+      ...['nodes', 'persistentvolumes', 'namespaces'].map((each) => rule(each, 'get', 'list')),
       ...['storageclasses.storage.k8s.io', 'runtimeclasses.node.k8s.io'].map((each) => rule(each, 'get')),
-      ...['namespaces', 'volumeattachments.storage.k8s.io', 'apiservices.apiregistration.k8s.io'].map((each) =>
-        rule(each, 'list'),
+      ...['volumeattachments.storage.k8s.io', 'apiservices.apiregistration.k8s.io'].map((each) => rule(each, 'list')),
+      ...['mutating', 'validating'].map((kind) =>
+        rule(`${kind}webhookconfigurations.admissionregistration.k8s.io`, 'list'),
       ),
     ],
     ownRules: [rule('leases.coordination.k8s.io', 'get', 'list', 'create', 'update', 'delete')],

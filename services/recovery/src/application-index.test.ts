@@ -57,6 +57,22 @@ const driver = { labels: { 'spark-role': 'driver' } };
 const ofJob = (ended) => ({ labels: { 'job-name': 'j' }, ended });
 const serving = { spec: { restartPolicy: 'Always', nodeName: 'n' }, deletionTimestamp: at(9) };
 
+test.for([
+  [0, 'Never', 'Succeeded'],
+  [1, 'Never', 'Failed'],
+  [1, 'OnFailure', 'Running'],
+])(
+  'a Spark driver that exits with %s under %s is %s, although its sidecar runs on',
+  ([exitCode, restartPolicy, state]) => {
+    const running = pod('d', 1, 'Running', { ...driver, spec: { restartPolicy } });
+    running.object.status.containerStatuses = [
+      { name: 'spark-kubernetes-driver', state: { terminated: { exitCode, finishedAt: at(5) } } },
+      { name: 'istio-proxy', state: {} },
+    ];
+    expect(only(running).state).toBe(state);
+  },
+);
+
 test('the driver supplies the queue, although its executor arrives first', () => {
   const spark = (more) => ({ labels: { applicationId: '', 'spark-app-selector': 's1', ...more } });
   expect(

@@ -4,7 +4,7 @@ import { podRequests, type Amounts } from '@podtender/kube';
 import * as z from 'zod';
 import { jobOf, queueOf, roleOf, type Grouping } from './grouping.ts';
 import type { Pod } from './pod.ts';
-import { taskOf, workSucceeded } from './tries.ts';
+import { outcomeOfWork, taskOf } from './tries.ts';
 
 const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed'] as const;
 export type Phase = (typeof PHASES)[number];
@@ -53,7 +53,8 @@ export function describe(member: Member): ApplicationPod {
 
 function phaseOf(pod: Pod): Phase {
   const { status } = pod;
-  if (status?.phase === 'Failed' && workSucceeded(pod)) return 'Succeeded';
+  const outcome = outcomeOfWork(pod);
+  if (outcome) return outcome;
   return status?.phase === 'Unknown' ? 'Running' : (PHASES.find((phase) => phase === status?.phase) ?? 'Pending');
 }
 

@@ -21,9 +21,19 @@ const DECIDING: [label: string, containers: RegExp][] = [
   ['dag_id', /^base$/],
 ];
 
-/** These frameworks end a pod's other containers with a signal, which fails the pod and not its work. */
-export function workSucceeded({ metadata, status }: Pod): boolean {
-  const [, names] = DECIDING.find(([label]) => read(metadata, label)) ?? [];
+/**
+ * How the framework's own containers have ended, if they have. These frameworks end a pod's other containers with a
+ * signal, which fails the pod and not its work, or leave them running, which keeps the pod Running for ever.
+ */
+export function outcomeOfWork({ metadata, spec, status }: Pod): 'Succeeded' | 'Failed' | undefined {
+  const [label, names] = DECIDING.find(([each]) => read(metadata, each)) ?? [];
   const own = status?.containerStatuses?.filter(({ name = '' }) => names?.test(name)) ?? [];
-  return own.some(({ name }) => name !== 'wait') && own.every(({ state }) => state?.terminated?.exitCode === 0);
+  const codes = own.map(({ state }) => state?.terminated?.exitCode);
+  if (!own.some(({ name }) => name !== 'wait') || codes.includes(undefined)) return undefined;
+  const hasSucceeded = codes.every((code) => code === 0);
+  const staysEnded =
+    label === 'spark-role' &&
+    (spec?.restartPolicy === 'Never' || (hasSucceeded && spec?.restartPolicy === 'OnFailure'));
+  if (status?.phase !== 'Failed' && !staysEnded) return undefined;
+  return hasSucceeded ? 'Succeeded' : 'Failed';
 }

@@ -134,7 +134,9 @@ describe.concurrent('a container', () => {
       native: 'proxy is killed by its startup',
     })) {
       const told = await explainedAs(testEnv, `pod/${name}`, 'probe-kills');
-      expect(told).toMatch(new RegExp(`${words} probe, which allows it 3s .* probe failed: .*connection refused`));
+      expect(told).toMatch(
+        new RegExp(`${words} probe \\(HTTP GET :8080/\\), which allows it 3s .* probe failed: .*connection refused`),
+      );
       expect(told).not.toContain('exit code 0');
     }
   });

@@ -226,7 +226,7 @@ test('what cannot be explained gets one line and an exit code', async ({ testEnv
   const env = { KUBECONFIG: cluster.kubeconfig };
   const told = await Promise.all([
     explain(testEnv, 'job/absent'),
-    explain(testEnv, 'service/web'),
+    explain(testEnv, 'servcie/web'),
     explain(testEnv, 'pod/..'),
     podtender(['--context', 'absent', 'explain'], env),
     explain(testEnv, 'node/absent'),
@@ -234,13 +234,7 @@ test('what cannot be explained gets one line and an exit code', async ({ testEnv
   ]);
   expect(told.map(({ code, stdout, stderr }) => [code, stdout, stderr])).toEqual([
     [1, '', `podtender: job "absent" not found in the namespace ${testEnv.namespace}\n`],
-    [
-      2,
-      '',
-      expect.stringMatching(
-        /^podtender: cannot explain "service\/web".*KIND\/NAME with one of pod, deployment.*node\n$/,
-      ),
-    ],
+    [2, '', 'podtender: the cluster has no kind "servcie"; see: kubectl api-resources\n'],
     [2, '', expect.stringContaining('cannot explain')],
     [1, '', expect.stringContaining('no usable context "absent"')],
     [1, '', 'podtender: node "absent" not found\n'],

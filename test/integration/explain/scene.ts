@@ -1,3 +1,6 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { dirname } from 'node:path';
 import { sleep } from '@podtender/async';
 import { explainTarget, isNamespaced, kindOf } from '@podtender/diagnosis';
 import { ApiReader } from '@podtender/diagnosis/api-reader';
@@ -6,8 +9,8 @@ import { Programs } from '@podtender/programs';
 import { apply } from '@podtender/sandbox';
 import { resolveRules } from '@podtender/sidecars';
 import { cluster } from '../../support/fixtures.ts';
-import { succeeds } from '../../support/helm.ts';
-import { eventually, execute, podtender } from '../../support/test-env.ts';
+import { kubectl, scratchFile, succeeds } from '../../support/helm.ts';
+import { cleanEnvironment, eventually, execute, podtender, PODTENDER } from '../../support/test-env.ts';
 
 export const ago = (minutes) => new Date(Date.now() - minutes * 60_000).toISOString();
 export const running = { running: {} };
@@ -21,6 +24,32 @@ function inLab(testEnv, args, env) {
 /** With a kubeconfig and no bus, as a newcomer runs it. */
 export const explain = (testEnv, ...args) => inLab(testEnv, args, { KUBECONFIG: cluster.kubeconfig });
 export const explainWithBus = (testEnv, ...args) => inLab(testEnv, args, testEnv.userEnvironment);
+
+/** Starts `podtender wait`. `says` waits for a line, and `ended` for its end. Later flags win. */
+export function wait(testEnv, ...args) {
+  const flags = ['-n', testEnv.namespace, '--own-namespace', testEnv.ownNamespace, '--kubeconfig', cluster.kubeconfig];
+  const child = spawn(process.execPath, [PODTENDER, 'wait', '--timeout=2m', '--stable-for=1s', ...flags, ...args], {
+    env: { ...cleanEnvironment(), PATH: `${dirname(new Programs().path('kubectl'))}:${process.env.PATH}` },
+    signal: testEnv.signal,
+  });
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (output += text));
+  const ended = once(child, 'close').then(([code]) => ({ code, output }));
+  return {
+    ended,
+    stdin: child.stdin,
+    says: (words) =>
+      eventually(`wait to say ${words}`, () => output.includes(words) || Promise.reject(new Error(output))),
+  };
+}
+
+/** Applies manifests in the test's namespace until the test ends, and gives a file that holds them. */
+export async function applied(testEnv, ...objects) {
+  const file = scratchFile({ apiVersion: 'v1', kind: 'List', items: objects });
+  await succeeds(kubectl('apply', '-n', testEnv.namespace, '-f', file));
+  testEnv.afterwards(() => kubectl('delete', '-n', testEnv.namespace, '-f', file, '--wait=false'));
+  return file;
+}
 
 export async function answer(testEnv, ...args) {
   const { stdout, stderr } = await explain(testEnv, ...args, '-o', 'json');

@@ -1,31 +1,12 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { sleep } from '@podtender/async';
 import { describe, expect } from 'vitest';
-import { cluster, nodeTest as test } from '../../support/fixtures.ts';
+import { nodeTest as test } from '../../support/fixtures.ts';
 import { GATED, Migrations } from '../../support/migrations.ts';
 import { app } from '../../support/sidecar-pods.ts';
-import { cleanEnvironment, eventually, PODTENDER } from '../../support/test-env.ts';
-import { answer, causes, workload } from './scene.ts';
+import { eventually } from '../../support/test-env.ts';
+import { answer, causes, wait, workload } from './scene.ts';
 
 const serves = (more) => [app('sleep 600', more)];
-
-/** Starts the command. `says` waits for a line, and `ended` for its end. */
-function wait(testEnv, ...args) {
-  const flags = ['-n', testEnv.namespace, '--own-namespace', testEnv.ownNamespace, '--kubeconfig', cluster.kubeconfig];
-  const child = spawn(process.execPath, [PODTENDER, 'wait', '--timeout=2m', ...args, ...flags], {
-    env: cleanEnvironment(),
-    signal: testEnv.signal,
-  });
-  let output = '';
-  for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (output += text));
-  const ended = once(child, 'close').then(([code]) => ({ code, output }));
-  return {
-    ended,
-    says: (words) =>
-      eventually(`wait to say ${words}`, () => output.includes(words) || Promise.reject(new Error(output))),
-  };
-}
 
 describe.concurrent('wait', () => {
   test('exits 0 once all are rolled out or complete, though one is unschedulable for a while', async ({ testEnv }) => {
@@ -58,7 +39,7 @@ describe.concurrent('wait', () => {
       ['ds/typo', '-o', 'json'],
       ['deploy/huge', '--timeout=2s'],
       ['deploy/absent'],
-      ['cronjob/nightly'],
+      ['deploy/web/more'],
     ];
     expect(await Promise.all(all.map((args) => wait(testEnv, ...args).ended))).toEqual([
       { code: 4, output: expect.stringMatching(/exit code 7.\nLog: .*\n +no such table/) },
@@ -66,7 +47,7 @@ describe.concurrent('wait', () => {
       { code: 4, output: expect.stringMatching(/InvalidImageName[^]*"outcome": "failed"/) },
       { code: 4, output: expect.stringMatching(/Gave up on deployment\/huge after 2s.\n[^]*It asks for 999 cpu/) },
       { code: 1, output: `podtender: deployment "absent" not found in the namespace ${testEnv.namespace}\n` },
-      { code: 2, output: expect.stringContaining('cannot wait for "cronjob/nightly"') },
+      { code: 2, output: expect.stringContaining('cannot wait for "deploy/web/more"') },
     ]);
   });
 

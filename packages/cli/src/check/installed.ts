@@ -1,7 +1,7 @@
 // Whether an installed release works.
 import { messageOf, sleep } from '@podtender/async';
 import type { Bus } from '@podtender/bus';
-import { judgeRollout, TYPES } from '@podtender/diagnosis';
+import { judge, TYPES } from '@podtender/diagnosis';
 import { listAll, pathOf } from '@podtender/kube';
 import * as z from 'zod';
 import { connecting, type ClusterSession } from '../connect.ts';
@@ -40,9 +40,9 @@ async function troubleOfPods(
 ): Promise<Outcome | undefined> {
   const [target] = targetsIn(workload ? [workload] : [], namespace);
   if (!target) return undefined;
-  const { outcome, explanation } = await judgeRollout(
+  const { outcome, explanation } = await judge(
     target,
-    false,
+    { until: 'rollout', acceptsOnDelete: true },
     new Installation({}, []).sourcesIn(kube, namespace, signal),
   );
   if (outcome === 'done') return undefined;

@@ -1,79 +1,156 @@
-import { messageOf } from '@podtender/async';
-import { explainTarget, findStuck, type Kind, type Target } from '@podtender/diagnosis';
-import { isApiError, parseSelector } from '@podtender/kube';
+import {
+  anyObjectSchema,
+  counted,
+  explainTarget,
+  findStuck,
+  type AnyTarget,
+  type Kind,
+  type StuckObjects,
+} from '@podtender/diagnosis';
+import { isApiError, NAMESPACES, pathOf } from '@podtender/kube';
 import { Command } from 'commander';
 import { withBusIfThere, withCluster, withConnectionOptions, type ClusterSession } from '../connect.ts';
 import { EXIT, Failure } from '../exit.ts';
 import { withEvidence } from '../explain/evidence.ts';
-import { discover, Installation } from '../explain/installation.ts';
-import { asData, printAnswer, printStuck } from '../explain/render.ts';
-import { parseKinds, parseTarget, placed } from '../explain/target.ts';
+import { discover, Installation, type ApiSources } from '../explain/installation.ts';
+import { causesIn, explainMembers, unwellMembers } from '../explain/release.ts';
+import { asData, nothingStuck, printAnswer, printCauses, printStuck } from '../explain/render.ts';
 import { withExamples } from '../help.ts';
 import { isDataFormat, outputOption, printData, warn } from '../output.ts';
+import {
+  filterOf,
+  selectionOf,
+  wishOf,
+  withSelectionOptions,
+  type SelectionOptions,
+  type Wish,
+} from '../selection/options.ts';
+import type { Members } from '../selection/selection.ts';
 import { policyFlags, withPolicyOptions } from './sidecar-rules.ts';
 
-interface ExplainOptions {
-  namespace?: string;
+interface ExplainOptions extends SelectionOptions {
   allNamespaces?: boolean;
-  selector?: string;
   exitCode?: boolean;
   output?: string;
 }
 
-interface Inquiry {
-  session: ClusterSession;
-  podtender: Installation;
-  options: ExplainOptions;
-  /** Those that `-l` is to look among. */
-  kinds: Kind[] | undefined;
-  notes: string[];
-}
+/** One run of the command. Each of its answers gives whether anything is stuck. */
+class Inquiry {
+  readonly #sources = new Map<string | undefined, ApiSources>();
+  #isNarrowed = false;
 
-/** Gives whether it is stuck. */
-async function one(target: Target, inquiry: Inquiry): Promise<boolean> {
-  const { session, options, notes, podtender } = inquiry;
-  const scope = target.kind === 'namespace' ? target.name : target.namespace;
-  const sources = podtender.sourcesIn(session.kube, scope, session.signal);
-  const witnesses = { reader: sources.reader, bus: podtender.bus, notes };
-  const answer = await withEvidence(await explainTarget(target, sources), witnesses);
-  notes.push(...sources.reader.gaps);
-  if (isDataFormat(options.output))
-    printData(options.output, asData({ ...answer, synced: sources.reader.gaps.size === 0 }));
-  else printAnswer(answer);
-  return answer.stuck;
-}
+  constructor(
+    private readonly session: ClusterSession,
+    private readonly podtender: Installation,
+    private readonly options: ExplainOptions,
+    readonly notes: string[],
+  ) {}
 
-/** Gives whether anything is stuck. */
-async function all(namespace: string | undefined, inquiry: Inquiry, narrowed = false): Promise<boolean> {
-  const { session, options, notes, podtender, kinds } = inquiry;
-  const sources = podtender.sourcesIn(session.kube, namespace, session.signal);
-  const found = await findStuck(sources, { kinds, labelSelector: options.selector }).catch((error: unknown) => {
-    if (namespace !== undefined || options.allNamespaces || !isApiError(error, 403)) throw error;
-  });
-  if (!found) {
-    notes.push(`you may not list pods everywhere, so this is the namespace ${session.defaultNamespace()} alone`);
-    return all(session.defaultNamespace(), inquiry, true);
+  /** What could not be read. */
+  get gaps(): string[] {
+    return [...new Set([...this.#sources.values()].flatMap(({ reader }) => [...reader.gaps]))];
   }
-  notes.push(...sources.reader.gaps);
-  const synced = !narrowed && sources.reader.gaps.size === 0;
-  if (isDataFormat(options.output)) printData(options.output, asData({ items: found.items, held: found.held, synced }));
-  else printStuck(found, namespace, podtender.installed);
-  return found.items.length > 0;
-}
 
-function checkSelector(selector: string): void {
-  try {
-    parseSelector(selector);
-  } catch (error) {
-    throw new Failure(`-l: ${messageOf(error)}`, EXIT.usage);
+  get isComplete(): boolean {
+    return !this.#isNarrowed && this.gaps.length === 0;
+  }
+
+  async answer(wish: Wish | undefined): Promise<boolean> {
+    if (!wish) return this.#list();
+    if (wish.by === 'labels') return this.#byLabels(wish.kinds);
+    const members = await selectionOf(wish, this.options, this.session)(this.session.kube);
+    const [first, another] = members.members;
+    return wish.by === 'name' && first && !another ? this.#one(first.target) : this.#release(members);
+  }
+
+  #sourcesIn(namespace: string | undefined): ApiSources {
+    const { kube, signal } = this.session;
+    const sources = this.#sources.get(namespace) ?? this.podtender.sourcesIn(kube, namespace, signal);
+    this.#sources.set(namespace, sources);
+    return sources;
+  }
+
+  async #one(target: AnyTarget): Promise<boolean> {
+    const sources = this.#sourcesIn(target.kind === 'namespace' ? target.name : target.namespace);
+    const witnesses = { reader: sources.reader, bus: this.podtender.bus, notes: this.notes };
+    const answer = await withEvidence(await explainTarget(target, sources), witnesses);
+    if (!this.#printData(answer)) printAnswer(answer, this.isComplete);
+    return answer.stuck;
+  }
+
+  /** `listed` is for `-l` and `--all`, whose `items` are those of the list. */
+  async #release(members: Members, listed?: StuckObjects): Promise<boolean> {
+    const objects = await explainMembers(members, (namespace) => this.#sourcesIn(namespace));
+    const causes = await causesIn(objects, this.#sourcesIn(this.options.namespace).reader);
+    const scope = listed ? '' : ` among ${counted(objects.length, 'object')}`;
+    const isPrinted = this.#printData({ items: listed?.items ?? objects, held: listed?.held, causes });
+    if (!isPrinted && causes.length > 0) printCauses(causes);
+    else if (!isPrinted) warn(nothingStuck(scope, 0, this.isComplete));
+    return causes.some(({ stuck }) => stuck);
+  }
+
+  async #byLabels(kinds: Kind[] | undefined): Promise<boolean> {
+    const { namespace, all, allNamespaces } = this.options;
+    const scope = all && !allNamespaces ? (namespace ?? this.session.defaultNamespace()) : this.#scope;
+    const { found, sources } = await this.#find(scope, kinds);
+    const { members, given } = await unwellMembers(found, sources);
+    const isWanted = filterOf(this.options);
+    return this.#release({ members: members.filter(({ target }) => isWanted(target)), given }, found);
+  }
+
+  async #list(): Promise<boolean> {
+    const { found, sources } = await this.#find(this.#scope);
+    const { items, waiting, held } = found;
+    const { namespace } = sources.reader;
+    if (this.#printData({ items, held })) return items.length > 0;
+    if (items.length > 0) printStuck(found, this.podtender.installed);
+    else warn(nothingStuck(namespace ? ` in the namespace ${namespace}` : '', waiting.length, this.isComplete));
+    return items.length > 0;
+  }
+
+  get #scope(): string | undefined {
+    return this.options.allNamespaces ? undefined : this.options.namespace;
+  }
+
+  async #find(namespace: string | undefined, kinds?: Kind[]): Promise<{ found: StuckObjects; sources: ApiSources }> {
+    const sources = this.#sourcesIn(namespace);
+    try {
+      const found = await findStuck(sources, { kinds, labelSelector: this.options.selector });
+      if (namespace && found.items.length === 0) await this.#assertExists(namespace);
+      return { found, sources };
+    } catch (error) {
+      if (namespace !== undefined || this.options.allNamespaces || !isApiError(error, 403)) throw error;
+      const own = this.session.defaultNamespace();
+      this.notes.push(`you may not list pods everywhere, so this is the namespace ${own} alone`);
+      this.#isNarrowed = true;
+      this.#sources.delete(namespace);
+      return this.#find(own, kinds);
+    }
+  }
+
+  /** A list in a namespace that does not exist is empty, and no error. */
+  async #assertExists(name: string): Promise<void> {
+    const found = await this.session.kube
+      .get(pathOf(NAMESPACES, undefined, name), anyObjectSchema)
+      .catch((error: unknown) => {
+        if (!isApiError(error, 403)) throw error;
+        return 'unknown';
+      });
+    if (!found) throw new Error(`there is no namespace "${name}"; see: kubectl get namespaces`);
+  }
+
+  /** False unless the output is for a program. */
+  #printData(answer: object): boolean {
+    const { output } = this.options;
+    if (isDataFormat(output)) printData(output, asData({ ...answer, synced: this.isComplete }));
+    return isDataFormat(output);
   }
 }
 
 async function explain(words: string[], options: ExplainOptions, command: Command): Promise<void> {
-  checkSelector(options.selector ?? '');
-  const kinds = options.selector !== undefined && words.length > 0 ? parseKinds(words) : undefined;
-  const target = words.length > 0 && !kinds ? parseTarget(words) : undefined;
-  if (target && options.allNamespaces) throw new Failure('a name needs one namespace; use -n and not -A', EXIT.usage);
+  const wish = await wishOf(words, options, 'explain');
+  if (wish && wish.by !== 'labels' && options.allNamespaces)
+    throw new Failure('a name needs one namespace; use -n and not -A', EXIT.usage);
   await withCluster(command, async (session) => {
     const found = await discover(session.kube, session.ownNamespace);
     await withBusIfThere(command, session.kube, found.release, async (bus, trouble) => {
@@ -81,31 +158,30 @@ async function explain(words: string[], options: ExplainOptions, command: Comman
         ...(found.doubt ? [`podtender's own settings are not known, so the defaults are assumed: ${found.doubt}`] : []),
         ...(trouble ? [`the bus cannot be reached, so the history is only Kubernetes' Events: ${trouble}`] : []),
       ];
-      const inquiry = { session, options, notes, kinds, podtender: new Installation(found, policyFlags(command), bus) };
-      const namespace = options.allNamespaces ? undefined : options.namespace;
-      const stuck = await (target
-        ? one(
-            placed(target, () => options.namespace ?? session.defaultNamespace()),
-            inquiry,
-          )
-        : all(namespace, inquiry));
-      for (const note of notes) warn(`Note: ${note}`);
-      if (stuck && options.exitCode) process.exitCode = EXIT.stuck;
+      const inquiry = new Inquiry(session, new Installation(found, policyFlags(command), bus), options, notes);
+      const stuck = await inquiry.answer(wish);
+      for (const note of [...notes, ...inquiry.gaps]) warn(`Note: ${note}`);
+      if (options.exitCode && (stuck || inquiry.gaps.length > 0))
+        process.exitCode = stuck ? EXIT.stuck : EXIT.notSynced;
     });
   });
 }
 
 export function explainCommand(): Command {
   const command = new Command('explain')
-    .argument('[object...]', 'a pod, or KIND/NAME of a workload, a pvc, a pv, a migrator, a namespace or a node')
-    .option('-n, --namespace <name>', "the namespace (default: the kube context's for an object, and all for the list)")
-    .option('-A, --all-namespaces', 'list every namespace, and fail if that is not allowed')
-    .option('-l, --selector <labels>', 'list only objects with these labels, of the kinds that are named or of all')
-    .option('--exit-code', `exit with ${EXIT.stuck} when something is stuck`)
+    .argument('[object...]', 'a pod, or KIND/NAME of any kind')
+    .option('-n, --namespace <name>', "the namespace (default: the kube context's, but all for the list and for -l)")
+    .option('-A, --all-namespaces', 'list every namespace, and fail if that is not allowed');
+  withSelectionOptions(command)
+    .option(
+      '--exit-code',
+      `exit with ${EXIT.stuck} when something is stuck, and ${EXIT.notSynced} when that is not known`,
+    )
     .addOption(outputOption());
   withExamples(
     command,
     'explain # all that is stuck, longest first',
+    'explain -n shop --helm-release shop # one entry for each root cause',
     'explain -n batch job/etl',
     'explain node/worker-3 # why it does not drain',
     'explain deploy,sts -l team=shop',

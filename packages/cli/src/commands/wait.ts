@@ -1,85 +1,103 @@
 import { formatDuration } from '@podtender/async';
-import { KIND_NAMES, mayBeAwaited } from '@podtender/diagnosis';
+import { inBatches, withNextHops, type Goal } from '@podtender/diagnosis';
 import { Command, Option } from 'commander';
-import { withCluster, withClusterOptions, withPatience, type ClusterSession } from '../connect.ts';
-import { EXIT } from '../exit.ts';
+import { durationOption, withCluster, withClusterOptions, withPatience, type ClusterSession } from '../connect.ts';
+import { EXIT, Failure } from '../exit.ts';
 import { withEvidence, type Answer } from '../explain/evidence.ts';
 import { discover, Installation } from '../explain/installation.ts';
-import { asData, printAnswer } from '../explain/render.ts';
-import { parseTarget, placed } from '../explain/target.ts';
+import { causesIn } from '../explain/release.ts';
+import { asData, printAnswer, printCauses, some } from '../explain/render.ts';
 import { withExamples } from '../help.ts';
 import { harmless, isDataFormat, outputOption, print, printData, warn } from '../output.ts';
-import { followRollouts, type Ending } from '../rollouts.ts';
+import { selectionOf, wishOf, withSelectionOptions, type SelectionOptions } from '../selection/options.ts';
+import { labelOf } from '../selection/selection.ts';
+import { follow, type Ending } from '../waiting/follow.ts';
+import { printChanges, redraw, type Progress } from '../waiting/progress.ts';
 
-interface WaitOptions {
-  namespace?: string;
+interface WaitOptions extends SelectionOptions {
   timeout: number;
-  for: string;
+  stableFor: number;
+  for: Goal['until'];
   output?: string;
 }
 
-async function answerFor(
-  { target, verdict }: Ending,
-  podtender: Installation,
-  session: ClusterSession,
-): Promise<Answer> {
-  const { reader } = podtender.sourcesIn(session.kube, target.namespace, session.signal);
-  const answer = await withEvidence(
-    { explanation: verdict.explanation, podUids: [] },
-    { reader, bus: undefined, notes: [] },
-  );
-  for (const gap of reader.gaps) warn(`Note: ${gap}`);
-  return answer;
+/** Logs and history cost requests, so only the first few objects get them. */
+const MAX_DETAILED = 5;
+
+function progressFor({ output }: WaitOptions): Progress {
+  const stream = output ? process.stderr : process.stdout;
+  return stream.isTTY && process.env.TERM !== 'dumb' ? redraw(stream) : printChanges(output ? warn : print);
 }
 
-function printEnding({ target: { kind, name }, outcome }: Ending, answer: Answer, timeoutMs: number): void {
-  if (outcome === 'done' || outcome === 'abandoned') return;
+async function report(
+  endings: Ending[],
+  podtender: Installation,
+  options: WaitOptions,
+  session: ClusterSession,
+): Promise<void> {
+  const sources = podtender.sourcesIn(session.kube, options.namespace ?? session.defaultNamespace(), session.signal);
+  const { reader } = sources;
+  const unwell = endings.filter(({ outcome, explanation }) => outcome !== 'done' && explanation.findings.length > 0);
+  const failedFirst = [...unwell.filter(({ outcome }) => outcome === 'failed'), ...unwell];
+  const detailed = [...new Set(failedFirst)].slice(0, endings.length === 1 ? 1 : MAX_DETAILED);
+  const items = await inBatches(endings, async (ending): Promise<Answer & Pick<Ending, 'outcome'>> => {
+    const { outcome } = ending;
+    if (endings.length > 1 && !detailed.includes(ending)) return { ...ending.explanation, history: [], outcome };
+    const explanation = await withNextHops(ending.explanation, sources, { withLogs: true });
+    return { ...(await withEvidence({ explanation, podUids: [] }, { reader, bus: undefined, notes: [] })), outcome };
+  });
+  const told = items.filter(({ outcome }) => outcome !== 'done' && outcome !== 'superseded');
+  const causes = await causesIn(told, reader);
+  for (const gap of reader.gaps) warn(`Note: ${gap}`);
+  if (isDataFormat(options.output)) return printData(options.output, asData({ items, causes }));
+  const having = (outcome: Ending['outcome']): string[] =>
+    items.flatMap((each) => (each.outcome === outcome ? labelOf(each) : []));
   print();
-  if (outcome === 'superseded')
-    return print(`${kind}/${name} has been changed or replaced since the wait began, so that rollout will not end.`);
-  if (outcome === 'timed-out') print(`Gave up on ${kind}/${name} after ${formatDuration(timeoutMs)}.`);
-  if (answer.findings.length > 0) printAnswer(answer);
+  for (const label of having('superseded'))
+    print(harmless(`${label} has been changed or replaced since the wait began, so that rollout will not end.`));
+  if (having('timed-out').length > 0)
+    print(harmless(`Gave up on ${some(having('timed-out'))} after ${formatDuration(options.timeout)}.`));
+  const [only] = told;
+  if (endings.length === 1 && only?.findings.length) printAnswer(only);
+  else printCauses(causes);
 }
 
 async function wait(words: string[], options: WaitOptions, command: Command): Promise<void> {
-  const isOne = words.length === 2 && !words.some((word) => word.includes('/'));
-  const named = (isOne ? [words] : words.map((word) => [word])).map((each) =>
-    parseTarget(each, 'wait for', KIND_NAMES.filter(mayBeAwaited)),
-  );
+  const wish = await wishOf(words, options, 'wait for');
+  if (!wish) throw new Failure('say what to wait for: KIND/NAME, -f, -k, --helm-release, -l or --all', EXIT.usage);
   await withCluster(command, async (session) => {
     const { kube, signal } = session;
     const podtender = new Installation(await discover(kube, session.ownNamespace), []);
-    const targets = named.map((target) => placed(target, () => options.namespace ?? session.defaultNamespace()));
-    const tell = options.output ? warn : (line: string) => print(harmless(line));
-    const endings = await followRollouts(targets, {
-      kube,
-      podtender,
-      signal,
-      tell,
-      timeoutMs: options.timeout,
-      withPost: options.for === 'post',
+    let gaps: string[] = [];
+    const endings = await follow(selectionOf(wish, options, session), {
+      ...{ kube, podtender, signal, progress: progressFor(options), onGaps: (found) => (gaps = found) },
+      ...{ timeoutMs: options.timeout, stableForMs: options.stableFor, goal: { until: options.for } },
     });
-    const items = [];
-    for (const ending of endings.filter(({ outcome }) => options.output ?? outcome !== 'done')) {
-      const answer = await answerFor(ending, podtender, session);
-      if (!options.output) printEnding(ending, answer, options.timeout);
-      items.push({ ...answer, outcome: ending.outcome });
-    }
-    if (isDataFormat(options.output)) printData(options.output, asData({ items }));
-    if (endings.some(({ outcome }) => outcome !== 'done')) process.exitCode = EXIT.stuck;
+    const isDone = endings.every(({ outcome }) => outcome === 'done');
+    if (isDone) for (const gap of gaps) warn(`Note: ${gap}`);
+    if (!isDone || options.output) await report(endings, podtender, options, session);
+    if (!isDone) process.exitCode = EXIT.stuck;
   });
 }
 
 export function waitCommand(): Command {
   const command = new Command('wait')
-    .argument('<object...>', 'KIND/NAME of a deployment, a statefulset, a daemonset, a job or a pod')
-    .option('-n, --namespace <name>', "the namespace (default: the kube context's)")
+    .argument('[object...]', 'a pod, or KIND/NAME of any kind')
+    .option('-n, --namespace <name>', "the namespace (default: the kube context's)");
+  withSelectionOptions(command)
     .addOption(
-      new Option('--for <what>', "`post` also waits for a Migrator's post step")
-        .choices(['rollout', 'post'])
+      new Option('--for <what>', "also wait until the old pods have stopped, or for a Migrator's post step")
+        .choices(['rollout', 'old-pods-gone', 'post'])
         .default('rollout'),
     )
+    .addOption(durationOption('--stable-for', 'how long pods must stay ready, with no restart', '10s'))
     .addOption(outputOption());
-  withExamples(command, 'wait deploy/web job/etl --timeout 10m', 'wait deploy/web --for post');
+  withExamples(
+    command,
+    'wait --helm-release shop -n shop',
+    'wait -f k8s/ --stable-for 30s',
+    'wait deploy/web job/etl --timeout 10m',
+    'wait deploy/web --for post',
+  );
   return withClusterOptions(withPatience(command, '10m')).action(wait);
 }

@@ -1,9 +1,8 @@
 // What is added to the answer about one object: the last lines of logs, and what podtender did.
 import { withTimeout } from '@podtender/async';
 import { readEvents, type Bus } from '@podtender/bus';
-import { UNSEEN, type Explanation, type Finding } from '@podtender/diagnosis';
+import type { Explanation, Finding } from '@podtender/diagnosis';
 import type { ApiReader } from '@podtender/diagnosis/api-reader';
-import { pathOf, PODS, unless } from '@podtender/kube';
 
 export interface Deed {
   time: string;
@@ -13,8 +12,12 @@ export interface Deed {
   count: number;
 }
 
+export interface Logged {
+  log?: string[] | undefined;
+}
+
 export interface Answer extends Explanation {
-  findings: (Explanation['findings'][number] & { log?: string[] | undefined })[];
+  findings: (Finding & Logged)[];
   /** Oldest first. */
   history: Deed[];
 }
@@ -26,27 +29,19 @@ interface Witnesses {
   notes: string[];
 }
 
-const LOG_LINES = 10;
-const MAX_LINE = 300;
-const MAX_LOG_BYTES = 1_000_000;
 const MAX_LOGS = 5;
 const MAX_OBJECTS = 10;
 const MAX_DEEDS = 12;
 const BUS_TIMEOUT_MS = 5000;
 
-async function lastLines({ logOf }: Finding, reader: ApiReader): Promise<string[] | undefined> {
-  if (!logOf) return undefined;
-  const path = `${pathOf(PODS, logOf.namespace, logOf.pod)}/log`;
-  const { container, previous = false } = logOf;
-  const query = { container, previous: String(previous), tailLines: LOG_LINES, limitBytes: MAX_LOG_BYTES };
-  // 400: the container has not run, or its log is gone.
-  const text = await reader.attempt('logs', () =>
-    unless(reader.kube.send({ path, query, signal: reader.signal }), 400, 404),
-  );
-  // The kubelet says in the log's place that it has lost a container's log.
-  if (text === UNSEEN || !text?.trim() || text.startsWith('unable to retrieve container logs')) return undefined;
-  const lines = text.trimEnd().split(/\r?\n/).slice(-LOG_LINES);
-  return lines.map((line) => (line.length > MAX_LINE ? `${line.slice(0, MAX_LINE)}…` : line));
+/** Adds the last lines of the first few logs. */
+export async function withLogs<F extends Finding>(findings: F[], reader: ApiReader): Promise<(F & Logged)[]> {
+  const wanted = findings.filter(({ logOf }) => logOf).slice(0, MAX_LOGS);
+  const logged = findings.map(async (finding) => ({
+    ...finding,
+    log: finding.logOf && wanted.includes(finding) ? await reader.log(finding.logOf) : undefined,
+  }));
+  return Promise.all(logged);
 }
 
 async function fromKubernetes(uids: string[], reader: ApiReader): Promise<Deed[]> {
@@ -83,16 +78,15 @@ export async function withEvidence(
   witnesses: Witnesses,
 ): Promise<Answer> {
   const involved = explanation.findings.flatMap(({ involves = [] }) => involves);
-  const uids = [...new Set([explanation.uid, ...involved, ...podUids])].slice(0, MAX_OBJECTS);
-  const [events, published, ...logs] = await Promise.all([
+  const uids = [...new Set([explanation.uid, ...involved, ...podUids])].filter(Boolean).slice(0, MAX_OBJECTS);
+  const [events, published, findings] = await Promise.all([
     fromKubernetes(uids, witnesses.reader),
     fromBus(uids, witnesses),
-    ...explanation.findings.slice(0, MAX_LOGS).map((finding) => lastLines(finding, witnesses.reader)),
+    withLogs(explanation.findings, witnesses.reader),
   ]);
   // The bus has the same words, with times to the millisecond.
   const history = [...new Map([...collapsed(events), ...collapsed(published)]).values()]
     .sort((a, b) => Date.parse(a.time) - Date.parse(b.time))
     .slice(-MAX_DEEDS);
-  const findings = explanation.findings.map((finding, index) => ({ ...finding, log: logs[index] }));
   return { ...explanation, findings, history };
 }

@@ -3,7 +3,7 @@ import { messageOf, TimedOut } from '@podtender/async';
 import { ask, askEveryReplica, type Bus } from '@podtender/bus';
 import { DISK_LOOK_UPS, firstIssue } from '@podtender/contracts';
 import { once, type Podtender, type Sources } from '@podtender/diagnosis';
-import { ApiReader } from '@podtender/diagnosis/api-reader';
+import { ApiReader, type ApiReaderOptions } from '@podtender/diagnosis/api-reader';
 import type { Kube } from '@podtender/kube';
 import { parseSettings } from '@podtender/runtime/settings';
 import { dryRunSetting, policyOf, policySettings, ruleEntrySchema, type Policy } from '@podtender/sidecars';
@@ -60,6 +60,8 @@ export async function discover(kube: Kube, ownNamespace: string | undefined): Pr
   }
 }
 
+export type ApiSources = Sources & { reader: ApiReader };
+
 const ANSWER_WINDOW_MS = 750;
 
 export class Installation implements Podtender {
@@ -84,8 +86,9 @@ export class Installation implements Podtender {
   }
 
   /** For one look at a namespace, or at all. */
-  sourcesIn(kube: Kube, namespace: string | undefined, signal: AbortSignal): Sources & { reader: ApiReader } {
-    return { reader: new ApiReader(kube, namespace, signal), podtender: this, now: Date.now(), quotesOutput: true };
+  sourcesIn(kube: Kube, namespace: string | undefined, signal: AbortSignal, options?: ApiReaderOptions): ApiSources {
+    const reader = new ApiReader(kube, namespace, signal, options);
+    return { reader, podtender: this, now: kube.now(), quotesOutput: true };
   }
 
   async leaseOf(volume: string): ReturnType<Podtender['leaseOf']> {

@@ -1,11 +1,23 @@
-import { isStuck, listed, type Explanation, type Held, type StuckObjects } from '@podtender/diagnosis';
+import {
+  counted,
+  isStuck,
+  listed,
+  rootOf,
+  type Explanation,
+  type Finding,
+  type Held,
+  type RootCause,
+  type StuckObjects,
+} from '@podtender/diagnosis';
 import { paint } from '../colour.ts';
-import { age, harmless, print, Table, warn } from '../output.ts';
-import type { Answer, Deed } from './evidence.ts';
+import { age, harmless, print, Table } from '../output.ts';
+import type { Answer, Deed, Logged } from './evidence.ts';
 
 const LABEL_WIDTH = 'History:  '.length;
 const MAX_NAMED = 3;
 const MAX_FINDINGS = 10;
+const MAX_SUMMARY = 300;
+const UNSURE = 'podtender is unsure: this cannot be told from healthy work.';
 const LEAST_WHY_WIDTH = 30;
 /** Of a row that goes into a pipe or a file. */
 const PIPED_WIDTH = 240;
@@ -36,14 +48,32 @@ function amounts({ cpu, memory, gpu }: Held): string {
   return listed(parts.filter(([amount]) => amount !== '0').map((part) => part.join(' ')));
 }
 
-function headline({ kind, name, namespace, stuck, since, state, held, findings }: Explanation): string {
+/** One line, and only its first sentence unless the finding has a summary. */
+export function summaryOf({ summary, why }: Finding): string {
+  const text = (summary ?? why.replace(/(?<=[a-z)\d]\.) (It has been restarted|Wait|If|The scheduler).*/s, '')).replace(
+    /\s+/g,
+    ' ',
+  );
+  return harmless(text.length > MAX_SUMMARY ? `${text.slice(0, MAX_SUMMARY - 1)}…` : text);
+}
+
+/** `isComplete` is false when something could not be read. */
+function headline(
+  { kind, name, namespace, stuck, since, state, held, findings }: Explanation,
+  isComplete: boolean,
+): string {
   const subject = harmless(`${kind}/${name}${namespace && ` in ${namespace}`}`);
-  if (state !== undefined) return `${subject} is ${paint('green', 'not stuck')}: ${harmless(state)}.`;
+  const root = rootOf(findings, Date.now());
+  if (!root) {
+    const how = isComplete ? `is ${paint('green', 'not stuck')}` : `could ${paint('yellow', 'not be checked fully')}`;
+    return `${subject} ${how}: ${harmless(state ?? '')}.`;
+  }
   if (/^(job-)?failed$/.test(findings[0]?.cause ?? ''))
-    return `${subject} ${paint('red', 'failed')}${since ? ` ${age(since)} ago` : ''}.`;
+    return `${subject} ${paint('red', 'failed')}${since ? ` ${age(since)} ago` : ''}: ${summaryOf(root)}`;
   const holding = amounts(held) && `, holding ${amounts(held)}`;
   const how = stuck ? paint('red', 'stuck') : paint('yellow', 'waiting');
-  return `${subject} has been ${how}${since ? ` for ${age(since)}` : ''}${holding}.`;
+  const isUnsure = stuck && findings.every((each) => each.unsure ?? !isStuck(each, Date.now()));
+  return `${subject} ${isUnsure ? 'may have' : 'has'} been ${how}${since ? ` for ${age(since)}` : ''}${holding}: ${summaryOf(root)}`;
 }
 
 function deedLines({ time, message, count }: Deed): string[] {
@@ -52,31 +82,80 @@ function deedLines({ time, message, count }: Deed): string[] {
   return lines.map((line, index) => (index === 0 ? when : ' '.repeat(when.length)) + line);
 }
 
-export function printAnswer(answer: Answer): void {
-  print(headline(answer));
+export function some(names: string[], most = MAX_NAMED): string {
+  return listed([...names.slice(0, most), ...(names.length > most ? [`${names.length - most} more`] : [])]);
+}
+
+function printLog({ log, logOf }: Finding & Logged): void {
+  if (log && logOf) section('Log', [`${logOf.pod}, container ${logOf.container}`, ...log.map((line) => `  ${line}`)]);
+}
+
+function printFinding(finding: Finding & Logged): void {
+  const { pods = [], why, next, link, unsure } = finding;
+  if (pods.length > 0) section(pods.length === 1 ? 'Pod' : 'Pods', [some(pods)]);
+  section('Why', [why, ...(unsure && !link ? [UNSURE] : [])]);
+  printLog(finding);
+  // The advice for a symptom would lead away from its cause.
+  if (!link || !finding.logOf) section('Next', next);
+}
+
+function printRest(count: number): void {
+  if (count > MAX_FINDINGS) print(`\nThere are ${count - MAX_FINDINGS} more; -o json has them all.`);
+}
+
+export function printAnswer(answer: Answer, isComplete = true): void {
+  print(headline(answer, isComplete));
   const { findings, history } = answer;
-  for (const { pods = [], why, logOf, log, next } of findings.slice(0, MAX_FINDINGS)) {
-    const more = pods.length > MAX_NAMED ? [`${pods.length - MAX_NAMED} more`] : [];
+  for (const finding of findings.slice(0, MAX_FINDINGS)) {
     print();
-    if (pods.length > 0) section(pods.length === 1 ? 'Pod' : 'Pods', [listed([...pods.slice(0, MAX_NAMED), ...more])]);
-    section('Why', [why]);
-    if (log && logOf) section('Log', [`${logOf.pod}, container ${logOf.container}`, ...log.map((line) => `  ${line}`)]);
-    section('Next', next);
+    printFinding(finding);
   }
-  if (findings.length > MAX_FINDINGS)
-    print(`\nThere are ${findings.length - MAX_FINDINGS} more; -o json has them all.`);
+  printRest(findings.length);
   if (history.length > 0) print();
   section('History', history.flatMap(deedLines));
+}
+
+export type LoggedCause = RootCause & Logged & { symptoms: (Finding & Logged)[] };
+
+/** One entry for each root cause. */
+export function printCauses(causes: LoggedCause[]): void {
+  const [first] = causes;
+  if (!first) return;
+  const how = first.final ? paint('red', 'failed') : first.stuck ? paint('red', 'stuck') : paint('yellow', 'waiting');
+  const verb = first.holds.length === 1 ? (first.final ? 'has' : 'is') : first.final ? 'have' : 'are';
+  print(`${harmless(some(first.holds))} ${verb} ${how}: ${summaryOf(first)}`);
+  for (const cause of causes.slice(0, MAX_FINDINGS)) {
+    print();
+    section('Holds', [some(cause.holds, MAX_FINDINGS)]);
+    for (const symptom of cause.symptoms.slice(0, MAX_NAMED)) {
+      section('Seen', [symptom.why]);
+      printLog(symptom);
+    }
+    printFinding(cause);
+  }
+  printRest(causes.length);
+}
+
+/** For when nothing was found. It never says that all is well of what it could not look at. */
+export function nothingStuck(scope: string, waiting: number, isComplete: boolean): string {
+  const rest =
+    waiting > 0
+      ? ` ${counted(waiting, 'object')} ${waiting === 1 ? 'is' : 'are'} still starting or waiting; add --all to see for what.`
+      : '';
+  return isComplete
+    ? `Nothing is stuck${scope}.${rest}`
+    : `Not everything could be read, so it is not known whether anything is stuck${scope}.`;
 }
 
 const HEADINGS = ['NAMESPACE', 'NAME', 'FOR', 'CPU', 'MEMORY', 'GPU', 'WHY'];
 
 function rowOf({ kind, namespace, name, since, held, findings }: Explanation): string[] {
   const lasting = findings.filter((finding) => isStuck(finding, Date.now()));
-  const chain = lasting.slice(0, lasting.findIndex(({ link }) => !link) + 1 || 1);
+  const root = rootOf(findings, Date.now());
+  const chain = [...lasting.filter(({ link }) => link).slice(0, 2), ...(root && !root.link ? [root] : [])];
   const why = harmless(
     chain
-      .map((finding) => finding.why)
+      .map(({ why, unsure }) => (unsure ? `Unsure: ${why}` : why))
       .join(' ')
       .replace(/\s+/g, ' '),
   );
@@ -95,13 +174,9 @@ function fitted(rows: string[][]): string[][] {
   return rows.map((row) => [...row.slice(0, -1), cut(row.at(-1) ?? '')]);
 }
 
-export function printStuck(
-  { items, held }: Pick<StuckObjects, 'items' | 'held'>,
-  namespace: string | undefined,
-  installed?: boolean,
-): void {
+export function printStuck({ items, held }: Pick<StuckObjects, 'items' | 'held'>, installed?: boolean): void {
   const [first] = items;
-  if (!first) return warn(`Nothing is stuck${namespace ? ` in the namespace ${namespace}` : ''}.`);
+  if (!first) return;
   new Table(HEADINGS).print(fitted(items.map(rowOf)));
   const fixable = items.filter(({ findings }) => findings.some(({ cause }) => cause === 'sidecar-running')).length;
   print(`\n${items.length} stuck${amounts(held) && `, holding ${amounts(held)}`}.`);
@@ -114,5 +189,9 @@ export function printStuck(
 
 /** The fields that only steer the inquiry are no part of the answer. */
 export function asData(value: object): unknown {
-  return JSON.parse(JSON.stringify(value, (key, each: unknown) => (/^(involves|link)$/.test(key) ? undefined : each)));
+  return JSON.parse(
+    JSON.stringify(value, (key, each: unknown) =>
+      /^(involves|link|summary|notBefore|lastRunAt|needs|root|run)$/.test(key) ? undefined : each,
+    ),
+  );
 }

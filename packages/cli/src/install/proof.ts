@@ -1,6 +1,14 @@
 // Whether a release that has been applied has come up.
 import { formatDuration, waitFor } from '@podtender/async';
-import { listed, TYPES, workloadSchema, type Finding, type Target, type Verdict } from '@podtender/diagnosis';
+import {
+  kindOf,
+  listed,
+  TYPES,
+  workloadSchema,
+  type Explanation,
+  type Finding,
+  type Verdict,
+} from '@podtender/diagnosis';
 import { pathOf, type Kube } from '@podtender/kube';
 import { targetsIn, type Manifest } from '../check/manifests.ts';
 import { hasFailed, printResults } from '../check/result.ts';
@@ -10,7 +18,8 @@ import { withEvidence } from '../explain/evidence.ts';
 import { Installation } from '../explain/installation.ts';
 import { printAnswer } from '../explain/render.ts';
 import { warn } from '../output.ts';
-import { followRollouts } from '../rollouts.ts';
+import { follow } from '../waiting/follow.ts';
+import { printChanges } from '../waiting/progress.ts';
 import type { ReleaseName } from './helm.ts';
 import { isReady, podsOfRelease } from './release-pods.ts';
 
@@ -18,6 +27,8 @@ import { isReady, podsOfRelease } from './release-pods.ts';
 const PULL_PATIENCE_MS = 45_000;
 /** The injector needs a moment to publish its certificate, and the node to route to it. */
 const WEBHOOK_PATIENCE_MS = 60_000;
+/** The services have readiness probes, so this only covers one that crashes as soon as it is ready. */
+const STABLE_FOR_MS = 1000;
 
 /** A node that is down is no fault of the release. */
 function lacksOnlyNodes({ explanation: { kind, findings } }: Verdict): boolean {
@@ -34,8 +45,9 @@ export async function failingPods(kube: Kube, release: ReleaseName): Promise<str
 }
 
 /** Whether the rollout is over, and no more pods are unavailable than these. */
-async function lacksAtMost(count: number, { kind, namespace, name }: Target, kube: Kube): Promise<boolean> {
-  const { spec, status } = await kube.read({ path: pathOf(TYPES[kind], namespace, name) }, workloadSchema);
+async function lacksAtMost(count: number, { kind, namespace, name }: Explanation, kube: Kube): Promise<boolean> {
+  const path = pathOf(TYPES[kindOf(kind) ?? 'deployment'], namespace, name);
+  const { spec, status } = await kube.read({ path }, workloadSchema);
   const [wanted = 0, updated = 0, available = 0] =
     kind === 'daemonset'
       ? [status.desiredNumberScheduled, status.updatedNumberScheduled, status.numberAvailable]
@@ -54,7 +66,7 @@ class UpgradeReview {
     private readonly alreadyFailing: string[],
   ) {}
 
-  async review(verdict: Verdict, target: Target): Promise<Verdict> {
+  async review(verdict: Verdict): Promise<Verdict> {
     if (lacksOnlyNodes(verdict)) return { ...verdict, outcome: 'done' };
     const { findings } = verdict.explanation;
     if (this.alreadyFailing.length === 0 || findings.length === 0) return verdict;
@@ -67,7 +79,7 @@ class UpgradeReview {
     const own = findings.filter((finding) => !this.excused.has(finding));
     if (own.length > 0) return { ...verdict, outcome: own.some(({ final }) => final) ? 'failed' : 'waiting' };
     const count = new Set(findings.flatMap(({ pods = [] }) => pods)).size;
-    return { ...verdict, outcome: (await lacksAtMost(count, target, this.kube)) ? 'done' : 'waiting' };
+    return { ...verdict, outcome: (await lacksAtMost(count, verdict.explanation, this.kube)) ? 'done' : 'waiting' };
   }
 }
 
@@ -80,29 +92,27 @@ export async function untilWorking(
 ): Promise<void> {
   const podtender = new Installation({}, []);
   const upgrade = new UpgradeReview(kube, release, alreadyFailing);
-  const endings = await followRollouts(targetsIn(objects, release.namespace), {
-    ...{ kube, podtender, signal, timeoutMs, tell: warn },
-    review: (verdict, target) => upgrade.review(verdict, target),
+  const members = targetsIn(objects, release.namespace).map((target) => ({ target, ifAbsent: 'error' as const }));
+  const endings = await follow(() => Promise.resolve({ members, given: [] }), {
+    ...{ kube, podtender, signal, timeoutMs, progress: printChanges(warn), stableForMs: STABLE_FOR_MS },
+    // The disk-holders are replaced only with their nodes.
+    goal: { until: 'rollout', acceptsOnDelete: true },
+    review: (verdict) => upgrade.review(verdict),
     patienceFor: (finding) =>
       finding.cause === 'container-waiting' && !upgrade.excused.has(finding) ? PULL_PATIENCE_MS : Infinity,
   });
   signal.throwIfAborted();
   const unwell = endings.filter(({ outcome }) => outcome !== 'done' && outcome !== 'abandoned');
   // The services wait for NATS, so its trouble is the root of theirs.
-  const first = unwell.find(({ target }) => target.kind === 'statefulset') ?? unwell[0];
+  const first = unwell.find(({ explanation }) => explanation.kind === 'statefulset') ?? unwell[0];
   if (first) {
-    const { reader } = podtender.sourcesIn(kube, first.target.namespace, signal);
-    printAnswer(
-      await withEvidence(
-        { explanation: first.verdict.explanation, podUids: [] },
-        { reader, bus: undefined, notes: [] },
-      ),
-    );
-    throw new Error(
-      `${first.target.kind}/${first.target.name} did not come up${first.outcome === 'timed-out' ? ` within ${formatDuration(timeoutMs)}` : ''}`,
-    );
+    const { explanation, outcome } = first;
+    const { reader } = podtender.sourcesIn(kube, explanation.namespace, signal);
+    printAnswer(await withEvidence({ explanation, podUids: [] }, { reader, bus: undefined, notes: [] }));
+    const limit = outcome === 'timed-out' ? ` within ${formatDuration(timeoutMs)}` : '';
+    throw new Error(`${explanation.kind}/${explanation.name} did not come up${limit}`);
   }
-  for (const finding of endings.flatMap(({ verdict }) => verdict.explanation.findings)) {
+  for (const finding of endings.flatMap(({ explanation }) => explanation.findings)) {
     if (upgrade.excused.has(finding))
       warn(`note: ${listed(finding.pods ?? [])} failed before this upgrade, and still does: ${finding.why}`);
   }

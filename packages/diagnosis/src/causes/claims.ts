@@ -80,6 +80,7 @@ async function unbound(claim: Claim, sources: Sources): Promise<Found> {
     why,
     next: [remedyForUnbound(className, found)],
     passing: !warning && found !== undefined,
+    needs: [{ operation: 'UPDATE', resource: 'persistentvolumeclaims', labels: claim.metadata.labels }],
   };
 }
 
@@ -93,7 +94,7 @@ async function growing(claim: Claim, sources: Sources): Promise<Found> {
   const since = conditions.at(-1)?.lastTransitionTime ?? new Date(sources.now).toISOString();
   const volume = await diskOf(claim, sources);
   const expansion = volume && judgeExpansion(claim, volume);
-  const ours = { cause: 'disk-growing', concerns: 'podtender' as const, since };
+  const ours = { cause: 'disk-growing', concerns: 'podtender', since } as const;
   if (expansion?.step === 'refuse')
     return { ...ours, cause: 'disk-refused', why: `${wish}: ${expansion.why}.`, next: ['Ask for less.'] };
   const holder = expansion?.step === 'grow' && (await holderOf(claim, sources));
@@ -103,7 +104,7 @@ async function growing(claim: Claim, sources: Sources): Promise<Found> {
     ];
     return { ...ours, cause: 'disk-leased', why: `${wish}: its disk is ${holder.told}.`, next };
   }
-  const about = volume ? ours : { cause: 'claim-growing', since };
+  const about = volume ? ours : { cause: 'claim-growing' as const, since };
   if (conditionOf(conditions, 'FileSystemResizePending', 'True'))
     return {
       ...about,
@@ -125,9 +126,10 @@ async function deleting(claim: Claim, sources: Sources): Promise<Found[]> {
   const { name, namespace = '', deletionTimestamp: since } = claim.metadata;
   const users = (await usersOf(claim, sources)).filter(({ spec }) => spec.nodeName);
   const held = await finalizerCauses('pvc', claim.metadata, sources);
+  const needs = [{ operation: 'UPDATE' as const, resource: 'persistentvolumeclaims', labels: claim.metadata.labels }];
   const names = users.map(({ metadata }) => metadata.name);
   const why = `Claim ${name} is being deleted, and waits for ${users.length > 0 ? `pod ${listed(names)}` : 'the pods that use it'} to go.`;
-  if (users.length === 0) return held.length > 0 ? held : [{ cause: 'terminating', why, since, passing: true }];
+  if (users.length === 0) return held.length > 0 ? held : [{ cause: 'terminating', why, since, passing: true, needs }];
   const staying = users.filter(({ metadata }) => !metadata.deletionTimestamp);
   const going = await Promise.all(
     users

@@ -1,8 +1,10 @@
 // A Secret, a ConfigMap or a key that a pod needs and that is not there.
-import { kubectl, patch } from '../finding.ts';
+import { kubectl, patch, type Finding } from '../finding.ts';
 import type { Pod } from '../objects.ts';
 
 type Type = 'secret' | 'configmap';
+
+type Missing = Pick<Finding, 'next' | 'root'>;
 
 const PLACEHOLDER = 'CHANGE_ME';
 
@@ -17,12 +19,13 @@ function keysOf({ spec }: Pod, type: Type, name: string): string[] {
   return [...new Set([...variables.filter((each) => each.name === name), ...files].map(({ key }) => key))];
 }
 
-function addKey(type: Type, namespace: string, name: string, key: string): string[] {
+function addKey(type: Type, namespace: string, name: string, key: string): Missing {
   const change = { [type === 'secret' ? 'stringData' : 'data']: { [key]: PLACEHOLDER } };
-  return [`Add the key, with its value in place of ${PLACEHOLDER}:`, patch(type, { namespace, name }, change)];
+  const next = [`Add the key, with its value in place of ${PLACEHOLDER}:`, patch(type, { namespace, name }, change)];
+  return { next, root: `${type} ${name} ${key}` };
 }
 
-function forKey(message: string, { metadata: { namespace }, spec }: Pod): string[] | undefined {
+function forKey(message: string, { metadata: { namespace }, spec }: Pod): Missing | undefined {
   const [, key, holder, name = ''] = /couldn't find key (\S+) in (Secret|ConfigMap) [^/]+\/(\S+)/.exec(message) ?? [];
   if (key) return addKey(holder === 'Secret' ? 'secret' : 'configmap', namespace, name, key);
   const [, volume, item] =
@@ -33,16 +36,17 @@ function forKey(message: string, { metadata: { namespace }, spec }: Pod): string
 }
 
 /** Undefined unless the kubelet's message is about one. */
-export function remedyForMissing(message: string, pod: Pod): string[] | undefined {
+export function missingConfiguration(message: string, pod: Pod): Missing | undefined {
   const [, word, name] = /(secret|configmap) "([^"]+)" not found/.exec(message) ?? [];
   if (!name) return forKey(message, pod);
   const keys = keysOf(pod, word === 'secret' ? 'secret' : 'configmap', name);
   const literals = (keys.length > 0 ? keys : ['KEY']).map((each) => `--from-literal=${each}=${PLACEHOLDER}`);
   const named = { namespace: pod.metadata.namespace, name };
-  return [
+  const next = [
     `Correct the name in the pod's template, or create it, with ${keys.length > 0 ? 'the values' : 'your keys and values'} in place of ${PLACEHOLDER}:`,
     word === 'secret'
       ? kubectl('create secret', 'generic', named, ...literals)
       : kubectl('create', 'configmap', named, ...literals),
   ];
+  return { next, root: `${word ?? ''} ${name}` };
 }

@@ -1,25 +1,29 @@
 // Why a container has ended, or keeps ending.
 import { formatDuration } from '@podtender/async';
-import { counted, sentence, type Finding, type Found, type Sources } from '../finding.ts';
+import { counted, type ContainerLog, type Found, type Sources } from '../finding.ts';
 import {
   containerOf,
   isAbout,
+  statusesOf,
   type Container,
   type ContainerStatus,
   type End,
-  type KubeEvent,
   type Pod,
-  type Probe,
 } from '../objects.ts';
 import { SETTLED_MS } from '../suspects.ts';
+import { allowedMs, reportOn } from './probes.ts';
 
 /** The kubelet's longest pause between two starts. */
 const MAX_BACKOFF_MS = 300_000;
 /** An application may crash once or twice while what it needs is starting. */
 const RESTARTS_THAT_COUNT = 3;
 
-export function logOf({ metadata }: Pod, container: string, previous = false): Finding['logOf'] {
-  return { namespace: metadata.namespace, pod: metadata.name, container, previous };
+export function logOf(pod: Pod, container: string, previous = false): ContainerLog {
+  const { namespace, name, uid } = pod.metadata;
+  const { state, lastState } = statusesOf(pod).find((each) => each.name === container) ?? {};
+  const end = (previous ? lastState : state)?.terminated;
+  const run = `${uid} ${end ? `ended ${end.finishedAt ?? ''}` : (state?.running?.startedAt ?? '')}`;
+  return { namespace, pod: name, container, previous, run };
 }
 
 /** Only for these is a termination message the runtime's. Otherwise it is the container's own output. */
@@ -59,21 +63,6 @@ function lengthOf({ startedAt, finishedAt }: End): number {
   return Date.parse(finishedAt ?? '') - Date.parse(startedAt ?? '') || 0;
 }
 
-/** A probe's command may print anything, so what it said is a container's output. */
-export function answerOf({ message }: KubeEvent, container: Container | undefined, { quotesOutput }: Sources): string {
-  const { startupProbe, livenessProbe, readinessProbe } = container ?? {};
-  const probe = { Startup: startupProbe, Liveness: livenessProbe, Readiness: readinessProbe }[
-    message.split(' ')[0] ?? ''
-  ];
-  // Of an HTTP probe's failure the kubelet tells the status, and of a redirect the body too.
-  const isKubelets = probe !== undefined && !probe.exec && !message.includes('body');
-  return quotesOutput || isKubelets ? message.trim() : message.replace(/:[^]*/, '');
-}
-
-export function allowedMs({ initialDelaySeconds, periodSeconds, failureThreshold }: Probe): number {
-  return (initialDelaySeconds + periodSeconds * failureThreshold) * 1000;
-}
-
 const PROBE_REMEDIES = {
   startup: "If it is only slow to start, raise that probe's failureThreshold. Otherwise correct the probe.",
   liveness: 'If it is only slow to start, give it a startupProbe that allows enough time. Otherwise correct the probe.',
@@ -94,19 +83,17 @@ async function killedByProbe(pod: Pod, container: Container, end: End, sources: 
     sources.now - Date.parse(kill.time) > 2 * SETTLED_MS
   )
     return undefined;
-  const last = events.findLast(
-    ({ reason, message }) => reason === 'Unhealthy' && message.toLowerCase().startsWith(kind),
-  );
+  const { name: probeName = '', detail = '' } = (await reportOn(pod, container, kind, sources)) ?? {};
   const allows = `${formatDuration(allowedMs(probe))} (a delay of ${initialDelaySeconds}s, then ${failureThreshold} tries ${periodSeconds}s apart)`;
-  const answer = last ? ` ${sentence(answerOf(last, container, sources))}` : '';
-  const why = `Container ${name} is killed by its ${kind} probe, which allows it ${allows}.${answer}`;
-  return { cause: 'probe-kills', why, next: [PROBE_REMEDIES[kind]] };
+  const killed = `Container ${name} is killed by its ${probeName}`;
+  const why = `${killed}, which allows it ${allows}. ${detail}`.trim();
+  return { cause: 'probe-kills', why, summary: `${killed}. ${detail}`.trim(), next: [PROBE_REMEDIES[kind]] };
 }
 
 async function whyItEnds(pod: Pod, { name, state }: ContainerStatus, end: End, sources: Sources): Promise<Found> {
   const killed = await killedByProbe(pod, containerOf(pod, name) ?? { name }, end, sources);
   if (killed) return killed;
-  const cause = 'crash-loop';
+  const cause: Found['cause'] = 'crash-loop';
   if (await sources.reader.warning(pod.metadata, /^FailedPostStartHook$/, name))
     return { cause, why: `Container ${name} is killed, since its postStart hook fails.`, next: ['Mend the hook.'] };
   const { how, remedy } = endOf(pod, name, end);
@@ -158,6 +145,7 @@ export async function crashLoop(pod: Pod, status: ContainerStatus, sources: Sour
     since,
     passing: mayBeOver && restartCount < RESTARTS_THAT_COUNT,
     final: !mayBeOver && (hasNeverWorked || lacksProgram(end)),
+    lastRunAt: neverRan(end) ? undefined : Date.parse(end.startedAt ?? '') || 0,
     logOf: logOf(pod, name, !state.terminated),
   };
 }

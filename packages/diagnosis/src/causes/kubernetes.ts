@@ -1,16 +1,19 @@
 // What holds a pod where podtender has no part, in Kubernetes' own words.
+import { firstToFail } from '@podtender/kube';
+import type { Cause } from '../cause.ts';
 import type { Finding, Found, Sources } from '../finding.ts';
 import { conditionOf, quoted, statusesOf, type Pod } from '../objects.ts';
 import { containerCauses } from './containers.ts';
 import { endOf, logOf, neverRan } from './crashes.ts';
+import { evictedForSpace } from './full-volumes.ts';
 import { nodeTrouble } from './nodes.ts';
 import { schedulingCause } from './scheduling.ts';
 
 /** These say only that a pod has not got further, and give way to a cause that says why. */
-export const SYMPTOMS = ['unscheduled', 'starting', 'set-up-failed', 'not-ready'];
+export const SYMPTOMS: Cause[] = ['unscheduled', 'starting', 'set-up-failed', 'not-ready'];
 
 async function holds(pod: Pod, sources: Sources): Promise<Found[]> {
-  if (!pod.spec.nodeName) return [schedulingCause(pod)];
+  if (!pod.spec.nodeName) return [await schedulingCause(pod, sources)];
   const down = await nodeTrouble(pod.spec.nodeName, sources);
   return down ? [down] : containerCauses(pod, sources);
 }
@@ -26,9 +29,9 @@ export async function kubernetesCauses(pod: Pod, sources: Sources): Promise<Find
 
 /** For a pod in the phase Failed. */
 export function failureOf(pod: Pod): Finding {
-  const { name = '', state } = statusesOf(pod).find((each) => each.state?.terminated?.exitCode) ?? {};
+  const { name = '', state } = statusesOf(pod).find((each) => each.name === firstToFail(pod)?.name) ?? {};
   const end = state?.terminated;
-  const found = { cause: 'failed', concerns: 'kubernetes' as const, final: true, since: end?.finishedAt ?? undefined };
+  const found = { cause: 'failed', concerns: 'kubernetes', final: true, since: end?.finishedAt ?? undefined } as const;
   const log = end && !neverRan(end) ? logOf(pod, name) : undefined;
   if (!end || pod.status.reason)
     return {
@@ -36,6 +39,7 @@ export function failureOf(pod: Pod): Finding {
       why: `It has failed: ${quoted(pod.status) || 'no cause is known.'}`,
       next: ['Mend that, and run it again.'],
       logOf: log,
+      ...evictedForSpace(pod),
     };
   const { how, remedy } = endOf(pod, name, end);
   return {

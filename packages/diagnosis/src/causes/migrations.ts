@@ -214,6 +214,7 @@ async function insideJob(snapshot: Snapshot, sources: Sources): Promise<Found[]>
     // The Job counts its pod's restarts, and gives up by itself.
     final: finding.final && finding.cause === 'container-waiting',
     why: `In that Job's pod ${pod.metadata.name}: ${why}`,
+    summary: `In the migration's pod: ${finding.summary ?? why}`,
     involves: [...involves, pod.metadata.uid],
   }));
 }
@@ -240,7 +241,7 @@ async function causesFor(pod: Pod, name: string, sources: Sources): Promise<Foun
 /** For a release that its Migrator does not let start. */
 export async function releaseCauses(snapshot: Snapshot, release: string, sources: Sources): Promise<Found[]> {
   const { namespace, uid } = snapshot.migrator.metadata;
-  const found = { ...waitingFor(snapshot, release, sources.now), involves: [uid] };
+  const found = { ...waitingFor(snapshot, release, sources.now), involves: [uid], root: `${uid} ${release}` };
   if (/^migration-(running|held)$/.test(found.cause)) {
     const deeper = await insideJob(snapshot, sources);
     return [{ ...found, link: deeper.some(({ passing }) => !passing) }, ...deeper];

@@ -1,6 +1,27 @@
 // The next step when the API server refuses what a controller tries to create.
+import { stringMap } from '@podtender/contracts';
 import { formatQuantity, parseQuantity } from '@podtender/kube';
-import { kubectl, patch, type Found } from '../finding.ts';
+import * as z from 'zod';
+import { kubectl, patch, type Found, type Sources } from '../finding.ts';
+import { anyObjectSchema, type Metadata } from '../objects.ts';
+import { UNSEEN } from '../reader.ts';
+
+const QUOTAS = { apiVersion: 'v1', plural: 'resourcequotas' };
+const ACCOUNTS = { apiVersion: 'v1', plural: 'serviceaccounts' };
+const amounts = stringMap.default({});
+const quotaSchema = z.object({
+  spec: z.object({ hard: amounts }),
+  status: z.object({ used: amounts }).prefault({}),
+});
+
+/** The workload whose controller was refused, and how many objects it has yet to make. */
+export interface Refused {
+  kind: string;
+  metadata: Metadata;
+  missing: number;
+}
+
+type Advice = Pick<Found, 'next'> & Partial<Found>;
 
 function amountsIn(text: string): Map<string, bigint> {
   return new Map(
@@ -11,25 +32,53 @@ function amountsIn(text: string): Map<string, bigint> {
   );
 }
 
-function forQuota(message: string, namespace: string, missing: number): string[] | undefined {
-  const [, name, requested = '', used = ''] =
-    /exceeded quota: ([^,]+), requested: (\S+), used: (\S+), limited/.exec(message) ?? [];
-  if (!name) return undefined;
-  const hard = [...amountsIn(requested)].map(([resource, each]) => {
-    const total = (amountsIn(used).get(resource) ?? 0n) + each * BigInt(missing);
-    return [resource, formatQuantity(resource, total)] as const;
-  });
-  return [
-    'Free some of that quota, or raise it:',
-    patch('resourcequota', { namespace, name }, { spec: { hard: Object.fromEntries(hard) } }),
+/** The refusal is of the controller's last try, and it waits up to 16 minutes before the next. */
+function alreadyFixed(news: string, why: string, { kind, metadata }: Refused, { now }: Sources): Advice {
+  const annotation = `podtender.io/retried-at=${new Date(now).toISOString().slice(0, 19)}Z`;
+  const summary = `${news}, and the controller has not tried again yet.`;
+  const next = [
+    'It backs off for up to 16 minutes. To make it try now:',
+    kubectl('annotate', kind, metadata, '--overwrite', annotation),
   ];
+  return { why: `${summary} Its last try: ${why}`, summary, next };
 }
 
-function forAccount(message: string, namespace: string): string[] | undefined {
+async function forQuota(message: string, refused: Refused, sources: Sources): Promise<Advice | undefined> {
+  const [, name, requested = '', usedThen = ''] =
+    /exceeded quota: ([^,]+), requested: (\S+), used: (\S+), limited/.exec(message) ?? [];
+  if (!name) return undefined;
+  const named = { namespace: refused.metadata.namespace, name };
+  const quota = await sources.reader.get(QUOTAS, quotaSchema, named);
+  if (!quota) return alreadyFixed(`The quota ${name} is gone now`, message, refused, sources);
+  const present = (map: Record<string, string>): Map<string, bigint> =>
+    amountsIn(
+      Object.entries(map)
+        .map((pair) => pair.join('='))
+        .join(),
+    );
+  const used = quota === UNSEEN ? amountsIn(usedThen) : present(quota.status.used);
+  const wanted = [...amountsIn(requested)];
+  const totalOf = (resource: string, amount: bigint): bigint => (used.get(resource) ?? 0n) + amount;
+  const limits = quota === UNSEEN ? undefined : present(quota.spec.hard);
+  if (limits && wanted.every(([resource, each]) => totalOf(resource, each) <= (limits.get(resource) ?? Infinity)))
+    return alreadyFixed(`The quota ${name} has room now`, message, refused, sources);
+  const hard = wanted.map(
+    ([resource, each]) =>
+      [resource, formatQuantity(resource, totalOf(resource, each * BigInt(refused.missing)))] as const,
+  );
+  const raise = patch('resourcequota', named, { spec: { hard: Object.fromEntries(hard) } });
+  return { next: ['Free some of that quota, or raise it:', raise], root: `quota ${name}` };
+}
+
+async function forAccount(message: string, refused: Refused, sources: Sources): Promise<Advice | undefined> {
   const [, name] = /serviceaccount "([^"]+)" not found/.exec(message) ?? [];
-  return name
-    ? ['Correct serviceAccountName, or create the account:', kubectl('create', 'serviceaccount', { namespace, name })]
-    : undefined;
+  if (!name) return undefined;
+  const named = { namespace: refused.metadata.namespace, name };
+  const account = await sources.reader.get(ACCOUNTS, anyObjectSchema, named);
+  if (account && account !== UNSEEN)
+    return alreadyFixed(`The ServiceAccount ${name} exists now`, message, refused, sources);
+  const next = ['Correct serviceAccountName, or create the account:', kubectl('create', 'serviceaccount', named)];
+  return { next, root: `serviceaccount ${name}` };
 }
 
 const REMEDIES: [RegExp, string][] = [
@@ -61,15 +110,14 @@ const REMEDIES: [RegExp, string][] = [
   [/being terminated/, 'Its namespace is being deleted, so nothing can be made there.'],
 ];
 
-/** `missing` is how many such objects the controller has yet to make. */
-export function refusal(why: string, namespace: string, missing: number): Found {
-  const known = REMEDIES.flatMap(([sign, remedy]) => sign.exec(why)?.[0].replace(sign, remedy) ?? []);
-  const next = forQuota(why, namespace, missing) ??
-    forAccount(why, namespace) ?? [known[0] ?? 'Correct that in the template.'];
+export async function refusal(why: string, refused: Refused, sources: Sources): Promise<Found> {
+  const [known] = REMEDIES.flatMap(([sign, remedy]) => sign.exec(why)?.[0].replace(sign, remedy) ?? []);
   return {
     cause: 'pods-refused',
     concerns: /webhook "[^"]+\.podtender\.io"/.test(why) ? 'podtender' : 'kubernetes',
     why,
-    next,
+    summary: why.replace(/^FailedCreate: (Error creating: )?(pods? "[^"]*" is forbidden: )?/, 'Its pods are refused: '),
+    next: [known ?? 'Correct that in the template.'],
+    ...((await forQuota(why, refused, sources)) ?? (await forAccount(why, refused, sources))),
   };
 }

@@ -1,4 +1,5 @@
 // What a workload's Migrators have to say when none of its pods is held.
+import { MIGRATORS } from '@podtender/contracts';
 import { unless } from '@podtender/kube';
 import {
   contextOf,
@@ -15,11 +16,15 @@ import type { Pod, Workload } from '../objects.ts';
 import { seen } from '../reader.ts';
 import { jobPodOf, logFrom, releaseCauses } from './migrations.ts';
 
-/** Those that select its template, or any of these pods. Most workloads have none, so one who may not read them is not told so. */
+/** Those that select its template, or any of these pods. A cluster without their CRD refuses a list of them too, which is no gap. */
 export async function migratorsOf({ metadata, spec }: Workload, pods: Pod[], { reader }: Sources): Promise<Migrator[]> {
   const labels = [spec.template?.metadata?.labels, ...pods.map((pod) => pod.metadata.labels)];
   const keep = (migrator: Migrator): boolean => labels.some(selectorOf(migrator));
-  return (await unless(reader.list(MIGRATOR_TYPE, migratorSchema, { namespace: metadata.namespace, keep }), 403)) ?? [];
+  const listing = { namespace: metadata.namespace, keep };
+  const found = await unless(reader.list(MIGRATOR_TYPE, migratorSchema, listing), 403);
+  return (
+    found ?? ((await reader.typeOf(MIGRATORS)) ? reader.listIfAllowed(MIGRATOR_TYPE, migratorSchema, listing) : [])
+  );
 }
 
 export function replacingPods(migrator: Migrator): Finding[] {

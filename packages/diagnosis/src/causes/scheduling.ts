@@ -1,8 +1,9 @@
 // Why a pod has no node.
-import { formatQuantity, podRequests } from '@podtender/kube';
+import { formatQuantity, podRequests, whyNotStarted } from '@podtender/kube';
 import { GATE } from '@podtender/migrations';
-import { listed, patch, type Found } from '../finding.ts';
-import { conditionOf, quoted, type Pod } from '../objects.ts';
+import { listed, patch, type Found, type Sources } from '../finding.ts';
+import { quoted, type Pod } from '../objects.ts';
+import { reasonsOnSelectedNodes } from './node-pools.ts';
 
 function gated({ metadata }: Pod, gates: string[]): Found {
   const foreign = gates.filter((name) => name !== GATE);
@@ -27,7 +28,8 @@ function gated({ metadata }: Pod, gates: string[]): Found {
     'The controller that set it removes it, as a queue does when it has room. To start the pod without its consent:',
     patch('pod', metadata, { spec: { schedulingGates } }),
   ];
-  return { cause: 'gated', why: `It is held by the scheduling gate ${listed(foreign)}.`, next };
+  const needs = [{ operation: 'UPDATE' as const, resource: 'pods', labels: metadata.labels }];
+  return { cause: 'gated', why: `It is held by the scheduling gate ${listed(foreign)}.`, next, needs };
 }
 
 function lackOf(message: string, { spec }: Pod): string[] {
@@ -65,24 +67,28 @@ function remediesFor(message: string, pod: Pod): string[] {
   return found.length > 0 ? found : ['Change what the pod asks for, or add a node that suits it.'];
 }
 
-export function schedulingCause(pod: Pod): Found {
-  const { spec, status } = pod;
-  if (spec.schedulingGates?.length)
-    return gated(
-      pod,
-      spec.schedulingGates.map(({ name }) => name),
-    );
-  const refusal = conditionOf(status.conditions, 'PodScheduled', 'False');
-  if (!refusal) {
-    const why = `The scheduler ${spec.schedulerName ?? ''} has not looked at it.`;
-    return {
-      cause: 'unscheduled',
-      why,
-      next: ['If this lasts, start that scheduler, or correct schedulerName.'],
-      passing: true,
-    };
-  }
-  const { message = '' } = refusal;
+async function refused(pod: Pod, refusal: { reason: string; message: string }, sources: Sources): Promise<Found> {
+  const { reason, message } = refusal;
   const forClaims = /unbound immediate PersistentVolumeClaims|persistentvolumeclaim "/.test(message);
-  return { cause: forClaims ? 'unscheduled' : 'unschedulable', why: quoted(refusal), next: remediesFor(message, pod) };
+  const relevant = await reasonsOnSelectedNodes(pod, message, sources);
+  const why = relevant ? `${reason}: ${relevant}. The scheduler says: ${message}` : quoted(refusal);
+  const summary = relevant ? `${reason}: ${relevant}.` : why.replace(/ (no new claims|preemption:).*/, '');
+  return {
+    cause: forClaims ? 'unscheduled' : 'unschedulable',
+    why,
+    summary,
+    next: remediesFor(relevant ?? message, pod),
+  };
+}
+
+export async function schedulingCause(pod: Pod, sources: Sources): Promise<Found> {
+  const obstacle = whyNotStarted(pod);
+  if (obstacle?.cause === 'gated') return gated(pod, obstacle.gates);
+  if (obstacle?.cause === 'unschedulable') return refused(pod, obstacle, sources);
+  return {
+    cause: 'unscheduled',
+    why: `The scheduler ${pod.spec.schedulerName ?? ''} has not looked at it.`,
+    next: ['If this lasts, start that scheduler, or correct schedulerName.'],
+    passing: true,
+  };
 }

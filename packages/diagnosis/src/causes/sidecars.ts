@@ -12,6 +12,7 @@ import {
 } from '@podtender/sidecars';
 import { inOrder, listed, sentence, type Finding, type Sources } from '../finding.ts';
 import type { Pod } from '../objects.ts';
+import { LONG_PATIENCE_MS } from '../patience.ts';
 import { logOf } from './crashes.ts';
 import { failedParts, isApplication, isRunInSteps, restartingSidecars } from './parts.ts';
 
@@ -20,6 +21,11 @@ type Found = Omit<Finding, 'concerns'> & Partial<Finding>;
 const SPEC_IS_FIXED = 'A changed spec helps only new pods. A changed rule or podtender.io/sidecars helps this one too.';
 
 const stillRun = (names: string[]): string => `${listed(names)} still ${names.length === 1 ? 'runs' : 'run'}`;
+
+function lateFrom({ status }: Pod): number {
+  const ends = status.containerStatuses.map(({ state }) => Date.parse(state?.terminated?.finishedAt ?? '') || 0);
+  return Math.max(...ends) + LONG_PATIENCE_MS;
+}
 
 async function unknownSidecars(pod: Pod, ended: string[], unknown: string[], { podtender }: Sources): Promise<Found> {
   const { namespace, name } = pod.metadata;
@@ -45,6 +51,8 @@ async function unknownSidecars(pod: Pod, ended: string[], unknown: string[], { p
     cause: 'unknown-sidecar',
     why: `${done} ended, but ${stillRun(unknown)} and ${unknown.length === 1 ? 'is no known sidecar' : 'are no known sidecars'}.`,
     next: [...(idle ? [idle] : []), ...(rule ? [...naming, ...lacks] : [ownRule])],
+    // Unless it is the application that has ended, the rest may be at work too.
+    ...(!ended.some((each) => isApplication(pod, each)) && { passing: true, unsure: true, notBefore: lateFrom(pod) }),
   };
 }
 

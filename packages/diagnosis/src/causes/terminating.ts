@@ -1,6 +1,7 @@
 // What keeps an object that is being deleted.
 import { DISK_DRIVER } from '@podtender/contracts';
 import { kubectl, listed, patch, type Finding, type Found, type Sources } from '../finding.ts';
+import { kindOf, resourceOf, TYPES } from '../kinds.ts';
 import { quoted, type Metadata, type Pod } from '../objects.ts';
 import { nodeTrouble } from './nodes.ts';
 
@@ -10,7 +11,7 @@ const WAITS_FOR_OTHERS = /^(kubernetes\.io\/pvc?-protection|foregroundDeletion|o
 /** The finalizers of any object, which kubectl calls `type`. `ours` is true of those that podtender removes. */
 export async function finalizerCauses(
   type: string,
-  metadata: Pick<Metadata, 'name' | 'deletionTimestamp' | 'finalizers'> & { namespace?: string | undefined },
+  metadata: Pick<Metadata, 'name' | 'labels' | 'deletionTimestamp' | 'finalizers'> & { namespace?: string | undefined },
   { podtender }: Sources,
   ours = (finalizer: string): boolean => finalizer.startsWith(`${DISK_DRIVER}/`),
 ): Promise<Finding[]> {
@@ -18,7 +19,10 @@ export async function finalizerCauses(
   const held = finalizers.filter((each) => !WAITS_FOR_OTHERS.test(each));
   if (!since || held.length === 0) return [];
   const why = `${type}/${name} is being deleted, and waits for the finalizer ${listed(held)}.`;
-  const found = { cause: 'terminating', why, since, passing: true };
+  const kind = kindOf(type);
+  const resource = kind ? resourceOf(TYPES[kind]) : type;
+  const needs = [{ operation: 'UPDATE' as const, resource, labels: metadata.labels }];
+  const found = { cause: 'terminating' as const, why, since, passing: true, needs };
   if (held.some(ours)) {
     const idle = await podtender.whyIdle('disk-provisioner', namespace);
     const next = idle
@@ -66,7 +70,9 @@ async function onNode(pod: Pod, sources: Sources): Promise<Found[]> {
 
 export async function terminatingCauses(pod: Pod, sources: Sources): Promise<Finding[]> {
   // The time is that at which the grace period ends.
-  const usual = { concerns: 'kubernetes' as const, since: pod.metadata.deletionTimestamp, next: [] };
+  const { deletionTimestamp: since, labels } = pod.metadata;
+  const needs = [{ operation: 'DELETE' as const, resource: 'pods', labels }];
+  const usual = { concerns: 'kubernetes' as const, since, next: [], needs };
   const running = (await onNode(pod, sources)).map((found) => ({ ...usual, ...found }));
   const findings = [...running, ...(await finalizerCauses('pod', pod.metadata, sources))];
   return findings.length > 0

@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { command, kubectl, listed, patch, type Finding, type Found, type Sources } from '../finding.ts';
 import { claimsOf, controllerOf, metadataSchema, quoted, statusesOf, type Pod } from '../objects.ts';
 import { ownerOf } from '../owners.ts';
-import { UNSEEN, type Reader } from '../reader.ts';
+import { oncePerReader, UNSEEN } from '../reader.ts';
 import { claimCauses, diskOf, holderOf, NO_CONSUMER, usersOf } from './claims.ts';
 import { nodeTrouble } from './nodes.ts';
 import { terminatingCauses } from './terminating.ts';
@@ -18,13 +18,13 @@ const attachmentSchema = z.object({
 });
 type Attachment = z.infer<typeof attachmentSchema>;
 
-/** They cannot be selected by volume, so one inquiry lists them once. */
-const listings = new WeakMap<Reader, Promise<Attachment[]>>();
+/** They cannot be selected by volume. */
+const allAttachments = oncePerReader((reader) =>
+  reader.listIfAllowed(ATTACHMENTS, attachmentSchema, { namespace: undefined }),
+);
 
 export async function attachmentsOf(volume: string | undefined, { reader }: Sources): Promise<Attachment[]> {
-  const all = listings.get(reader) ?? reader.listIfAllowed(ATTACHMENTS, attachmentSchema, { namespace: undefined });
-  listings.set(reader, all);
-  return (await all).filter(({ spec }) => spec.source.persistentVolumeName === volume);
+  return (await allAttachments(reader)).filter(({ spec }) => spec.source.persistentVolumeName === volume);
 }
 
 /** For a volume that no pod holds any more. */
@@ -73,7 +73,9 @@ async function otherNodeOf(
   if (all.some(({ spec }) => spec.nodeName === pod.spec.nodeName)) return undefined;
   if (all[0]) return { node: all[0].spec.nodeName, attachment: all[0] };
   const refusal = await sources.reader.warning(pod.metadata, /^FailedAttachVolume$/);
-  if (!refusal?.message.includes(`Multi-Attach error for volume "${volumeName}"`)) return undefined;
+  // Kubernetes changed the words in patch releases of 1.34 to 1.36.
+  const [, named] = /(?:Multi-Attach error|Waiting for detach) for volume "([^"]+)"/.exec(refusal?.message ?? '') ?? [];
+  if (named !== volumeName) return undefined;
   const nodes = (await usersOf(claim, sources)).flatMap((each) => (hasEnded(each) ? [] : (each.spec.nodeName ?? [])));
   const node = nodes.find((each) => each !== pod.spec.nodeName);
   return node ? { node } : undefined;
@@ -85,7 +87,7 @@ async function attachedElsewhere(pod: Pod, claim: Claim, sources: Sources): Prom
   const holders = (await usersOf(claim, sources)).filter((each) => !hasEnded(each) && each.spec.nodeName === node);
   const by = holders.length > 0 ? `, for pod ${listed(holders.map(({ metadata }) => metadata.name))}` : '';
   const why = `The volume of claim ${claim.metadata.name} is still attached to node ${node}${by}.`;
-  const cause = 'volume-attached';
+  const cause: Found['cause'] = 'volume-attached';
   const down = await nodeTrouble(node, sources);
   if (down) {
     const next = [

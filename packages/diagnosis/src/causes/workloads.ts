@@ -1,9 +1,10 @@
 // What holds a workload itself, as against its pods.
+import { selectorText } from '@podtender/kube';
 import type { Explanation } from '../explanation.ts';
-import { counted, inOrder, kubectl, patch, type Finding, type Found, type Sources } from '../finding.ts';
-import type { WorkloadKind } from '../kinds.ts';
+import { command, counted, inOrder, kubectl, patch, type Finding, type Found, type Sources } from '../finding.ts';
+import { resourceOf, TYPES, type WorkloadKind } from '../kinds.ts';
 import { conditionOf, controllerOf, quoted, type Pod, type Workload } from '../objects.ts';
-import { countsOf, lacksPods, podsDue } from '../suspects.ts';
+import { countsOf, lacksPods, podsDue, SETTLED_MS } from '../suspects.ts';
 import { failureOf } from './kubernetes.ts';
 import { refusal } from './refusals.ts';
 import { finalizerCauses } from './terminating.ts';
@@ -14,7 +15,8 @@ function suspension(kind: WorkloadKind, { metadata, spec, status }: Workload): F
   const since = status.conditions.find(({ reason = '' }) =>
     /^(JobSuspended|DeploymentPaused)$/.test(reason),
   )?.lastTransitionTime;
-  const found = { cause: 'suspended', passing: true, ...(since && { since }) };
+  // Someone has asked for it, as a queue does for thousands of Jobs.
+  const found = { cause: 'suspended' as const, passing: true, notBefore: Infinity, ...(since && { since }) };
   if (spec.paused)
     return { ...found, why: 'Its rollout is paused.', next: ['To go on:', kubectl('rollout resume', kind, metadata)] };
   const next = [
@@ -28,7 +30,7 @@ async function refused(
   kind: WorkloadKind,
   workload: Workload,
   pods: Pod[],
-  { reader }: Sources,
+  sources: Sources,
 ): Promise<Found | undefined> {
   const { metadata, status } = workload;
   const { wanted, present, updated } = countsOf(kind, workload);
@@ -36,14 +38,16 @@ async function refused(
     kind === 'job'
       ? Math.max(1, podsDue(workload))
       : Math.max(1, wanted - present, Math.min(wanted - updated, Math.ceil(wanted / 4)));
-  const failure = conditionOf(status.conditions, 'ReplicaFailure', 'True');
-  if (failure)
-    return { ...refusal(quoted(failure), metadata.namespace, missing), since: failure.lastTransitionTime ?? undefined };
+  const because = (why: string): Promise<Found> => refusal(why, { kind, metadata, missing }, sources);
+  const failure =
+    conditionOf(status.conditions, 'ReplicaFailure', 'True') ??
+    status.conditions.find(({ reason }) => reason === 'ReplicaSetCreateError');
+  if (failure) return { ...(await because(quoted(failure))), since: failure.lastTransitionTime ?? undefined };
   // The other kinds have only an Event, which outlasts the trouble.
-  const warning = await reader.warning(metadata, /^FailedCreate$/);
+  const warning = await sources.reader.warning(metadata, /^Failed(Create|Delete)$/);
   const newest = inOrder(pods.map((pod) => pod.metadata.creationTimestamp)).at(-1) ?? '';
   if (!warning || Date.parse(warning.time) < Date.parse(newest)) return undefined;
-  return { ...refusal(quoted(warning), metadata.namespace, missing), since: warning.firstTime };
+  return { ...(await because(quoted(warning))), since: warning.firstTime };
 }
 
 /** That of the Job's newest failed pod. */
@@ -58,14 +62,15 @@ function betweenTries({ metadata, status }: Workload, pods: Pod[]): Found | unde
   const last = lastFailure(pods);
   const why = `It tries again after ${counted(status.failed ?? 1, 'failure')}. ${last?.why ?? ''}`;
   const since = metadata.creationTimestamp ?? undefined;
-  return last && { ...last, cause: 'job-retrying', why, final: false, passing: true, since };
+  return last && { ...last, cause: 'job-retrying', why, summary: undefined, final: false, passing: true, since };
 }
 
-function failedJob({ metadata, spec, status }: Workload, pods: Pod[]): Found | undefined {
+function failedJob({ metadata, spec, status }: Workload, pods: Pod[]): Found[] {
   const failure =
     conditionOf(status.conditions, 'Failed', 'True') ?? conditionOf(status.conditions, 'FailureTarget', 'True');
-  if (!failure) return undefined;
-  const last = lastFailure(pods);
+  if (!failure) return [];
+  // At the deadline the Job stops its pods, so how they ended is no cause.
+  const last = failure.reason === 'DeadlineExceeded' ? undefined : lastFailure(pods);
   const remedy =
     failure.reason === 'DeadlineExceeded'
       ? [`It is allowed ${spec.activeDeadlineSeconds ?? 0}s. Raise activeDeadlineSeconds, or mend what made it slow.`]
@@ -76,12 +81,45 @@ function failedJob({ metadata, spec, status }: Workload, pods: Pod[]): Found | u
       : 'A failed Job does not run again. Delete it, and apply it anew.';
   const why = [`It has failed: ${quoted(failure)}.`, last?.why].filter(Boolean).join(' ');
   const since = failure.lastTransitionTime ?? undefined;
-  return { ...last, cause: 'job-failed', why, next: [...remedy, again], final: true, since };
+  const own: Found = {
+    ...last,
+    cause: 'job-failed',
+    why,
+    summary: last?.why,
+    next: [...remedy, again],
+    final: true,
+    since,
+  };
+  return last?.cause === 'volume-full' ? [{ ...own, link: true, next: [again], logOf: undefined }, last] : [own];
 }
 
-function isOutdated({ spec, status }: Workload, { metadata }: Pod): boolean {
-  const isBelowPartition =
-    Number(/\d+$/.exec(metadata.name)?.[0]) < (spec.updateStrategy?.rollingUpdate?.partition ?? 0);
+/** The controller counts a pod that has ended by removing its own finalizer from it. */
+function uncounted({ status }: Workload, pods: Pod[]): Found | undefined {
+  const uids = Object.values(status.uncountedTerminatedPods ?? {}).flat();
+  if (uids.length === 0) return undefined;
+  const own = pods.filter(({ metadata }) => uids.includes(metadata.uid));
+  const ends = own.flatMap((pod) => pod.status.containerStatuses.map(({ state }) => state?.terminated?.finishedAt));
+  return {
+    cause: 'job-uncounted',
+    why: `${counted(uids.length, 'pod')} of it has ended, and the Job controller has not removed its finalizer yet.`,
+    next: ["If this lasts, read kube-controller-manager's log."],
+    since: inOrder(ends).at(-1),
+    passing: true,
+    needs: [{ operation: 'UPDATE', resource: 'pods', labels: own[0]?.metadata.labels }],
+  };
+}
+
+/** The pods of a Deployment that fill their volume are evicted and replaced, and each new one looks well at first. */
+function evictions(pods: Pod[], { now }: Sources): Found | undefined {
+  const last = lastFailure(pods.filter(({ status }) => status.reason === 'Evicted'));
+  const isRecent = last?.cause === 'volume-full' && now - Date.parse(last.since ?? '') < SETTLED_MS;
+  return isRecent ? { ...last, final: false } : undefined;
+}
+
+export function isOutdated({ spec, status }: Workload, { metadata }: Pod): boolean {
+  // The partition counts from the first ordinal.
+  const index = Number(/\d+$/.exec(metadata.name)?.[0]) - (spec.ordinals?.start ?? 0);
+  const isBelowPartition = index < (spec.updateStrategy?.rollingUpdate?.partition ?? 0);
   return (
     status.updateRevision !== undefined && metadata.labels?.[REVISION] !== status.updateRevision && !isBelowPartition
   );
@@ -115,38 +153,80 @@ export function outdatedPod(workload: Workload, pod: Pod, told: Explanation | un
   };
 }
 
-/** For a Deployment none of whose pods has a cause. */
-export function stoppedRollout({ metadata, status }: Workload): Finding[] {
+function stoppedRollout({ metadata, status }: Workload): Found | undefined {
   const stopped = conditionOf(status.conditions, 'Progressing', 'False');
-  if (!stopped) return [];
+  if (!stopped) return undefined;
   const next = [
-    'Mend what keeps its new pods from being available, or go back:',
+    'Fix what keeps its new pods from being available, or go back:',
     kubectl('rollout undo', 'deployment', metadata),
   ];
-  return [
-    {
-      cause: 'rollout-stopped',
-      concerns: 'kubernetes',
-      why: quoted(stopped),
-      next,
-      since: stopped.lastTransitionTime ?? undefined,
-    },
-  ];
+  return { cause: 'rollout-stopped', why: quoted(stopped), next, since: stopped.lastTransitionTime ?? undefined };
 }
 
-async function holds(
-  kind: WorkloadKind,
-  workload: Workload,
-  pods: Pod[],
-  sources: Sources,
-): Promise<Found | undefined> {
-  const failure = kind === 'job' ? failedJob(workload, pods) : undefined;
-  if (failure || !lacksPods(kind, workload)) return failure;
-  if (workload.spec.suspend || workload.spec.paused) return suspension(kind, workload);
-  return (
+function missingPods(kind: WorkloadKind, workload: Workload): Found | undefined {
+  const { metadata, spec, status } = workload;
+  const { wanted, present, updated } = countsOf(kind, workload);
+  const isUnseen = kind !== 'job' && (status.observedGeneration ?? 0) < (metadata.generation ?? 0);
+  if (!isUnseen && !lacksPods(kind, workload)) return undefined;
+  const has =
+    kind === 'job' ? 'It has too few pods' : `It has ${Math.min(present, updated)} of its ${counted(wanted, 'pod')}`;
+  // With some pods, it may rightly wait between one and the next.
+  const isNew = kind === 'job' ? !status.startTime : present === 0 && (metadata.generation ?? 1) === 1;
+  const labels = spec.template?.metadata?.labels;
+  return {
+    cause: 'pods-missing',
+    why: isUnseen ? 'Its controller has not seen its last change yet.' : `${has}, and its controller gives no reason.`,
+    next: ["If this lasts, read kube-controller-manager's log."],
+    passing: true,
+    since: isNew ? (metadata.creationTimestamp ?? undefined) : undefined,
+    needs: [
+      { operation: 'UPDATE', resource: `${resourceOf(TYPES[kind])}/status`, labels: metadata.labels },
+      { operation: 'DELETE', resource: 'pods', labels },
+      ...(kind === 'deployment' ? [{ operation: 'UPDATE' as const, resource: 'replicasets.apps', labels }] : []),
+    ],
+  };
+}
+
+/** Some keep their old pods for long on purpose, so this never counts as stuck. */
+function awaitedDeletion(kind: WorkloadKind, workload: Workload): Found | undefined {
+  const { metadata, spec } = workload;
+  const { present, updated } = countsOf(kind, workload);
+  if (spec.updateStrategy?.type !== 'OnDelete' || updated >= present) return undefined;
+  const why = `Its updateStrategy is OnDelete, so ${present - updated} of its ${counted(present, 'pod')} will keep the old template until someone deletes them.`;
+  const next = [
+    'Delete them one at a time, as the application allows. To see which revision each has:',
+    command(
+      'kubectl',
+      'get',
+      'pods',
+      '-n',
+      metadata.namespace,
+      '-l',
+      selectorText(spec.selector ?? {}),
+      '-L',
+      REVISION,
+    ),
+  ];
+  return { cause: 'on-delete', why, next, passing: true };
+}
+
+/** For a workload that has no other cause, and none of whose pods has one. */
+export function unexplainedCauses(kind: WorkloadKind, workload: Workload): Finding[] {
+  const [stopped, missing] = [stoppedRollout(workload), missingPods(kind, workload)];
+  const found = stopped ? { ...stopped, needs: missing?.needs ?? [] } : (missing ?? awaitedDeletion(kind, workload));
+  return found ? [{ concerns: 'kubernetes', next: [], ...found }] : [];
+}
+
+async function holds(kind: WorkloadKind, workload: Workload, pods: Pod[], sources: Sources): Promise<Found[]> {
+  const failure = kind === 'job' ? failedJob(workload, pods) : [];
+  if (failure.length > 0) return failure;
+  const found = kind === 'job' ? uncounted(workload, pods) : evictions(pods, sources);
+  if (found || !lacksPods(kind, workload)) return found ? [found] : [];
+  if (workload.spec.suspend || workload.spec.paused) return [suspension(kind, workload)];
+  const lack =
     (await refused(kind, workload, pods, sources)) ??
-    (kind === 'job' && !workload.status.active ? betweenTries(workload, pods) : undefined)
-  );
+    (kind === 'job' && !workload.status.active ? betweenTries(workload, pods) : undefined);
+  return lack ? [lack] : [];
 }
 
 export async function workloadCauses(
@@ -157,6 +237,6 @@ export async function workloadCauses(
 ): Promise<Finding[]> {
   const { metadata } = workload;
   if (metadata.deletionTimestamp) return finalizerCauses(kind, metadata, sources);
-  const found = await holds(kind, workload, pods, sources);
-  return found ? [{ concerns: 'kubernetes', next: [], since: metadata.creationTimestamp ?? undefined, ...found }] : [];
+  const usual = { concerns: 'kubernetes' as const, next: [], since: metadata.creationTimestamp ?? undefined };
+  return (await holds(kind, workload, pods, sources)).map((found) => ({ ...usual, ...found }));
 }

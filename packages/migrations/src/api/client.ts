@@ -1,15 +1,15 @@
 // Reads Migrators and their backups from the API server.
 import type { ObjectName } from '@podtender/contracts';
-import { isApiError, listAll, pathOf, type Kube } from '@podtender/kube';
+import { isApiError, pathOf, type KubeReads } from '@podtender/kube';
 import { CONTROLLER_REVISIONS } from '../releases/workloads.ts';
 import { backupName, backupSchema, type Backup } from './backup.ts';
 import { migratorSchema } from './formats.ts';
 import { MIGRATOR_TYPE, type Migrator } from './migrator.ts';
 
 /** In these namespaces, or in all if none is named. A cluster without the CRD has none. */
-export async function listMigrators(kube: Kube, namespaces: string[], signal: AbortSignal): Promise<Migrator[]> {
+export async function listMigrators(kube: KubeReads, namespaces: string[], signal: AbortSignal): Promise<Migrator[]> {
   const lists = (namespaces.length > 0 ? namespaces : [undefined]).map((namespace) =>
-    listAll(kube, { path: pathOf(MIGRATOR_TYPE, namespace) }, (item) => migratorSchema.safeParse(item).data, signal),
+    kube.list({ path: pathOf(MIGRATOR_TYPE, namespace) }, (item) => migratorSchema.safeParse(item).data, signal),
   );
   try {
     return (await Promise.all(lists)).flat();
@@ -20,7 +20,7 @@ export async function listMigrators(kube: Kube, namespaces: string[], signal: Ab
 }
 
 export function getMigrator(
-  kube: Kube,
+  kube: KubeReads,
   { namespace, name }: ObjectName,
   signal?: AbortSignal,
 ): Promise<Migrator | undefined> {
@@ -28,7 +28,7 @@ export function getMigrator(
 }
 
 export function getBackup(
-  kube: Kube,
+  kube: KubeReads,
   { namespace, name }: ObjectName,
   signal: AbortSignal,
 ): Promise<Backup | undefined> {

@@ -1,8 +1,8 @@
 // What keeps a Job's pod from being made, scheduled, started or finished.
 import type { Pod } from '@podtender/contracts';
+import { whyNotStarted, type StartObstacle } from '@podtender/kube';
 import * as z from 'zod';
 import { JOB_CONTAINER } from '../api/names.ts';
-import { gatesOf } from '../releases/pods.ts';
 
 /** An Event of the type Warning. */
 export const warningSchema = z
@@ -27,17 +27,13 @@ export interface Blocker {
   kind: 'passing' | 'unclear' | 'lasting';
 }
 
+/** Other reasons, such as a hook's failure, come after the container has been started. */
 const CANNOT_START = /^(ErrImage\w+|ImagePullBackOff|InvalidImageName|CreateContainer(Config)?Error)$/;
-const SET_UP_FAILED = /^Failed(Mount|AttachVolume|MapVolume|CreatePodSandBox|PrepareDynamicResources)$/;
 const MAX_QUOTE = 600;
 
-const told = z.object({ reason: z.string().optional(), message: z.string().optional() });
-const conditionsSchema = z.array(told).catch([]);
-
-function latest(warnings: Warning[], uid: string, reasons: RegExp): string | undefined {
-  const found = warnings.filter((each) => each.uid === uid && reasons.test(each.reason));
-  const { message } = found.toSorted((a, b) => a.time.localeCompare(b.time)).at(-1) ?? {};
-  return message?.replace('(combined from similar events): ', '').slice(0, MAX_QUOTE);
+/** Oldest first. */
+function about(uid: string, warnings: Warning[]): Warning[] {
+  return warnings.filter((each) => each.uid === uid).sort((a, b) => a.time.localeCompare(b.time));
 }
 
 export function skipRemedy(initContainer: string): string {
@@ -47,7 +43,11 @@ export function skipRemedy(initContainer: string): string {
 /** For a Job that has no pod. */
 export function refusalOf(jobUID: string, warnings: Warning[]): Blocker | undefined {
   // Each try has a new name for the pod.
-  const why = latest(warnings, jobUID, /^FailedCreate$/)?.replace(/^Error creating: (pods? ".*?" is \w+: )?/i, '');
+  const why = about(jobUID, warnings)
+    .findLast(({ reason }) => reason === 'FailedCreate')
+    ?.message.replace('(combined from similar events): ', '')
+    .slice(0, MAX_QUOTE)
+    .replace(/^Error creating: (pods? ".*?" is \w+: )?/i, '');
   if (!why) return undefined;
   const remedy = /\bquota\b/.test(why)
     ? 'held pods count against a quota too, so raise it, or change spec.job.resources; the Job starts once it fits'
@@ -55,41 +55,37 @@ export function refusalOf(jobUID: string, warnings: Warning[]): Blocker | undefi
   return { text: `its pod is refused: ${why}`, remedy, kind: 'lasting' };
 }
 
-function unscheduled(pod: Pod): Blocker | undefined {
-  const gates = gatesOf(pod);
-  if (gates.length > 0) return { text: `its pod has the scheduling gate ${gates.join(', ')}`, kind: 'unclear' };
-  const refusal = conditionsSchema.parse(pod.status?.conditions).find(({ reason }) => reason === 'Unschedulable');
-  if (!refusal) return undefined;
-  const why = refusal.message?.replace(/\.? (no new claims|preemption:).*/, '').slice(0, MAX_QUOTE);
-  const remedy =
-    'held pods keep their room and their volumes, unless the Migrator has podtender.io/wait-with: scheduling-gate; ' +
-    "spec.job can also change the Job's resources and its nodes";
-  return { text: `its pod cannot start: Unschedulable${why ? ` (${why})` : ''}`, remedy, kind: 'lasting' };
-}
+const UNSCHEDULABLE_REMEDY =
+  'held pods keep their room and their volumes, unless the Migrator has podtender.io/wait-with: scheduling-gate; ' +
+  "spec.job can also change the Job's resources and its nodes";
 
-function cannotStart({ status }: Pod): Blocker | undefined {
-  for (const { state } of [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])]) {
-    const { reason = '', message } = told.parse(state?.waiting ?? {});
-    if (!CANNOT_START.test(reason)) continue;
-    // The kubelet goes to and fro between these two.
-    const pulls = reason === 'ErrImagePull' || reason === 'ImagePullBackOff';
-    const why = pulls ? 'ImagePullBackOff' : [reason, message?.slice(0, MAX_QUOTE)].filter(Boolean).join(', ');
-    return { text: `its pod cannot start: ${why}`, kind: 'lasting' };
+function blockerFor(obstacle: StartObstacle): Blocker | undefined {
+  switch (obstacle.cause) {
+    case 'gated':
+      return { text: `its pod has the scheduling gate ${obstacle.gates.join(', ')}`, kind: 'unclear' };
+    case 'unscheduled':
+      return undefined;
+    case 'unschedulable': {
+      // The scheduler tries again by itself after an error of its own.
+      if (obstacle.reason !== 'Unschedulable') return undefined;
+      const why = obstacle.message.replace(/\.? (no new claims|preemption:).*/, '').slice(0, MAX_QUOTE);
+      const text = `its pod cannot start: Unschedulable${why ? ` (${why})` : ''}`;
+      return { text, remedy: UNSCHEDULABLE_REMEDY, kind: 'lasting' };
+    }
+    case 'container-waiting': {
+      const { reason, message, isPull } = obstacle;
+      if (!CANNOT_START.test(reason)) return undefined;
+      // The kubelet goes to and fro between two reasons for a pull.
+      const why = isPull ? 'ImagePullBackOff' : [reason, message.slice(0, MAX_QUOTE)].filter(Boolean).join(', ');
+      return { text: `its pod cannot start: ${why}`, kind: 'lasting' };
+    }
+    case 'starting': {
+      const text = `its init container ${obstacle.container} has not ${obstacle.isSidecar ? 'started' : 'ended'}`;
+      return { text, remedy: skipRemedy(obstacle.container), kind: 'passing' };
+    }
+    case 'set-up-failed':
+      return { text: `its pod cannot be set up: ${obstacle.message.slice(0, MAX_QUOTE)}`, kind: 'unclear' };
   }
-  return undefined;
-}
-
-function inInitContainer({ spec, status }: Pod): Blocker | undefined {
-  for (const { name, restartPolicy } of spec.initContainers ?? []) {
-    const found = status?.initContainerStatuses?.find((each) => each.name === name);
-    const { state, restartCount } = found ?? {};
-    const isSidecar = restartPolicy === 'Always';
-    if (isSidecar ? found?.started : state?.terminated?.exitCode === 0) continue;
-    if (!state?.running && !restartCount) return undefined;
-    const text = `its init container ${name} has not ${isSidecar ? 'started' : 'ended'}`;
-    return { text, remedy: skipRemedy(name), kind: 'passing' };
-  }
-  return undefined;
 }
 
 function outlived({ status }: Pod): Blocker | undefined {
@@ -103,7 +99,6 @@ function outlived({ status }: Pod): Blocker | undefined {
 /** For a pod that has not ended. */
 export function blockerOf(pod: Pod, warnings: Warning[]): Blocker | undefined {
   if ((pod.status?.phase ?? 'Pending') !== 'Pending') return outlived(pod);
-  const setUp = latest(warnings, pod.metadata.uid, SET_UP_FAILED);
-  const found = cannotStart(pod) ?? unscheduled(pod) ?? inInitContainer(pod);
-  return found ?? (setUp ? { text: `its pod cannot be set up: ${setUp}`, kind: 'unclear' } : undefined);
+  const obstacle = whyNotStarted(pod, about(pod.metadata.uid, warnings));
+  return obstacle && blockerFor(obstacle);
 }

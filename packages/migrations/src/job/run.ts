@@ -1,5 +1,6 @@
 // What a migration Job and its pods say about it.
 import { hasEnded, objectMetaSchema, type Pod } from '@podtender/contracts';
+import { firstToFail } from '@podtender/kube';
 import * as z from 'zod';
 import { JOB_CONTAINER } from '../api/names.ts';
 import { createdAt } from '../api/time.ts';
@@ -86,18 +87,15 @@ export interface Run {
 const START_WITHIN_MS = 300_000;
 
 function lastExit(pods: Pod[]): string | undefined {
-  for (const { metadata, spec, status } of pods.toSorted((a, b) => createdAt(b) - createdAt(a))) {
-    const { containerStatuses = [], initContainerStatuses = [] } = status ?? {};
-    const isSidecar = ({ name }: { name: string }): boolean =>
-      spec.initContainers?.find((each) => each.name === name)?.restartPolicy === 'Always';
-    // A sidecar ends with an error merely by being stopped.
-    const statuses = [...containerStatuses, ...initContainerStatuses.filter((each) => !isSidecar(each))];
-    const failed = statuses.find(({ state }) => state?.terminated?.exitCode);
+  for (const pod of pods.toSorted((a, b) => createdAt(b) - createdAt(a))) {
+    const failed = firstToFail(pod);
     const end = failed?.state?.terminated;
-    if (!failed || !end) continue;
+    const init = pod.spec.initContainers?.find(({ name }) => name === failed?.name);
+    // A sidecar ends with an error merely by being stopped.
+    if (!failed || !end || init?.restartPolicy === 'Always') continue;
     const cause = end.reason && end.reason !== 'Error' ? ` (${end.reason})` : '';
-    const remedy = initContainerStatuses.includes(failed) ? `; ${skipRemedy(failed.name)}` : '';
-    return `exit code ${end.exitCode}${cause} in the container ${failed.name} of the pod ${metadata.name}${remedy}`;
+    const remedy = init ? `; ${skipRemedy(failed.name)}` : '';
+    return `exit code ${end.exitCode}${cause} in the container ${failed.name} of the pod ${pod.metadata.name}${remedy}`;
   }
   // The kubelet refused or evicted it.
   return pods.findLast(({ status }) => status?.phase === 'Failed')?.status?.reason;

@@ -1,5 +1,6 @@
 // The pods that a Migrator selects.
 import { hasEnded, type Pod } from '@podtender/contracts';
+import { gatesOf } from '@podtender/kube';
 import * as z from 'zod';
 import type { Migrator } from '../api/migrator.ts';
 import { GATE, jobName, MIGRATION_POD, NO_WAIT, WAITER_PREFIX, waiterName } from '../api/names.ts';
@@ -19,13 +20,6 @@ export interface SelectedPod {
 
 /** The command of migrations-operator's waiter, whose first argument is the release. */
 const originalWaiterSchema = z.tuple([z.literal('/waiter'), z.string()], z.string());
-
-const gatesSchema = z.array(z.object({ name: z.string() })).catch([]);
-
-/** The names of the pod's scheduling gates, in their order. */
-export function gatesOf({ spec }: Pod): string[] {
-  return spec.schedulingGates ? gatesSchema.parse(spec.schedulingGates).map(({ name }) => name) : [];
-}
 
 /** The place of podtender's scheduling gate among the pod's, or -1. */
 export function gateIndex(pod: Pod): number {

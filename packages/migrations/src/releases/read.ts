@@ -1,6 +1,7 @@
 // Reads the pods and workloads that a selector takes in.
 import { hasEnded, podSchema, type Pod } from '@podtender/contracts';
-import { listAll, parseSelector, pathOf, PODS, unless, type Kube } from '@podtender/kube';
+import { parseSelector, pathOf, PODS, type KubeReads } from '@podtender/kube';
+import * as z from 'zod';
 import { MIGRATION_POD } from '../api/names.ts';
 import type { Snapshot } from '../context.ts';
 import {
@@ -17,7 +18,7 @@ import {
 } from './workloads.ts';
 
 export interface Reading {
-  kube: Kube;
+  kube: KubeReads;
   namespace: string;
   signal: AbortSignal;
   /** From the API server's memory, which may be a moment behind. */
@@ -42,7 +43,7 @@ export function scanPods<T>(
     const { data } = leanPodSchema.safeParse(item);
     return data && select(data);
   };
-  return listAll(kube, { path: pathOf(PODS, namespace), labelSelector, cached }, selectValid, signal);
+  return kube.list({ path: pathOf(PODS, namespace), labelSelector, cached }, selectValid, signal);
 }
 
 export function readPods(reading: Reading, labelSelector: string): Promise<Pod[]> {
@@ -58,7 +59,7 @@ export function listWorkloads(
     const workload = workloadFrom(kind, item);
     return workload && keep(workload) ? workload : undefined;
   };
-  return listAll(kube, { path: pathOf(WORKLOAD_TYPES[kind], namespace), cached }, select, signal);
+  return kube.list({ path: pathOf(WORKLOAD_TYPES[kind], namespace), cached }, select, signal);
 }
 
 export async function getWorkload(
@@ -67,14 +68,13 @@ export async function getWorkload(
   name: string,
   revisions?: Revision[],
 ): Promise<Workload | undefined> {
-  const text = await unless(kube.send({ path: pathOf(WORKLOAD_TYPES[kind], namespace, name), signal }), 404);
-  return text === undefined ? undefined : workloadFrom(kind, JSON.parse(text), revisions);
+  const object = await kube.get(pathOf(WORKLOAD_TYPES[kind], namespace, name), z.unknown(), signal);
+  return object === undefined ? undefined : workloadFrom(kind, object, revisions);
 }
 
 async function readRevisions({ kube, namespace, signal, cached }: Reading, labelSelector: string): Promise<Revision[]> {
   const lists = [WORKLOAD_TYPES.ReplicaSet, CONTROLLER_REVISIONS].map((type) =>
-    listAll(
-      kube,
+    kube.list(
       { path: pathOf(type, namespace), labelSelector, cached },
       (item) => revisionSchema.safeParse(item).data,
       signal,

@@ -4,14 +4,11 @@ import { ApiReader } from '@podtender/diagnosis/api-reader';
 import { again, done, type Manager, type Outcome } from '@podtender/runtime';
 import type { Settings } from '../config.ts';
 import { idOf, keyOf, type IncidentRecord, type Records } from '../records.ts';
-import type { Suspects } from '../suspects.ts';
 
 /** The key under which nodes, volumes and namespaces are looked at. */
 export const CLUSTER = '';
 /** The bus lacks a pod's conditions, so now and then every pod is read from the API server. */
 export const FULL_SCAN_MS = 600_000;
-/** More pods than this are listed faster than they are read one by one. */
-const MAX_NAMED = 100;
 const MAX_TEXT = 1000;
 
 interface Scan {
@@ -28,7 +25,6 @@ export class IncidentReconciler {
 
   constructor(
     private readonly manager: Manager<Settings>,
-    private readonly suspects: Suspects,
     private readonly records: Records,
     private readonly onChange: () => void,
   ) {
@@ -47,26 +43,18 @@ export class IncidentReconciler {
     const [earlier, now] = [this.#scans.get(scope), Date.now()];
     const reader = new ApiReader(kube, scope || undefined, signal);
     const sources = { reader, podtender: this.#podtender, now, quotesOutput: false };
-    const podNames = earlier && this.#podsToRead(scope, earlier, now);
     const stuck = await findStuck(sources, {
       kinds: KIND_NAMES.filter((kind) => isNamespaced(kind) === (scope !== CLUSTER)),
-      podNames,
     });
     const found = await incidentsIn(stuck, sources);
     // What could not be read is not cured.
     if (reader.failure) throw new Error(reader.failure);
     const pending = await this.#record(scope, found, earlier?.pending, now);
-    const { podNames: pods } = stuck;
-    this.#scans.set(scope, { listedAt: podNames && earlier ? earlier.listedAt : now, pods, pending });
+    const pods = stuck.waiting.map(({ name }) => name);
+    this.#scans.set(scope, { listedAt: now, pods, pending });
     for (const [key, { listedAt, pending }] of this.#scans)
       if (now - listedAt > FULL_SCAN_MS && pending.size === 0) this.#scans.delete(key);
     return found.length + pending.size + pods.length > 0 ? again(settings.scanInterval) : done;
-  }
-
-  /** Undefined when all are to be listed. */
-  #podsToRead(namespace: string, { listedAt, pods }: Scan, now: number): string[] | undefined {
-    const names = [...new Set([...pods, ...this.suspects.podsIn(namespace)])];
-    return this.suspects.isFresh && now - listedAt < FULL_SCAN_MS && names.length <= MAX_NAMED ? names : undefined;
   }
 
   /** Opens and resolves what has lasted, and gives what has not lasted yet. */

@@ -18,3 +18,5 @@ withMigrator: true
 migrationHook: false # a hook Job migrates, as in a chart that has no Migrator yet
 client: false # a pod that never stops calling the application
 hook: false # a pre-upgrade hook with the application's labels
+hookTakes: 0 # seconds
+password: '' # with one, the release has a Secret

@@ -47,7 +47,14 @@ metadata:
   annotations: { helm.sh/hook: pre-upgrade }
 spec:
   template:
-    {{- $template := include "template" (dict "root" . "role" "backup" "run" "echo backup $BUILD >>/db/journal") | fromYaml }}
+    {{- $template := include "template" (dict "root" . "role" "backup" "run" (printf "sleep %v; echo backup $BUILD >>/db/journal" .Values.hookTakes)) | fromYaml }}
     {{- $_ := set $template.spec "restartPolicy" "Never" }}
     {{- toYaml $template | nindent 4 }}
+{{- end }}
+{{- with .Values.password }}
+---
+apiVersion: v1
+kind: Secret
+metadata: { name: db }
+stringData: { password: {{ quote . }} }
 {{- end }}

@@ -1,0 +1,42 @@
+// The objects of a namespace, or those with some labels.
+import { anyObjectSchema, controllerOf, isNamespaced, kindOf, TYPES, type Kind } from '@podtender/diagnosis';
+import { pathOf, unless, type KubeReads } from '@podtender/kube';
+import { checkCount, type Member, type Members } from './selection.ts';
+
+const DEFAULT_KINDS: Kind[] = [
+  'deployment',
+  'statefulset',
+  'daemonset',
+  'replicaset',
+  'replicationcontroller',
+  'job',
+  'pvc',
+  'migrator',
+];
+
+export interface Listed {
+  namespace: string;
+  labelSelector: string | undefined;
+  kinds: Kind[] | undefined;
+}
+
+/** Unless its kind is named, what a workload, a CronJob or a Migrator has made is left to that. */
+export async function listedMembers({ namespace, labelSelector, kinds }: Listed, reads: KubeReads): Promise<Members> {
+  const lists = (kinds ?? DEFAULT_KINDS).map(async (kind) => {
+    const scope = isNamespaced(kind) ? namespace : undefined;
+    const listing = reads.list({ path: pathOf(TYPES[kind], scope), labelSelector }, (item): Member | undefined => {
+      const { metadata } = anyObjectSchema.parse(item);
+      const isMade = !kinds && kindOf(controllerOf(metadata)?.kind ?? '') !== undefined;
+      if (isMade || metadata.deletionTimestamp) return undefined;
+      return { target: { kind, name: metadata.name, namespace: scope }, ifAbsent: 'fault' };
+    });
+    // Without their CRD there are none, and a workload's own answer says when they may not be read.
+    return kind === 'migrator' ? ((await unless(listing, 403, 404)) ?? []) : listing;
+  });
+  const members = (await Promise.all(lists)).flat();
+  checkCount(members.length);
+  if (members.length > 0) return { members, given: [] };
+  throw new Error(
+    `nothing${labelSelector ? ` with the labels ${labelSelector}` : ''} is in the namespace ${namespace}`,
+  );
+}
