@@ -1,5 +1,6 @@
 import { parseArgs } from 'node:util';
 import { startSharedCluster } from '../support/shared-cluster.ts';
+import { apiLoad } from './api-load.ts';
 import { attach } from './attach.ts';
 import { cli } from './cli.ts';
 import { coldSync } from './cold-sync.ts';
@@ -30,6 +31,7 @@ const BENCHMARKS = {
   deploy: { run: deploy, node: 'if-possible' },
   explain: { run: explain, node: 'none' },
   diagnosis: { run: diagnosis, node: 'if-possible' },
+  'api-load': { run: apiLoad, node: 'none', audit: true },
   disks: { run: disks, node: 'none' },
   attach: { run: attach, node: 'if-possible' },
   scale: { run: scale, node: 'none' },
@@ -48,7 +50,7 @@ for (const name of positionals.length > 0
   ? positionals
   : Object.keys(BENCHMARKS).filter((each) => !BENCHMARKS[each].onlyByName)) {
   console.error(`benchmark ${name}`);
-  const { cluster, stop } = await startSharedCluster(BENCHMARKS[name].node);
+  const { cluster, stop } = await startSharedCluster(BENCHMARKS[name].node, { audit: BENCHMARKS[name].audit });
   try {
     for await (const result of BENCHMARKS[name].run(cluster)) {
       results.push(result);

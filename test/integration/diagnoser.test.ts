@@ -1,74 +1,11 @@
-import { once } from 'node:events';
-import http from 'node:http';
-import { join } from 'node:path';
-import { json } from 'node:stream/consumers';
-import { Programs } from '@podtender/programs';
 import { freePort } from '@podtender/sandbox';
 import { expect } from 'vitest';
 import { answer } from '../support/api-proxy.ts';
 import { nodeTest, test } from '../support/fixtures.ts';
+import { incidentRecords as records, startAlertmanager, startReceiver } from '../support/sinks.ts';
 import { app, runPod } from '../support/sidecar-pods.ts';
 import { eventually } from '../support/test-env.ts';
 import { workload } from './explain/scene.ts';
-
-/** Keeps what is posted to it. While `isDown` it answers 503. */
-async function startReceiver(testEnv) {
-  const receiver = { heard: [], isDown: false };
-  const server = http.createServer(async (request, response) => {
-    const body = await json(request);
-    if (!receiver.isDown) receiver.heard.push({ ...body, headers: request.headers });
-    response.writeHead(receiver.isDown ? 503 : 200).end();
-  });
-  await once(server.listen(await freePort(), '127.0.0.1'), 'listening');
-  testEnv.afterwards(() => server.close());
-  return Object.assign(receiver, { host: `127.0.0.1:${server.address().port}` });
-}
-
-/** A real one, which passes each change on to a pager at once. */
-async function startAlertmanager(testEnv, pager) {
-  const programs = new Programs();
-  await programs.ensure(['prometheus-alertmanager']);
-  const { workDir } = testEnv;
-  const config = workDir.write('alertmanager.yml', {
-    route: { receiver: 'pager', group_by: ['...'], group_wait: '0s', group_interval: '1s', repeat_interval: '1h' },
-    receivers: [{ name: 'pager', webhook_configs: [{ url: `http://${pager.host}/`, send_resolved: true }] }],
-  });
-  const url = `http://127.0.0.1:${await freePort()}`;
-  const flags = [
-    `--config.file=${config}`,
-    `--storage.path=${workDir.data('alerts')}`,
-    `--web.listen-address=${new URL(url).host}`,
-    '--cluster.listen-address=',
-  ];
-  const program = programs.path('prometheus-alertmanager');
-  // Debian's build reads its templates from /usr/share, so it gets a private mount of its own there.
-  const inPlace = [
-    'unshare',
-    '-rm',
-    'sh',
-    '-c',
-    'mount --bind "$0" /usr/share && exec "$@"',
-    join(program, '../../share'),
-  ];
-  const server = workDir.processes.start('alertmanager', [...inPlace, program, ...flags], {
-    env: programs.environment(),
-  });
-  await server.until('it to listen', async () => (await fetch(`${url}/-/ready`)).ok);
-  return url;
-}
-
-const records = async (testEnv) =>
-  (
-    await testEnv.api(
-      'GET',
-      `/apis/coordination.k8s.io/v1/namespaces/${testEnv.ownNamespace}/leases?labelSelector=podtender.io/incident`,
-    )
-  ).items;
-const scans = async (diagnoser, count) => {
-  const done = () => diagnoser.metric('work_steps_total{controller="incidents"');
-  const before = await done();
-  await eventually('further scans', async () => (await done()) >= before + count);
-};
 
 test('50 stuck pods are one alert, which outlives a kill and a wiped bus, and is resolved once', async ({
   testEnv,
@@ -118,7 +55,10 @@ test('50 stuck pods are one alert, which outlives a kill and a wiped bus, and is
   await testEnv.nats.wipe();
   const second = await testEnv.start('diagnoser', settings);
   await second.ready();
-  await scans(second, 4);
+  await eventually(
+    'it to have looked',
+    async () => (await second.metric('work_steps_total{controller="incidents"')) > 0,
+  );
   // The cure comes while no diagnoser runs.
   await testEnv.crash(second);
   await testEnv.api('PATCH', path, { spec: { replicas: 0 } });
@@ -161,8 +101,8 @@ test('a sink that is down is named and told later, in order, and holds up no oth
   const calls = testEnv.proxy.calls.length;
   const mend = testEnv.proxy.fault(({ path }) => path.endsWith('/events'), answer(500), Infinity);
   await eventually(
-    'failed scans',
-    () => testEnv.proxy.calls.slice(calls).filter(({ path }) => path.endsWith('/events')).length > 5,
+    'failed reads',
+    () => testEnv.proxy.calls.slice(calls).filter(({ path }) => path.endsWith('/events')).length > 3,
   );
   mend();
   await workload(testEnv, 'Job', 'second', [app()], { serviceAccountName: 'nobody' });

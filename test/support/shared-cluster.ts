@@ -23,12 +23,12 @@ export function favourNode(dir) {
   }
 }
 
-export async function startSharedCluster(node) {
+export async function startSharedCluster(node, options) {
   const dir = mkdtempSync(join(tmpdir(), 'podtender-test-'));
   const workDir = openWorkDir(dir, (message) => console.error(`sandbox: ${message}`));
   try {
     await workDir.programs.ensure(['nats-server']);
-    const { kube, ...cluster } = await startCluster(workDir, node);
+    const { kube, ...cluster } = await startCluster(workDir, node, options);
     await installMigratorCrd(kube);
     kube.close();
     const stop = async ({ keep = false } = {}) => {

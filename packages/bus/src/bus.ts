@@ -38,6 +38,11 @@ export class Bus {
     return this.shared.timeoutMs;
   }
 
+  /** Under which this connection's user may subscribe. */
+  get inboxPrefix(): string {
+    return this.shared.inboxPrefix;
+  }
+
   get connected(): boolean {
     return this.shared.whyDown === undefined;
   }

@@ -80,9 +80,14 @@ export class BusConnection {
   /** Undefined while it is up. */
   whyDown: string | undefined = 'connecting';
   #clients: Clients | undefined;
+  #inboxPrefix = '';
 
   constructor(private readonly options: BusOptions) {
     this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  }
+
+  get inboxPrefix(): string {
+    return this.#inboxPrefix;
   }
 
   /** Throws BusUnreachable until NATS has been reached once. */
@@ -96,7 +101,9 @@ export class BusConnection {
     const servers = serversOf(this.options.url);
     const timeout = this.timeoutMs;
     try {
-      const connection = await connect(connectionOptions(this.options, servers));
+      const options = connectionOptions(this.options, servers);
+      this.#inboxPrefix = options.inboxPrefix ?? '';
+      const connection = await connect(options);
       const manager = await connection.jetstreamManager({ checkAPI: false, timeout });
       this.#clients = { connection, manager, jetstream: connection.jetstream({ timeout }) };
     } catch (error) {

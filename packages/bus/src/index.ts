@@ -12,3 +12,4 @@ export { ensureEventsStream, ensureStateStream, streamIdentity } from './streams
 export { View, type Change, type ViewOptions } from './view.ts';
 export { decode } from './decode.ts';
 export { tellingOnce, type BusObserver } from './observer.ts';
+export { Peers } from './peers.ts';

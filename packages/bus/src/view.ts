@@ -2,6 +2,7 @@ import { messageOf, scoped, supervise, Wake } from '@podtender/async';
 import {
   BadRequest,
   checkpointSchema,
+  isUnused,
   keyInSubject,
   keyOf,
   nameOf,
@@ -95,6 +96,11 @@ export class View<O extends KubeObject, T> {
   /** The checkpoints that the view has caught up with. */
   get checkpoints(): Checkpoint[] {
     return this.#applied?.current ?? [];
+  }
+
+  /** Whether the cluster has no use for the resource, which is no fault. */
+  get isUnused(): boolean {
+    return this.checkpoints.some((feed) => isUnused(feed, Date.now()));
   }
 
   /** The view shows all that happened before this time, in milliseconds since 1970. 0 when it is not fresh. */

@@ -42,8 +42,13 @@ export function dueAt({ metadata, spec, status: { lastScheduleTime } }: CronJob)
   return isElsewhere || Number.isNaN(last) ? Infinity : after(last);
 }
 
+/** In milliseconds since 1970. */
+export function overdueFrom(cronJob: CronJob): number {
+  return cronJob.spec.suspend ? Infinity : dueAt(cronJob) + SLACK_MS;
+}
+
 export function isOverdue(cronJob: CronJob, now: number): boolean {
-  return !cronJob.spec.suspend && now - dueAt(cronJob) > SLACK_MS;
+  return now >= overdueFrom(cronJob);
 }
 
 const hasEnded = ({ status }: Workload): boolean =>

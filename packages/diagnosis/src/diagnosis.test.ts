@@ -2,7 +2,8 @@
 import { parseSelector } from '@podtender/kube';
 import { resolveRules } from '@podtender/sidecars';
 import { expect, test } from 'vitest';
-import { dueAt, explainTarget, findStuck, incidentsIn, judge, judgeRemoved } from './index.ts';
+import { dueAt } from './cron-jobs.ts';
+import { explainTarget, findStuck, incidentsOf, judge, judgeRemoved, withOwners } from './index.ts';
 import { eventSchema, isAbout, podSchema } from './objects.ts';
 
 const NOW = Date.parse('2026-06-01T12:00:00Z');
@@ -69,6 +70,7 @@ function sourcesOf(objects, events = []) {
   };
 }
 
+const incidentsIn = async (stuck, sources) => incidentsOf(await withOwners(stuck, sources), NOW);
 const listedIn = async (...given) =>
   (await findStuck(sourcesOf(...given))).items.map(
     ({ name, findings }) => `${name} ${findings.map(({ cause }) => cause).join()}`,

@@ -3,7 +3,9 @@ import type { Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
 import { ownerOf, type Owner } from './owners.ts';
 import { isStuck } from './patience.ts';
+import { inBatches } from './reader.ts';
 import type { StuckObjects } from './stuck.ts';
+import { FAILURE_MS } from './suspects.ts';
 
 export interface Incident extends Owner, Pick<Finding, 'cause' | 'concerns' | 'why' | 'next' | 'since'> {
   /** Empty for a kind that has none. */
@@ -14,34 +16,43 @@ export interface Incident extends Owner, Pick<Finding, 'cause' | 'concerns' | 'w
   example: string;
 }
 
-/** A failed Job stays until it is deleted, and thousands of old ones would leave no room for what is new. */
-const FAILURE_MS = 6 * 3_600_000;
-
 function isOwnCause({ kind }: Explanation, finding: Finding, now: number): boolean {
   const { cause, link, since, pods, involves } = finding;
   // What a node or a namespace only repeats of a pod or a claim is an incident of that one's workload.
   const isBorrowed =
     (kind === 'node' || kind === 'namespace') && cause !== 'drain-blocked' && Boolean(pods ?? involves);
-  const isOld = cause === 'job-failed' && now - Date.parse(since ?? '') > FAILURE_MS;
+  const isOld = cause === 'job-failed' && now - Date.parse(since ?? '') >= FAILURE_MS;
   return !link && !isBorrowed && !isOld && isStuck(finding, now);
 }
 
-export async function incidentsIn({ items, suspects }: StuckObjects, sources: Sources): Promise<Incident[]> {
+/** An object that is not well, and the workload that a person would name for it. */
+export interface Owned {
+  told: Explanation;
+  owner: Owner;
+}
+
+export function withOwners({ items, waiting, suspects }: StuckObjects, sources: Sources): Promise<Owned[]> {
+  return inBatches([...items, ...waiting], async (told) => {
+    const { kind, name, uid } = told;
+    const metadata = suspects.get(uid);
+    return { told, owner: (metadata && (await ownerOf(metadata, sources))) ?? { kind, name, uid } };
+  });
+}
+
+export function incidentsOf(items: Owned[], now: number): Incident[] {
   const incidents = new Map<string, Incident & { held: Set<string> }>();
   // A claim that a pod waits for, or the pod of its migration, counts once: for the workload that it holds.
   const toldElsewhere = new Set(
-    items.flatMap(({ uid, findings }) =>
+    items.flatMap(({ told: { uid, findings } }) =>
       findings
-        .flatMap((each) => (isStuck(each, sources.now) && !each.link ? (each.involves ?? []) : []))
+        .flatMap((each) => (isStuck(each, now) && !each.link ? (each.involves ?? []) : []))
         .filter((each) => each !== uid),
     ),
   );
-  for (const item of items) {
+  for (const { told: item, owner } of items) {
     const { kind, namespace, name, uid } = item;
     if (toldElsewhere.has(uid)) continue;
-    const metadata = suspects.get(uid);
-    const owner = (metadata && (await ownerOf(metadata, sources))) ?? { kind, name, uid };
-    for (const finding of item.findings.filter((each) => isOwnCause(item, each, sources.now))) {
+    for (const finding of item.findings.filter((each) => isOwnCause(item, each, now))) {
       const { cause, concerns, why, next, since, pods = kind === 'pod' ? [name] : [] } = finding;
       const key = `${namespace} ${owner.kind} ${owner.name} ${cause}`;
       const incident = incidents.get(key) ?? {

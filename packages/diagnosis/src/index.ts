@@ -4,11 +4,11 @@ export { allowingForDependencies, type Judged } from './awaiting/dependencies.ts
 export { judge, judgeRemoved } from './awaiting/judge.ts';
 export { outcomeOf, type Goal, type Verdict } from './awaiting/verdict.ts';
 export { CAUSES } from './cause.ts';
-export { cronJobSchema, dueAt } from './cron-jobs.ts';
+export { cronJobSchema, overdueFrom } from './cron-jobs.ts';
 export { explanation, rootOf, withFindings, type Explanation, type Held } from './explanation.ts';
 export { counted, listed, type Finding, type Podtender, type Sources } from './finding.ts';
 export { withNextHops } from './hops/follow.ts';
-export { incidentsIn, type Incident } from './incidents.ts';
+export { incidentsOf, withOwners, type Incident, type Owned } from './incidents.ts';
 export {
   isNamespaced,
   KIND_NAMES,
@@ -22,11 +22,13 @@ export {
   type Target,
 } from './kinds.ts';
 export { migratorLooksWell } from './migrators.ts';
-export { anyObjectSchema, controllerOf, workloadSchema } from './objects.ts';
+export { isDraining } from './nodes.ts';
+export { anyObjectSchema, controllerOf, nodeSchema, workloadSchema } from './objects.ts';
 export { ownerOf } from './owners.ts';
-export { isStuck } from './patience.ts';
+export { isStuck, stuckFrom } from './patience.ts';
 export { inBatches, once } from './reader.ts';
 export { rootCausesOf, type RootCause } from './root-causes.ts';
-export { findStuck, type StuckObjects } from './stuck.ts';
-export { claimLooksWell, suspectUntil, workloadLooksWell } from './suspects.ts';
+export { findStuck, type Search, type StuckObjects } from './stuck.ts';
+export { claimLooksWell, crashingUntil, suspectUntil, troubledUntil } from './suspects.ts';
 export { explainTarget, NotFound } from './target.ts';
+export { volumeLooksWell } from './volumes.ts';

@@ -46,9 +46,6 @@ export interface StuckObjects {
   suspects: Map<string, Metadata>;
 }
 
-/** More objects than this are listed faster than they are read one by one. */
-const MAX_NAMED = 100;
-
 class Finder {
   readonly kinds: Kind[];
 
@@ -67,23 +64,14 @@ class Finder {
     return only && new Set(only.flatMap((each) => (each.kind === kind ? each.name : [])));
   }
 
-  async list<T extends { metadata: { name: string } }>(
-    kind: Kind,
-    schema: z.ZodType<T>,
-    keep: (item: T) => boolean,
-  ): Promise<T[]> {
+  async list<T>(kind: Kind, schema: z.ZodType<T>, keep: (item: T) => boolean): Promise<T[]> {
     const { reader } = this.sources;
     const [names, namespace] = [this.#namesOf(kind), isNamespaced(kind) ? reader.namespace : undefined];
-    if (names && names.size <= MAX_NAMED) {
+    if (names) {
       const found = await inBatches([...names], (name) => reader.get(TYPES[kind], schema, { namespace, name }));
       return found.flatMap((each) => seen(each) ?? []).filter(keep);
     }
-    const isWanted = (item: T): boolean => (names?.has(item.metadata.name) ?? true) && keep(item);
-    return reader.listIfAllowed(TYPES[kind], schema, {
-      namespace,
-      labelSelector: this.search.labelSelector,
-      keep: isWanted,
-    });
+    return reader.listIfAllowed(TYPES[kind], schema, { namespace, labelSelector: this.search.labelSelector, keep });
   }
 
   async pods(): Promise<Pod[]> {
@@ -122,7 +110,7 @@ class Finder {
 
   async others(): Promise<Explanation[]> {
     const { now, podtender } = this.sources;
-    const among = async <T extends { metadata: { name: string } }>(
+    const among = async <T>(
       kind: Kind,
       schema: z.ZodType<T>,
       keep: (item: T) => boolean,

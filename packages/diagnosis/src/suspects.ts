@@ -3,16 +3,36 @@ import { hasEnded, type Claim, type Pod } from '@podtender/contracts';
 import { wantsMore } from '@podtender/disks';
 import * as z from 'zod';
 import type { WorkloadKind } from './kinds.ts';
-import { conditionOf, type Workload } from './objects.ts';
+import { conditionOf, controllerOf, type Workload } from './objects.ts';
 
 /** A container that has run for this long since its last restart is no longer crashing. */
 export const SETTLED_MS = 900_000;
+
+/** A failed Job stays until it is deleted, and thousands of old ones would leave no room for what is new. */
+export const FAILURE_MS: number = 6 * 3_600_000;
+
+const time = z.string().nullish();
+const lastRunSchema = z.object({ terminated: z.object({ startedAt: time, finishedAt: time }).optional() });
+
+/** A container that runs after a restart counts as crashing until it has clearly outlasted its last run. */
+export function crashingUntil(status: {
+  state?: { running?: { startedAt?: string | null | undefined } | undefined } | undefined;
+  lastState?: unknown;
+}): number {
+  const { running } = status.state ?? {};
+  if (!running) return Infinity;
+  const before = lastRunSchema.safeParse(status.lastState).data?.terminated;
+  const lengthMs = Date.parse(before?.finishedAt ?? '') - Date.parse(before?.startedAt ?? '') || 0;
+  const patienceMs = before && lengthMs < SETTLED_MS ? Math.min(SETTLED_MS, 2 * lengthMs + 30_000) : 0;
+  return Date.parse(running.startedAt ?? '') + patienceMs || 0;
+}
 
 const glanceStatuses = z
   .array(
     z.object({
       ready: z.boolean().optional(),
       restartCount: z.number().optional(),
+      lastState: z.unknown().optional(),
       state: z.object({ running: z.object({ startedAt: z.string().nullish() }).optional() }).optional(),
     }),
   )
@@ -40,8 +60,8 @@ export function suspectUntil(pod: z.infer<typeof glanceSchema> | Pod): number {
     each.type === 'Ready' && each.status !== 'True';
   const serves = phase === 'Running' && containerStatuses.every(({ ready, state }) => ready && state?.running);
   if (!serves || (Array.isArray(conditions) && conditions.some(isUnready))) return Infinity;
-  const restarts = [...initContainerStatuses, ...containerStatuses].flatMap(({ restartCount, state }) =>
-    restartCount ? Date.parse(state?.running?.startedAt ?? '') + SETTLED_MS || [] : [],
+  const restarts = [...initContainerStatuses, ...containerStatuses].flatMap((each) =>
+    each.restartCount && each.state?.running ? crashingUntil(each) : [],
   );
   return Math.max(0, ...restarts);
 }
@@ -108,4 +128,16 @@ export function workloadLooksWell(kind: WorkloadKind, workload: Workload): boole
   if (kind === 'job') return conditionOf(status.conditions, 'Complete', 'True') !== undefined;
   const { wanted, ready } = countsOf(kind, workload);
   return !lacksPods(kind, workload) && ready >= wanted;
+}
+
+/** Until when, in milliseconds since 1970, a workload may have an incident of its own if it stays as it is. */
+export function troubledUntil(kind: WorkloadKind, workload: Workload): number {
+  const { metadata, status } = workload;
+  if (workloadLooksWell(kind, workload) || /^(Deployment|Migrator)$/.test(controllerOf(metadata)?.kind ?? '')) return 0;
+  if (kind !== 'job' || metadata.deletionTimestamp) return Infinity;
+  const failure =
+    conditionOf(status.conditions, 'Failed', 'True') ?? conditionOf(status.conditions, 'FailureTarget', 'True');
+  if (failure) return Date.parse(failure.lastTransitionTime ?? '') + FAILURE_MS || Infinity;
+  const isUncounted = Object.values(status.uncountedTerminatedPods ?? {}).flat().length > 0;
+  return isUncounted || lacksPods(kind, workload) ? Infinity : 0;
 }

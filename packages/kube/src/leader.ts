@@ -1,4 +1,4 @@
-import { messageOf, scoped, sleep, together, type Guard, type Readiness } from '@podtender/async';
+import { messageOf, scoped, sleep, together, Wake, type Guard, type Readiness } from '@podtender/async';
 import type { Kube } from './client.ts';
 import { isApiError, unless } from './errors.ts';
 import { leaseSchema, microTime, writeLease, type Lease } from './lease.ts';
@@ -10,19 +10,62 @@ export interface ElectionOptions {
   identity: string;
   durationMs: number;
   readiness: Readiness;
+  /** Tells the other replicas of each write, so that they need not read the Lease. They pass it to `hear`. */
+  announce?: (news: string) => void;
+  /** A leader that is not fit resigns when a standby that is asks for the Lease. */
+  isFit?: () => boolean;
+  /**
+   * Another Lease that this replica holds and renews. This one is then renewed rarely, and counts as held only for as
+   * long as that one is. So one stream of renewals serves any number of Leases.
+   */
+  under?: { name: string; guard: Guard };
 }
 
 /** Shares of the Lease's duration. A leader gives up well before a standby may take over. */
 const TRUSTED_SHARE = 2 / 3;
 const RENEW_SHARE = 1 / 5;
 const POLL_SHARE = 1 / 15;
+/** Anyone on the bus could forge the news, so a standby reads the Lease after this many durations all the same. */
+const UNCHECKED_DURATIONS = 4;
+/** How many times as long a Lease lasts that is held under another. */
+const UNDER_FACTOR = 40;
+
+/** `<holder> <the Lease that it is held under>` */
+const HELD_UNDER = 'podtender.io/held-under';
+const UNFIT = 'podtender.io/leader-unfit';
+const WANTED_BY = 'podtender.io/wanted-by';
+const RELEASED = 'released';
+
+/** Judges expiry by our own clock, from when we first saw a version, so clocks need not agree. */
+class Expiry {
+  #seen: { version: string | undefined; at: number } = { version: undefined, at: 0 };
+
+  note(version: string | undefined): void {
+    if (version !== this.#seen.version) this.#seen = { version, at: performance.now() };
+  }
+
+  /** For a write that was no renewal. */
+  skipTo(version: string | undefined): void {
+    this.#seen.version = version;
+  }
+
+  hasPassed({ metadata, spec }: Lease): boolean {
+    this.note(metadata.resourceVersion);
+    return performance.now() - this.#seen.at > (spec.leaseDurationSeconds ?? 0) * 1000;
+  }
+}
 
 /** Competes for a Lease. A term lasts from taking the Lease until this replica can no longer be sure that it has it. */
 export class LeaderElector {
-  /** Expiry is judged by our own clock, from when we first saw this version, so clocks need not agree. */
-  #seen: { version: string | undefined; at: number } = { version: undefined, at: 0 };
+  readonly #expiry = new Expiry();
+  /** Of the Lease that another replica holds this one under. */
+  readonly #outerExpiry = new Expiry();
+  readonly #released = new Wake();
   #held: Lease | undefined;
   #trustedUntil = 0;
+  #heardAt = -Infinity;
+  #fitAt = performance.now();
+  #hasResigned = false;
 
   constructor(
     private readonly kube: Kube,
@@ -37,27 +80,58 @@ export class LeaderElector {
     while (!stop.aborted) {
       await this.#campaign({ renewOnly: false });
       if (this.#holds) await scoped(cancel, (term) => this.#serve(term, work));
-      await sleep(this.options.durationMs * POLL_SHARE, stop);
+      if (this.#hasResigned) await this.#release();
+      await this.#untilWorthReading(stop);
     }
     await this.#release();
+  }
+
+  /** Takes what a replica has announced. */
+  hear(news: string): void {
+    const [identity, version] = news.split(' ');
+    if (identity === this.options.identity) return;
+    this.#heardAt = version === RELEASED ? -Infinity : performance.now();
+    if (version === RELEASED) this.#released.call();
+    else this.#expiry.note(version);
   }
 
   get #holds(): boolean {
     return performance.now() < this.#trustedUntil;
   }
 
+  get #durationMs(): number {
+    return this.options.durationMs * (this.options.under ? UNDER_FACTOR : 1);
+  }
+
   get #timeoutMs(): number {
     return this.options.durationMs / 3;
   }
 
+  /** A moment without the bus, as when NATS restarts, is no reason to hand over. */
+  get #isUnfit(): boolean {
+    if (this.options.isFit?.() ?? true) this.#fitAt = performance.now();
+    return performance.now() - this.#fitAt > this.options.durationMs / 2;
+  }
+
+  /** While the leader's renewals are heard of, there is nothing to read. After two that are not, it polls. */
+  async #untilWorthReading(stop: AbortSignal): Promise<void> {
+    const { durationMs } = this.options;
+    const latest = performance.now() + UNCHECKED_DURATIONS * durationMs;
+    for (let ms = durationMs * POLL_SHARE; ms > 0 && !stop.aborted;) {
+      if (await this.#released.wait(ms, stop)) return;
+      ms = Math.min(this.#heardAt + 2 * RENEW_SHARE * durationMs, latest) - performance.now();
+    }
+  }
+
   async #serve(term: AbortController, work: (term: Guard) => Promise<void>): Promise<void> {
     const assertActive = (): void => {
+      this.options.under?.guard.assertActive();
       if (!this.#holds) term.abort(new Error(`this replica no longer holds the Lease ${this.options.name}`));
       term.signal.throwIfAborted();
     };
     const renew = async (signal: AbortSignal): Promise<void> => {
       for (;;) {
-        await sleep(this.options.durationMs * RENEW_SHARE, signal);
+        await sleep(this.#durationMs * RENEW_SHARE, signal);
         if (signal.aborted) return;
         await this.#campaign({ renewOnly: true });
         assertActive();
@@ -90,49 +164,89 @@ export class LeaderElector {
     }
   }
 
+  #read(name: string): Promise<Lease | undefined> {
+    const call = { path: pathOf(LEASES, this.options.namespace, name), timeoutMs: this.#timeoutMs };
+    return unless(this.kube.read(call, leaseSchema), 404);
+  }
+
   async #acquire(renewOnly: boolean): Promise<'conflict' | undefined> {
-    const { namespace, name, identity, durationMs } = this.options;
-    const call = { path: pathOf(LEASES, namespace, name), timeoutMs: this.#timeoutMs };
-    const current = this.#held ?? (await unless(this.kube.read(call, leaseSchema), 404));
+    const { namespace, name, identity, under, announce } = this.options;
+    const current = this.#held ?? (await this.#read(name));
     // A Lease that is free or gone may have had another holder meanwhile, so taking it again is a new term.
-    if (renewOnly ? current?.spec.holderIdentity !== identity : current && !this.#mayTake(current)) {
+    if (renewOnly ? current?.spec.holderIdentity !== identity : current && !(await this.#mayTake(current))) {
       this.#trustedUntil = 0;
+      if (current) await this.#askFor(current);
       return undefined;
     }
+    if (renewOnly && current?.metadata.annotations?.[WANTED_BY] && this.#isUnfit) {
+      [this.#held, this.#trustedUntil, this.#hasResigned] = [current, 0, true];
+      return undefined;
+    }
+    under?.guard.assertActive();
     const began = performance.now();
     const wanted = this.#claimed(current ?? { metadata: { namespace, name }, spec: {} });
     this.#held = await writeLease(this.kube, wanted, this.#timeoutMs);
     if (!this.#held) return 'conflict';
-    this.#trustedUntil = began + durationMs * TRUSTED_SHARE;
+    this.#trustedUntil = began + this.#durationMs * TRUSTED_SHARE;
+    announce?.(`${identity} ${this.#held.metadata.resourceVersion ?? ''}`);
     return undefined;
   }
 
-  async #release(): Promise<void> {
-    if (!this.#held) return;
-    const released = { ...this.#held, spec: { ...this.#held.spec, holderIdentity: '' } };
-    // Failing here only costs the standby its wait.
-    await writeLease(this.kube, released, this.#timeoutMs).catch(() => undefined);
+  async #askFor(lease: Lease): Promise<void> {
+    const { identity, isFit } = this.options;
+    const { annotations = {} } = lease.metadata;
+    if (!annotations[UNFIT] || annotations[WANTED_BY] || !isFit?.()) return;
+    const metadata = { ...lease.metadata, annotations: { ...annotations, [WANTED_BY]: identity } };
+    const written = await writeLease(this.kube, { ...lease, metadata }, this.#timeoutMs);
+    if (written) this.#expiry.skipTo(written.metadata.resourceVersion);
   }
 
-  #mayTake({ metadata, spec }: Lease): boolean {
-    if (!spec.holderIdentity || spec.holderIdentity === this.options.identity) return true;
-    if (metadata.resourceVersion !== this.#seen.version) {
-      this.#seen = { version: metadata.resourceVersion, at: performance.now() };
-    }
-    return performance.now() - this.#seen.at > (spec.leaseDurationSeconds ?? 0) * 1000;
+  async #release(): Promise<void> {
+    const held = this.#held;
+    [this.#held, this.#hasResigned] = [undefined, false];
+    if (!held) return;
+    const released = { ...held, spec: { ...held.spec, holderIdentity: '' } };
+    // Failing here only costs the standby its wait.
+    await writeLease(this.kube, released, this.#timeoutMs).catch(() => undefined);
+    this.options.announce?.(`${this.options.identity} ${RELEASED}`);
+  }
+
+  async #mayTake(lease: Lease): Promise<boolean> {
+    const { identity, under, isFit } = this.options;
+    const {
+      metadata: { annotations = {} },
+      spec: { holderIdentity: holder },
+    } = lease;
+    if (holder === identity || this.#expiry.hasPassed(lease)) return true;
+    // It was given up for a replica that is fit.
+    if (!holder) return !annotations[WANTED_BY] || (isFit?.() ?? true);
+    const [marker, outerName] = annotations[HELD_UNDER]?.split(' ') ?? [];
+    // A holder that knows nothing of the annotation leaves that of the holder before it in place.
+    if (marker !== holder || !outerName) return false;
+    if (outerName === under?.name) return true;
+    const outer = await this.#read(outerName);
+    return outer?.spec.holderIdentity !== holder || this.#outerExpiry.hasPassed(outer);
   }
 
   #claimed({ metadata, spec }: Lease): Lease {
-    const { identity, durationMs } = this.options;
+    const { identity, under } = this.options;
     const now = microTime(Date.now());
     const takeover = spec.holderIdentity !== identity && {
       holderIdentity: identity,
       acquireTime: now,
       leaseTransitions: (spec.leaseTransitions ?? -1) + 1,
     };
+    const others = Object.entries(metadata.annotations ?? {}).filter(
+      ([key]) => ![HELD_UNDER, UNFIT, WANTED_BY].includes(key),
+    );
+    const annotations = {
+      ...Object.fromEntries(others),
+      ...(under && { [HELD_UNDER]: `${identity} ${under.name}` }),
+      ...(this.#isUnfit && { [UNFIT]: 'true' }),
+    };
     return {
-      metadata,
-      spec: { ...spec, ...takeover, renewTime: now, leaseDurationSeconds: Math.ceil(durationMs / 1000) },
+      metadata: { ...metadata, annotations },
+      spec: { ...spec, ...takeover, renewTime: now, leaseDurationSeconds: Math.ceil(this.#durationMs / 1000) },
     };
   }
 }

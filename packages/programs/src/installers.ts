@@ -4,6 +4,7 @@ import { chmod, mkdir, readdir, rename } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { withDeadline } from '@podtender/async';
 import { fetchWithProxy, type FetchResponse } from '@podtender/async/fetch';
 import { run } from './run.ts';
 import type { Release } from './catalog.ts';
@@ -42,19 +43,13 @@ export async function installFromDebian(packages: string[], { target, scratch, s
   }
 }
 
-async function download(url: string, signal: AbortSignal | undefined): Promise<FetchResponse> {
-  const response = await fetchWithProxy(url, {
-    signal: AbortSignal.any([AbortSignal.timeout(timeout), ...(signal ? [signal] : [])]),
-  });
+async function download(url: string, signal: AbortSignal): Promise<FetchResponse> {
+  const response = await fetchWithProxy(url, { signal });
   if (!response.ok) throw new Error(`${url} answered ${response.status}`);
   return response;
 }
 
-async function downloadChecked(
-  { url, checksums }: Release,
-  file: string,
-  signal: AbortSignal | undefined,
-): Promise<void> {
+async function downloadChecked({ url, checksums }: Release, file: string, signal: AbortSignal): Promise<void> {
   const lines = (await (await download(checksums, signal)).text()).trim().split('\n');
   const published = lines.length === 1 ? lines[0] : lines.find((line) => line.trim().endsWith(basename(url)));
   const sha256 = createHash('sha256');
@@ -77,7 +72,7 @@ async function unpack(program: string, file: string, { target, scratch }: Instal
 
 export async function installFromRelease(program: string, release: Release, installation: Installation): Promise<void> {
   const file = join(installation.scratch, basename(release.url));
-  await downloadChecked(release, file, installation.signal);
+  await withDeadline(installation.signal, timeout, (signal) => downloadChecked(release, file, signal));
   await unpack(program, file, installation);
 }
 

@@ -44,8 +44,8 @@ export interface Source<Key> {
 }
 
 export interface Resync<Key> {
-  /** Every key that may need work. They are reconciled at the start, on a timer, and when the sources are fresh again. */
-  keys(signal: AbortSignal): Key[] | Promise<Key[]>;
+  /** Every key that may need work. They are reconciled at the start, on a timer, and when the sources are fresh again. Only the timer's is routine. */
+  keys(signal: AbortSignal, occasion: { isRoutine: boolean }): Key[] | Promise<Key[]>;
   everyMs: number;
   /** The pause while a source is stale. */
   whileStaleMs?: number;
@@ -105,16 +105,26 @@ function startResync<Key>(scope: Scope, queue: WorkQueue<Key>, options: Controll
   if (!resync) return () => undefined;
   const { everyMs, whileStaleMs = everyMs, topic = `the resync of ${name}` } = resync;
   let resyncedAt = performance.now();
-  let wasStale = false;
+  let [wasStale, isRoutine] = [false, false];
   const resyncNow = scope.repeat({ topic, everyMs }, async (signal) => {
-    for (const key of await resync.keys(signal)) void queue.add(key, 'resync');
+    const occasion = { isRoutine };
+    isRoutine = true;
+    try {
+      for (const key of await resync.keys(signal, occasion)) void queue.add(key, 'resync');
+    } catch (error) {
+      isRoutine &&= occasion.isRoutine;
+      throw error;
+    }
     resyncedAt = performance.now();
   });
   const isStale = (): boolean => sources.some((source) => source.whyStale?.() !== undefined);
   scope.run((signal) =>
     every(STALENESS_CHECK_MS, signal, () => {
       const stale = isStale();
-      if (wasStale && (!stale || performance.now() - resyncedAt > whileStaleMs)) resyncNow();
+      if (wasStale && (!stale || performance.now() - resyncedAt > whileStaleMs)) {
+        isRoutine = false;
+        resyncNow();
+      }
       wasStale = stale;
     }),
   );

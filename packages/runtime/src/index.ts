@@ -3,8 +3,8 @@ export { again, done, stalled, waiting, type Controller, type Outcome, type Sour
 export type { EventRecorder, ServiceEvent } from './event-recorder.ts';
 export { listenOn } from './listen.ts';
 export type { Logger } from './log.ts';
-export { defineService, type Manager, type Term } from './manager.ts';
+export { defineService, type Manager, type Role, type Term } from './manager.ts';
 export type { Metrics } from './metrics.ts';
 export { paged } from './paging.ts';
 export { sharedChanges, watch } from './sources.ts';
-export type { View } from '@podtender/bus';
+export type { Change, View } from '@podtender/bus';

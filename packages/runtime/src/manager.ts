@@ -1,6 +1,7 @@
 import { every, scoped, supervise, taskGroup, type Guard } from '@podtender/async';
 import {
   Bus,
+  Peers,
   Responder,
   View,
   type Answer,
@@ -8,7 +9,7 @@ import {
   type BusObserver,
   type ViewOptions,
 } from '@podtender/bus';
-import { isUnused, type KubeObject, type LookUp, type ReplicaStatus, type ServiceAccess } from '@podtender/contracts';
+import type { KubeObject, LookUp, ReplicaStatus, ServiceAccess } from '@podtender/contracts';
 import { LeaderElector, type Kube } from '@podtender/kube';
 import type * as z from 'zod';
 import { openKube, withBusConnection } from './connections.ts';
@@ -23,11 +24,13 @@ export type Term = Scope;
 
 export interface Role {
   /** What `podtender status` shows that the replica leads. */
-  role: string;
+  role?: string;
   /** By default the service's own name. */
   lease?: string;
   /** What the service says that it waits for when the term's set-up or one of its tasks fails. */
   topic: string;
+  /** A term of another Lease, with which this one ends. Its renewals then stand for this one's. */
+  under?: { lease: string; term: Term };
 }
 
 const FRESHNESS_CHECK_MS = 250;
@@ -80,7 +83,8 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
     );
     const everyMs = this.settings.apiCheckInterval;
     this.#background.repeat({ topic: 'the API server', everyMs, backoff: { firstMs: 200, maxMs: everyMs } }, (signal) =>
-      kube.send({ path: '/api', signal }),
+      // Any other call has shown as much.
+      performance.now() - kube.answeredAt < everyMs / 2 ? undefined : kube.send({ path: '/api', signal }),
     );
     this.run((signal) => this.#responder.run(signal));
     this.onStop((signal) => this.events.close(signal));
@@ -92,8 +96,7 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
     const patientUntil = performance.now() + REPLAY_PATIENCE_MS;
     const check = (): void => {
       const reason = view.whyStale();
-      if (reason === undefined || view.checkpoints.some((feed) => isUnused(feed, Date.now())))
-        this.readiness.settled(view.resource);
+      if (reason === undefined || view.isUnused) this.readiness.settled(view.resource);
       else this.readiness[performance.now() < patientUntil ? 'expect' : 'waiting'](view.resource, reason);
     };
     this.#views.push(view);
@@ -114,17 +117,23 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
   /** Competes for a Lease, and calls `setUp` at the start of each term. If the term's work fails, it is set up again. */
   lead(
     this: Manager<S & { leaseDuration: number }>,
-    { role, lease = this.name, topic }: Role,
+    { role, lease = this.name, topic, under }: Role,
     setUp: (term: Term) => void | Promise<void>,
   ): void {
-    const { settings, readiness, log } = this;
+    const { settings, readiness, log, bus } = this;
+    const [peers, outer] = [new Peers(bus, lease), under?.term ?? this];
     const elector = new LeaderElector(this.kube, {
       namespace: settings.ownNamespace,
       name: `podtender-${lease}`,
       identity: this.replica,
       durationMs: settings.leaseDuration,
       readiness,
+      announce: (news) => peers.tell(news),
+      ...(under
+        ? { under: { name: `podtender-${under.lease}`, guard: under.term.guard } }
+        : { isFit: () => bus.connected }),
     });
+    outer.run((signal) => peers.listen((news) => elector.hear(news), signal));
     const serve = (guard: Guard, signal: AbortSignal): Promise<void> =>
       supervise({ signal, onFailure: (reason) => readiness.waiting(topic, reason) }, () =>
         taskGroup(signal, async (tasks) => {
@@ -132,16 +141,16 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
           readiness.settled(topic);
         }),
       );
-    this.run((stop) =>
-      elector.run(stop, this.guard.signal, async (guard) => {
-        log.info({ role }, 'leading');
-        this.#leads.add(role);
+    outer.run((stop) =>
+      elector.run(stop, outer.guard.signal, async (guard) => {
+        log.info({ role, lease }, 'leading');
+        if (role) this.#leads.add(role);
         await scoped(stop, (ending) => {
           guard.signal.addEventListener('abort', () => ending.abort(guard.signal.reason));
           return serve(guard, ending.signal);
         });
         readiness.settled(topic);
-        this.#leads.delete(role);
+        if (role) this.#leads.delete(role);
         log.info({ role }, 'no longer leading');
       }),
     );

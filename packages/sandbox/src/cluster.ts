@@ -36,14 +36,14 @@ async function prepareForNode(workDir: WorkDir, choice: NodeChoice): Promise<boo
 export async function startCluster(
   workDir: WorkDir,
   choice: NodeChoice,
-  { nodes = 1 }: { nodes?: NodeCount | undefined } = {},
+  { nodes = 1, audit = false }: { nodes?: NodeCount | undefined; audit?: boolean } = {},
 ): Promise<Cluster> {
   const hasNode = await prepareForNode(workDir, choice);
   const namespaces = hasNode
     ? await explained(workDir, FIRST_NODE, () => Namespaces.create(workDir, FIRST_NODE))
     : undefined;
   await workDir.programs.ensure(CONTROL_PLANE_PROGRAMS);
-  const controlPlane = await startControlPlane(workDir, namespaces);
+  const controlPlane = await startControlPlane(workDir, namespaces, audit);
   try {
     const secondNode = namespaces && (await startNodes(workDir, controlPlane, namespaces, nodes));
     return { ...controlPlane, hasNode, ...(secondNode && { secondNode }) };

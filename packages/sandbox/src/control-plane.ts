@@ -97,8 +97,25 @@ function apiServerFlags(workDir: WorkDir, port: number, etcd: string, withNode: 
   });
 }
 
+/** One line in `data/audit.log` for each request. */
+function auditFlags(workDir: WorkDir): string[] {
+  const policy = {
+    ...{ apiVersion: 'audit.k8s.io/v1', kind: 'Policy', rules: [{ level: 'Metadata' }] },
+    omitStages: ['ResponseStarted', 'ResponseComplete'],
+  };
+  return flags({
+    'audit-policy-file': workDir.write('audit-policy.json', policy),
+    'audit-log-path': workDir.data('audit.log'),
+    'audit-log-maxsize': 4096,
+  });
+}
+
 /** etcd, the API server and the controller manager: on loopback, or in the node's network when there is one. */
-export async function startControlPlane(workDir: WorkDir, namespaces: Namespaces | undefined): Promise<ControlPlane> {
+export async function startControlPlane(
+  workDir: WorkDir,
+  namespaces: Namespaces | undefined,
+  audit = false,
+): Promise<ControlPlane> {
   const start = (name: ProgramName, args: string[]): Process => {
     const command = [workDir.programs.path(name), ...args] as const;
     return workDir.processes.start(name, namespaces?.inNetwork(command) ?? command);
@@ -123,6 +140,7 @@ export async function startControlPlane(workDir: WorkDir, namespaces: Namespaces
   const apiServer = start('kube-apiserver', [
     ...apiServerFlags(workDir, port, clients, namespaces !== undefined),
     ...gates,
+    ...(audit ? auditFlags(workDir) : []),
   ]);
   const forwarder = await namespaces?.expose(port);
   const kube = new Kube({ name: 'podtender-sandbox', kubeconfig });

@@ -36,13 +36,17 @@ export const settings = defineSettings({
     fallback: '',
     help: 'Look only in these namespaces, and at no node or volume.',
   }),
-  scanInterval: duration('15s', 'How often to look at a namespace in which something may be stuck.'),
+  scanInterval: duration('15s', 'The shortest pause between two reads of a workload that keeps changing.'),
   openAfter: duration('1m', 'How long something must have been stuck before it is an incident.', 0),
   resolveAfter: duration('30s', 'How long its cause must have been gone before it is resolved.', 0),
   alertInterval: duration('1m', 'How often Alertmanager is told again of each open incident.'),
-  maxIncidents: integer(1000, 'Incidents that are open or not yet delivered. Further ones wait for room.', {
-    max: 10_000,
-  }),
+  maxIncidents: integer(
+    5000,
+    'Open incidents. Further ones wait for room. A sink that is down is kept as many resolved ones.',
+    {
+      max: 10_000,
+    },
+  ),
   ...policySettings,
   leaseDuration: leaderSettings.leaseDuration,
 }).transform((given) => ({ ...given, policy: policyOf(given) }));

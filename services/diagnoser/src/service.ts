@@ -1,77 +1,85 @@
-import { every } from '@podtender/async';
+import { every, sleep } from '@podtender/async';
 import { CLAIMS, kubeObjectSchema, MIGRATORS, rule } from '@podtender/contracts';
-import { WORKLOAD_KINDS } from '@podtender/diagnosis';
-import { listAll, NAMESPACES, pathOf } from '@podtender/kube';
-import { defineService, type Manager, type Source, type Term } from '@podtender/runtime';
+import { resourceOf, TYPES, WORKLOAD_KINDS } from '@podtender/diagnosis';
+import { NAMESPACES, pathOf } from '@podtender/kube';
+import { again, defineService, type Manager, type Term } from '@podtender/runtime';
 import { settings, type Settings } from './config.ts';
 import { DeliveryReconciler } from './controllers/deliveries.ts';
-import { CLUSTER, FULL_SCAN_MS, IncidentReconciler } from './controllers/incidents.ts';
+import { CLUSTER, IncidentReconciler, SLOW } from './controllers/incidents.ts';
 import { Records } from './records.ts';
+import { SinkHealth } from './sink-health.ts';
 import { sinksOf, type Sink } from './sinks.ts';
-import { READS, resourceOf, Suspects } from './suspects.ts';
+import { READS, SuspectIndex } from './suspect-index.ts';
 
 const TIMEOUT_MS = 300_000;
-/** Nodes, volumes and namespaces are not on the bus, and are listed at every so many scans. */
-const CLUSTER_EVERY = 4;
+const RESYNC_MS = 600_000;
+/** How long changes are collected before their namespace is looked at. */
+const BURST_MS = 200;
+/** A new process needs a moment to replay its views, and must not list the whole cluster meanwhile. */
+const REPLAY_PATIENCE_MS = 30_000;
 
-function startControllers(
-  manager: Manager<Settings>,
-  term: Term,
-  suspects: Suspects,
-  failures: Map<string, string>,
-): Records {
-  const { kube, settings: config } = manager;
-  const records = new Records(kube, config.ownNamespace, term.guard);
-  // If it fails, the next reconcile reads them again and tells why.
-  term.run((signal) => every(config.alertInterval, signal, () => records.reread().catch(() => undefined)));
+/** Gives a function that has every sink told what is new. */
+function startDeliveries(manager: Manager<Settings>, term: Term, records: Records, health: SinkHealth): () => void {
   const sinks = sinksOf(manager);
-  const deliverer = new DeliveryReconciler(manager, records, sinks, failures);
+  const deliverer = new DeliveryReconciler(manager, records, sinks, health);
+  const once = { idOf: String, concurrency: 1, timeoutMs: TIMEOUT_MS };
+  const cleanUp = term.control<string>({
+    ...once,
+    name: 'records',
+    resync: {
+      // A leader that was paused may have added one.
+      keys: (_, { isRoutine }) => (isRoutine ? records.reread() : Promise.resolve()).then(() => ['resolved']),
+      everyMs: 10 * manager.settings.alertInterval,
+    },
+    reconcile: () => deliverer.forget().then(() => again(manager.settings.alertInterval)),
+  });
   const deliveries = term.control<Sink>({
     name: 'deliveries',
     idOf: ({ name }) => name,
-    resync: { keys: () => sinks, everyMs: FULL_SCAN_MS },
+    resync: { keys: () => sinks, everyMs: RESYNC_MS },
     concurrency: sinks.length,
     timeoutMs: TIMEOUT_MS,
-    reconcile: (sink, { signal }) => deliverer.reconcile(sink, signal),
+    reconcile: (sink, { signal }) =>
+      deliverer.reconcile(sink, signal).finally(() => cleanUp.addAfter('resolved', BURST_MS)),
   });
-  const reconciler = new IncidentReconciler(manager, records, () => sinks.forEach((sink) => void deliveries.add(sink)));
-  const confined = config.namespaces.length > 0;
-  const ticks: Source<string> = {
-    whyStale: () => (suspects.isFresh ? undefined : 'the view of pods is stale'),
-    run: (controller, signal) =>
-      every(config.scanInterval / 4, signal, () => {
-        for (const namespace of suspects.namespaces())
-          if (!confined || config.namespaces.includes(namespace)) controller.addAfter(namespace, config.scanInterval);
-        for (const { scope, resolvedAt } of records.known)
-          if (!resolvedAt) controller.addAfter(scope, config.scanInterval);
-        if (!confined) controller.addAfter(CLUSTER, CLUSTER_EVERY * config.scanInterval);
-      }),
+  // A sink that is down keeps to its back-off.
+  return () => sinks.forEach((sink) => health.isDown(sink.name) || void deliveries.add(sink));
+}
+
+function startIncidents(
+  manager: Manager<Settings>,
+  term: Term,
+  suspects: SuspectIndex,
+  reconciler: IncidentReconciler,
+  records: Records,
+): void {
+  const { kube, settings: config } = manager;
+  const everywhere = async (signal: AbortSignal): Promise<string[]> => {
+    if (config.namespaces.length > 0) return config.namespaces;
+    return [
+      CLUSTER,
+      ...(await kube.list({ path: pathOf(NAMESPACES) }, (item) => kubeObjectSchema.parse(item).metadata.name, signal)),
+    ];
   };
-  const everywhere = async (signal: AbortSignal): Promise<string[]> => [
+  const keys = async (signal: AbortSignal): Promise<string[]> => [
     ...(await records.all()).map(({ scope }) => scope),
-    ...(confined
-      ? config.namespaces
-      : [
-          CLUSTER,
-          ...(await listAll(
-            kube,
-            { path: pathOf(NAMESPACES) },
-            (item) => kubeObjectSchema.parse(item).metadata.name,
-            signal,
-          )),
-        ]),
+    ...(suspects.whyStale() ? await everywhere(signal) : suspects.scopes),
   ];
-  term.control<string>({
+  const controller = term.control<string>({
     name: 'incidents',
     idOf: (scope) => scope || '(cluster)',
-    sources: [ticks],
-    // Without the bus it looks everywhere, so that an outage of NATS hides nothing.
-    resync: { keys: everywhere, everyMs: FULL_SCAN_MS, whileStaleMs: CLUSTER_EVERY * config.scanInterval },
-    concurrency: 2,
+    sources: [suspects.source(BURST_MS, (scope, touched) => reconciler.touch(scope, touched))],
+    resync: { keys, everyMs: RESYNC_MS, whileStaleMs: SLOW * config.scanInterval },
+    concurrency: 4,
     timeoutMs: TIMEOUT_MS,
     reconcile: (scope, { signal }) => reconciler.reconcile(scope, signal),
   });
-  return records;
+  term.run((signal) =>
+    every(SLOW * config.scanInterval, signal, () => {
+      const scope = reconciler.expireStalest();
+      if (scope !== undefined) void controller.add(scope, 'resync');
+    }),
+  );
 }
 
 export default defineService({
@@ -83,14 +91,10 @@ export default defineService({
     events: ['incident'],
     // No logs, no Secrets and no ConfigMaps.
     workloadRules: [
-      ...[
-        'pods',
-        CLAIMS,
-        MIGRATORS,
-        'controllerrevisions.apps',
-        'cronjobs.batch',
-        ...WORKLOAD_KINDS.map(resourceOf),
-      ].map((each) => rule(each, 'get', 'list')),
+      ...['pods', CLAIMS, MIGRATORS, 'controllerrevisions.apps', 'cronjobs.batch'].map((each) =>
+        rule(each, 'get', 'list'),
+      ),
+      ...WORKLOAD_KINDS.map((kind) => rule(resourceOf(TYPES[kind]), 'get', 'list')),
       ...['events', 'poddisruptionbudgets.policy'].map((each) => rule(each, 'list')),
       ...['services', 'resourcequotas', 'serviceaccounts'].map((each) => rule(each, 'get')),
     ],
@@ -105,30 +109,42 @@ export default defineService({
     ownRules: [rule('leases.coordination.k8s.io', 'get', 'list', 'create', 'update', 'delete')],
   },
   setUp(manager) {
-    const suspects = new Suspects(manager);
-    const failures = new Map<string, string>();
-    let leading: { term: Term; records: Records } | undefined;
-    manager.lead({ role: 'incidents', topic: 'its controllers' }, (term) => {
-      failures.clear();
-      leading = { term, records: startControllers(manager, term, suspects, failures) };
+    const suspects = new SuspectIndex(manager);
+    const health = new SinkHealth(manager);
+    const patientUntil = performance.now() + Math.min(REPLAY_PATIENCE_MS, SLOW * manager.settings.scanInterval);
+    let leading: { term: Term; records: Records; reconciler: IncidentReconciler } | undefined;
+    manager.lead({ role: 'incidents', topic: 'its controllers' }, async (term) => {
+      health.clear();
+      const records = new Records(manager.kube, manager.settings.ownNamespace, term.guard);
+      const reconciler = new IncidentReconciler(
+        manager,
+        suspects,
+        records,
+        startDeliveries(manager, term, records, health),
+      );
+      leading = { term, records, reconciler };
+      while (suspects.whyStale() && performance.now() < patientUntil && !term.signal.aborted)
+        await sleep(BURST_MS, term.signal);
+      startIncidents(manager, term, suspects, reconciler, records);
     });
-    const isLeading = (): boolean => leading?.term.signal.aborted === false;
+    const active = (): typeof leading => (leading?.term.signal.aborted === false ? leading : undefined);
     manager.metrics.gauge(
       'incident_pods',
       'An open incident, with the pods that it holds.',
       ['workload_namespace', 'kind', 'name', 'cause'],
       () =>
-        (isLeading() ? (leading?.records.known ?? []) : []).flatMap(
-          ({ incident: { namespace, kind, name, cause, pods }, resolvedAt }) =>
-            resolvedAt ? [] : [[{ workload_namespace: namespace, kind, name, cause }, pods]],
+        (active()?.records.known ?? []).flatMap(({ incident: { namespace, kind, name, cause, pods }, resolvedAt }) =>
+          resolvedAt ? [] : [[{ workload_namespace: namespace, kind, name, cause }, pods]],
         ),
     );
     manager.metrics.gauge('incident_sink_up', 'Whether the last delivery to a sink worked.', ['sink'], () =>
-      isLeading() ? sinksOf(manager).map(({ name }) => [{ sink: name }, Number(!failures.has(name))]) : [],
+      active() ? sinksOf(manager).map(({ name }) => [{ sink: name }, Number(!health.isDown(name))]) : [],
     );
-    // A sink that is down is told in `podtender status`. It leaves the pod ready, so that it holds up no upgrade.
+    // These are told in `podtender status`. They leave the pod ready, so that they hold up no upgrade.
+    const permission = (gap: string): string =>
+      `${gap.replace(/^you may not read (.*)/, 'it may not read $1; give its ServiceAccount that permission')}. Until then it resolves no incident there`;
     manager.addStatus(() => ({
-      troubles: isLeading() ? [...failures].map(([name, why]) => `its sink ${name} fails: ${why}`) : [],
+      troubles: active() ? [...health.troubles, ...(active()?.reconciler.gaps ?? []).map(permission)] : [],
     }));
   },
 });

@@ -1,5 +1,5 @@
 // Where incidents are told.
-import { messageOf } from '@podtender/async';
+import { messageOf, withDeadline } from '@podtender/async';
 import { fetchWithProxy } from '@podtender/async/fetch';
 import { cloudEventOf, publishEvent, type Occurrence } from '@podtender/bus';
 import type { IncidentEventData } from '@podtender/contracts';
@@ -10,16 +10,26 @@ import { idOf, type IncidentRecord } from './records.ts';
 
 export type News = 'opened' | 'resolved';
 
+export interface Delivery {
+  record: IncidentRecord;
+  news: News;
+}
+
+/** The sink works, and will not take this content. */
+export class Rejected extends Error {}
+
 export interface Sink {
   /** Its URL may hold a token, so only this is logged and stored. */
   name: string;
   /** It forgets what it is not told again, and takes a resolution in place of the opening. */
   repeats: boolean;
   batchSize: number;
-  send(batch: { record: IncidentRecord; news: News }[], signal: AbortSignal): Promise<void>;
+  send(batch: Delivery[], signal: AbortSignal): Promise<void>;
 }
 
 const TIMEOUT_MS = 10_000;
+/** Any other refusal may be of the address or the login, and would be the same for every event. */
+const ABOUT_CONTENT = [400, 409, 413, 422];
 /** Long enough for a new diagnoser to take over before Alertmanager takes silence for a cure. */
 const ALERT_LIFE_MS = 900_000;
 
@@ -31,19 +41,18 @@ async function post(address: string, contentType: string, body: unknown, signal:
     'content-type': contentType,
     ...(login && { authorization: `Basic ${Buffer.from(login).toString('base64')}` }),
   };
-  const options = {
-    method: 'POST',
-    headers,
-    body: JSON.stringify(body),
-    signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]),
-  };
   const env = await proxyEnvironmentFor(url, process.env);
-  const response = await fetchWithProxy(url, { ...options, env, redirect: 'manual' }).catch((error: unknown) => {
+  // Not AbortSignal.any with AbortSignal.timeout: Node.js 20 collects that timer.
+  const status = await withDeadline(signal, TIMEOUT_MS, async (deadline) => {
+    const options = { method: 'POST', headers, body: JSON.stringify(body), signal: deadline, env };
+    const response = await fetchWithProxy(url, { ...options, redirect: 'manual' });
+    await response.body?.cancel();
+    return response.status;
+  }).catch((error: unknown) => {
     throw new Error(`${messageOf(error)}; check that address`);
   });
-  await response.body?.cancel();
-  if (!response.ok)
-    throw new Error(`${url.origin} answered ${response.status}; check that address, its path and its login`);
+  if (ABOUT_CONTENT.includes(status)) throw new Rejected(`${url.origin} answered ${status}`);
+  if (status >= 300) throw new Error(`${url.origin} answered ${status}; check that address, its path and its login`);
 }
 
 function summaryOf({ kind, name, namespace, pods }: IncidentRecord['incident']): string {

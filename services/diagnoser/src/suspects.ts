@@ -1,85 +1,134 @@
-// Where something may be stuck, by the bus. The API server is then asked about those namespaces alone.
-import { claimSchema, CLAIMS, kubeObjectSchema, MIGRATORS, podSchema, type KubeObject } from '@podtender/contracts';
+// What may be stuck, by the bus. Nothing is read from the API server until one of these has lasted, or has changed.
+import {
+  claimSchema,
+  kubeObjectSchema,
+  podSchema,
+  volumeSchema,
+  type KubeObject,
+  type Pod,
+} from '@podtender/contracts';
 import {
   claimLooksWell,
+  crashingUntil,
   cronJobSchema,
-  dueAt,
+  isDraining,
   migratorLooksWell,
+  nodeSchema,
+  overdueFrom,
   suspectUntil,
-  TYPES,
+  troubledUntil,
+  volumeLooksWell,
   WORKLOAD_KINDS,
-  workloadLooksWell,
   workloadSchema,
   type Kind,
 } from '@podtender/diagnosis';
 import { migratorSchema } from '@podtender/migrations';
-import type { Manager, View } from '@podtender/runtime';
 import type * as z from 'zod';
 
-export function resourceOf(kind: Kind): string {
-  const { plural, apiVersion } = TYPES[kind];
-  return apiVersion.includes('/') ? `${plural}.${apiVersion.split('/')[0] ?? ''}` : plural;
-}
-
-/** A ReplicaSet is left to its Deployment, and to the slow scan: a cluster has ten of them for each. */
-const WATCHED = WORKLOAD_KINDS.filter((kind) => !kind.startsWith('replica'));
-export const READS: string[] = ['pods', ...WATCHED.map(resourceOf), resourceOf('cronjob'), CLAIMS, MIGRATORS];
-
-/** It is worth a look between these times, in milliseconds since 1970. */
-interface Suspect {
+export interface Suspect {
+  kind: Kind;
+  /** Empty for a kind that has none. */
   namespace: string;
   name: string;
+  /** A workload and its pods are read together. Such as `deployment/web`. */
+  group: string;
+  /** What seems to be wrong. While it stays the same, the trouble has lasted. */
+  state: string;
+  /** Further facts, a change of which may change the cause. */
+  detail: string;
+  /** It is a suspect between these times, in milliseconds since 1970. */
   from: number;
   until: number;
+  /** When its restarts stop counting as a crash loop. */
+  settlesAt: number;
 }
 
-export class Suspects {
-  readonly #pods: View<KubeObject, Suspect>;
-  readonly #views: View<KubeObject, Suspect>[];
+type Suspicion = Partial<Pick<Suspect, 'group' | 'state' | 'detail' | 'from' | 'until' | 'settlesAt'>>;
+type Judge = (object: KubeObject) => Suspicion | undefined;
 
-  constructor(manager: Manager) {
-    const view = <O extends KubeObject>(
-      resource: string,
-      schema: z.ZodType<O>,
-      when: (object: O) => Partial<Suspect> | boolean,
-    ): View<KubeObject, Suspect> =>
-      manager.view<KubeObject, Suspect>({
-        resource,
-        schema: kubeObjectSchema,
-        select(object) {
-          const { data } = schema.safeParse(object);
-          const times = data ? when(data) : true;
-          const { namespace = '', name } = object.metadata;
-          const suspect = { namespace, name, from: 0, until: Infinity, ...(typeof times === 'object' && times) };
-          return times && suspect.until > Date.now() && suspect.from < Infinity ? suspect : undefined;
-        },
-      });
-    this.#pods = view('pods', podSchema, (pod) => ({ until: suspectUntil(pod) }));
-    this.#views = [
-      this.#pods,
-      ...WATCHED.map((kind) =>
-        view(resourceOf(kind), workloadSchema, (workload) => !workloadLooksWell(kind, workload)),
-      ),
-      view(resourceOf('cronjob'), cronJobSchema, (cronJob) => !cronJob.spec.suspend && { from: dueAt(cronJob) }),
-      view(CLAIMS, claimSchema, (claim) => !claimLooksWell(claim)),
-      view(MIGRATORS, migratorSchema, (migrator) => !migratorLooksWell(migrator)),
-    ];
-  }
+/** After this many, another restart is no news. */
+const MAX_RESTARTS = 3;
 
-  get isFresh(): boolean {
-    return this.#pods.whyStale() === undefined;
-  }
-
-  namespaces(): string[] {
-    return [...new Set(this.#views.flatMap((view) => current(view).map(({ namespace }) => namespace)))];
-  }
-
-  podsIn(namespace: string): string[] {
-    return current(this.#pods).flatMap((pod) => (pod.namespace === namespace ? pod.name : []));
-  }
+function groupOf({ metadata: { name, labels, ownerReferences } }: Pod): string {
+  const owner = ownerReferences?.find(({ controller }) => controller);
+  const hash = labels?.['pod-template-hash'];
+  if (owner?.kind === 'ReplicaSet' && hash) return `deployment/${owner.name.replace(`-${hash}`, '')}`;
+  return owner ? `${owner.kind.toLowerCase()}/${owner.name}` : `pod/${name}`;
 }
 
-function current(view: View<KubeObject, Suspect>): Suspect[] {
-  const now = Date.now();
-  return view.lastKnown().filter(({ from, until }) => from <= now && now < until);
+/** A container that keeps crashing, or keeps failing to be pulled, goes through several states that are one trouble. */
+function ofPod(pod: Pod): Suspicion | undefined {
+  const { metadata, spec, status } = pod;
+  const statuses = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  const restarted = statuses.filter(({ restartCount }) => restartCount);
+  const steps = statuses.map(({ state, ready }) => {
+    const reason = state?.waiting?.reason?.replace('ErrImagePull', 'ImagePullBackOff');
+    return reason ?? (state?.running ? `running ${ready ?? ''}` : `ended ${state?.terminated?.exitCode ?? ''}`);
+  });
+  const isLooping = restarted.some(({ restartCount = 0 }) => restartCount >= MAX_RESTARTS);
+  const place = [metadata.deletionTimestamp !== undefined, spec.nodeName !== undefined];
+  const rest = JSON.stringify([status?.phase, steps, status?.conditions, spec.schedulingGates]);
+  return {
+    group: groupOf(pod),
+    state: `${place.join()} ${restarted.length > 0 ? 'restarted' : rest}`,
+    detail: JSON.stringify([
+      metadata.annotations,
+      isLooping || [rest, restarted.map(({ restartCount }) => restartCount)],
+    ]),
+    until: suspectUntil(pod),
+    settlesAt: restarted.length > 0 ? Math.max(...restarted.map(crashingUntil)) : Infinity,
+  };
+}
+
+/** One that cannot be read is a suspect too. */
+function judging<O>(schema: z.ZodType<O>, judge: (object: O) => Suspicion | boolean | undefined): Judge {
+  return (object) => {
+    const { data } = schema.safeParse(object);
+    const found = data === undefined ? true : judge(data);
+    if (!found) return undefined;
+    const detail = (): string => JSON.stringify([object.metadata.deletionTimestamp, object.spec, object.status]);
+    return found === true ? { detail: detail() } : { ...found, detail: found.detail ?? detail() };
+  };
+}
+
+const JUDGES = new Map<Kind, Judge>([
+  ['pod', judging(podSchema, (pod) => suspectUntil(pod) > Date.now() && ofPod(pod))],
+  ...WORKLOAD_KINDS.map((kind): [Kind, Judge] => [
+    kind,
+    judging(workloadSchema, (workload) => {
+      const { metadata, spec, status } = workload;
+      // The count of ready pods goes up and down with each crash, and the pods speak for themselves.
+      const own = { ...status, readyReplicas: 0, availableReplicas: 0, numberReady: 0, numberAvailable: 0 };
+      const conditions = status.conditions.filter(({ type }) => type !== 'Available');
+      const detail = JSON.stringify([metadata.generation, metadata.deletionTimestamp, spec, { ...own, conditions }]);
+      return { until: troubledUntil(kind, workload), detail };
+    }),
+  ]),
+  [
+    'cronjob',
+    judging(cronJobSchema, (each) => each.metadata.deletionTimestamp !== undefined || { from: overdueFrom(each) }),
+  ],
+  ['pvc', judging(claimSchema, (claim) => !claimLooksWell(claim))],
+  ['migrator', judging(migratorSchema, (migrator) => !migratorLooksWell(migrator))],
+  ['pv', judging(volumeSchema, (volume) => !volumeLooksWell(volume))],
+  ['node', judging(nodeSchema, isDraining)],
+  ['namespace', judging(kubeObjectSchema, ({ metadata }) => metadata.deletionTimestamp !== undefined)],
+]);
+
+export const WATCHED_KINDS: Kind[] = [...JUDGES.keys()];
+
+/** For an object that is too large for the bus, or unreadable there. */
+export function unknownSuspect(
+  kind: Kind,
+  { namespace = '', name }: { namespace?: string | undefined; name: string },
+): Suspect {
+  const times = { from: 0, until: Infinity, settlesAt: Infinity };
+  return { kind, namespace, name, group: `${kind}/${name}`, state: '', detail: '', ...times };
+}
+
+/** Undefined for an object that looks well, and will until it changes. */
+export function suspectOf(kind: Kind, object: KubeObject): Suspect | undefined {
+  const suspicion = JUDGES.get(kind)?.(object);
+  const suspect = suspicion && { ...unknownSuspect(kind, object.metadata), ...suspicion };
+  return suspect && suspect.until > Date.now() && suspect.from < Infinity ? suspect : undefined;
 }

@@ -10,7 +10,7 @@ import {
   type Metadata,
   type Order,
 } from '@podtender/disks';
-import { whereaboutsOf } from './accounts.ts';
+import { whereaboutsOf, type Whereabouts } from './accounts.ts';
 import type { ReconcileContext } from './context.ts';
 import { holds } from './objects.ts';
 import type { DiskRecord } from './record.ts';
@@ -29,6 +29,9 @@ function explained(error: unknown, source: string): unknown {
 }
 
 export class Cloning {
+  /** The source that this reconcile has looked at. */
+  sourceDisk: Whereabouts | undefined;
+
   constructor(private readonly context: ReconcileContext) {}
 
   /** Undefined for an order that is no clone. Throws unless the source can be copied now. */
@@ -48,7 +51,8 @@ export class Cloning {
     if (why) throw new Error(why);
     if (!isOwnVolume(volume, settings.ownNamespace))
       throw new Error(`the claim ${name} belongs to another installation`);
-    const facts = await (await this.context.openDisk(whereaboutsOf(volume))).facts();
+    this.sourceDisk = whereaboutsOf(volume);
+    const facts = await (await this.context.openDisk(this.sourceDisk)).facts();
     try {
       (await accounts.azure.get()).sdk.assertCopyable(facts, order.sizeBytes);
     } catch (error) {
@@ -80,6 +84,7 @@ export class Cloning {
   ): Promise<boolean> {
     const { accounts, copying } = this.context;
     copying.add(volume);
+    this.sourceDisk = source;
     try {
       await this.hold(claim?.namespace, source);
       const { sdk } = await accounts.azure.get();

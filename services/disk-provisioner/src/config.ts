@@ -76,7 +76,7 @@ const shape = {
   concurrency: integer(16, 'Claims that are worked on at once, and likewise volumes.', { max: 256 }),
   sweepInterval: duration('1m', "How often to look over every disk, and to check the accounts' keys."),
   refreshInterval: duration('5m', 'How long lists of accounts, blobs and records are trusted.'),
-  inUseInterval: duration('5s', 'How often to look at a disk that a node must first let go of.'),
+  inUseInterval: duration('5s', 'How often to ask Azure about a disk that a node must first let go of.'),
   lateCreateWindow: duration('10m', 'A create that was given up on is swept again after this long.'),
   leaseDuration: leaderSettings.leaseDuration,
 };

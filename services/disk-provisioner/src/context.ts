@@ -23,6 +23,9 @@ export interface SharedContext {
   openDisk: (whereabouts: Whereabouts) => Promise<Disk>;
 }
 
+/** A claim that waits for its source's disk, or a volume that waits for its own. */
+export type Waiter = { disk: Whereabouts | undefined } & ({ claim: ObjectName } | { volume: string });
+
 /** What a leader keeps in memory. None of it is carried over from an earlier term. */
 export interface TermState {
   records: DiskRecordStore;
@@ -38,13 +41,18 @@ export interface TermState {
     /** Only if it looks as if it needs work. */
     volume(name: string): void;
     account(name: string): void;
+    whenFree(waiter: Waiter): void;
   };
 }
 
 export type ReconcileContext = SharedContext & TermState;
 
-/** A disk in use is looked at steadily. Any other failure backs off. */
-export function afterFailure({ settings }: ReconcileContext, error: unknown): Outcome {
-  if (error instanceof InUse) return waiting(error.message, settings.inUseInterval);
-  throw error;
+/** A wait that has lasted this long gets other words, or may end by itself. */
+const IN_USE_RECHECK_MS = 180_000;
+
+/** Whoever needs a disk that is in use is woken when its blob changes. Any other failure backs off. */
+export function afterFailure({ enqueue }: ReconcileContext, error: unknown, waiter: Waiter): Outcome {
+  if (!(error instanceof InUse)) throw error;
+  enqueue.whenFree(waiter);
+  return waiting(error.message, IN_USE_RECHECK_MS);
 }

@@ -123,6 +123,6 @@ export async function expand(context: ReconcileContext, volume: Volume, entry: E
     return done;
   } catch (error) {
     await tellOf(context, (claim ?? volume).metadata, error);
-    return afterFailure(context, error);
+    return afterFailure(context, error, { disk: whereaboutsOf(volume), volume: volume.metadata.name });
   }
 }

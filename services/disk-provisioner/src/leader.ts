@@ -1,11 +1,13 @@
-// The provisioner's three controllers, and what brings each its keys.
+// The provisioner's controllers, and what brings each its keys.
 import { every, messageOf, sleep, type Guard } from '@podtender/async';
 import { keyOf, nameOf, type Claim, type ObjectName } from '@podtender/contracts';
 import { classNameOf, wantsDisk, wantsMore } from '@podtender/disks';
 import { done, watch, type Term } from '@podtender/runtime';
+import type { Whereabouts } from './accounts.ts';
 import type { ReconcileContext, SharedContext, TermState } from './context.ts';
 import { AccountReconciler } from './controllers/accounts.ts';
 import { reconcileClaim } from './controllers/claims.ts';
+import { LeaseWatcher } from './controllers/leases.ts';
 import { reconcileVolume, volumeNeedsWork, volumesWithOldKeys } from './controllers/volumes.ts';
 import { Pool } from './pool.ts';
 import { DiskRecordStore } from './record-store.ts';
@@ -41,6 +43,12 @@ function startControllers(
       claim: (name) => void claims.add(name),
       volume: (name) => void (volumeNeedsWork(context, name) && volumes.add(name)),
       account: (name) => void accounts.add(name),
+      whenFree({ disk, ...waiter }) {
+        if (!disk) return;
+        if ('claim' in waiter) leaseWatcher.add(disk, keyOf(waiter.claim), () => void claims.add(waiter.claim));
+        else leaseWatcher.add(disk, waiter.volume, () => void volumes.add(waiter.volume));
+        leases.addAfter(disk, settings.inUseInterval);
+      },
     },
   };
   const within = (guard: Guard): ReconcileContext => ({ ...contextFor(guard), ...state });
@@ -110,6 +118,14 @@ function startControllers(
       for await (const volume of volumesWithOldKeys(context, signal)) void volumes.add(volume);
     }),
   );
+
+  const leaseWatcher = new LeaseWatcher();
+  const leases = term.control<Whereabouts>({
+    ...limits,
+    name: 'leases',
+    idOf: ({ uri }) => uri,
+    reconcile: (disk, guard) => leaseWatcher.reconcile(within(guard), disk),
+  });
 
   const creating = new AccountReconciler();
   const accounts = term.control<string>({

@@ -32,8 +32,11 @@ export const settings = defineSettings({
     0,
   ),
   migratorConcurrency: integer(8, 'Migrators that are worked on at once, and likewise gated pods.', { max: 256 }),
-  migratorSweepInterval: duration('10m', 'How often to look at every Migrator although nothing has changed.'),
-  outagePollInterval: duration('20s', 'How often to do so while the bus is not fresh.'),
+  migratorSweepInterval: duration(
+    '10m',
+    'How often to list the Migrators, and look at some although the bus shows no change.',
+  ),
+  outagePollInterval: duration('20s', 'How often to look at all of them while the bus is not fresh.'),
   leaseDuration: leaderSettings.leaseDuration,
 });
 

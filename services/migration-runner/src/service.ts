@@ -1,13 +1,15 @@
-import { keyOf, LEADER_ELECTION, MIGRATORS, nameOf, rule, type ObjectName, type Pod } from '@podtender/contracts';
-import { gateIndex, listMigrators, mayStart, selectedPodOf, type Migrator } from '@podtender/migrations';
+import { keyOf, LEADER_ELECTION, MIGRATORS, nameOf, rule, type ObjectName } from '@podtender/contracts';
+import { gateIndex, listMigrators, mayStart, selectedPodOf, type Snapshot } from '@podtender/migrations';
 import { defineService, type Manager, type Term } from '@podtender/runtime';
 import { settings, type Settings } from './config.ts';
 import { reconcileGate } from './controllers/gates.ts';
 import { MigratorReconciler } from './controllers/migrators.ts';
 import { exposeMigrators } from './metrics.ts';
 import { Sources, WORKLOADS } from './sources.ts';
+import { Sweep } from './sweep.ts';
 
 const RECONCILE_TIMEOUT_MS = 120_000;
+const RECHECK_MS = 2000;
 /** The post step asks these whether their rollout is over. */
 const ROLLOUT_CONTROLLERS = [
   'rollouts.argoproj.io',
@@ -27,21 +29,25 @@ function startControllers({ kube, settings: config, events }: Manager<Settings>,
     },
     reconcile: (pod, guard) => reconcileGate({ kube, settings: config, events, ...guard }, pod),
   });
+  const sweep = new Sweep();
   // Needs no bus, so that gates open while NATS is away.
-  const onSaved = (migrator: Migrator, pods: Pod[]): void => {
-    sources.notePodCount(migrator.metadata, pods.length);
+  const onSaved = (snapshot: Snapshot): void => {
+    const { migrator, pods } = snapshot;
+    if (sources.noteRead(snapshot)) migrators.addAfter(migrator.metadata, RECHECK_MS);
+    sweep.noteRead(migrator);
     for (const pod of pods.filter((each) => gateIndex(each) !== -1)) {
       const { release, revision } = selectedPodOf(pod, migrator);
       if (mayStart(migrator.status, release, revision)) void gates.add(pod.metadata);
     }
   };
   const leader = { onSaved, missingSince: new Map<string, number>() };
-  term.control<ObjectName>({
+  const migrators = term.control<ObjectName>({
     ...shared,
     name: 'migrators',
     sources: sources.ofMigrators(),
     resync: {
-      keys: async (signal) => (await listMigrators(kube, config.namespaces, signal)).map(({ metadata }) => metadata),
+      keys: async (signal, { isRoutine }) =>
+        sweep.choose(await listMigrators(kube, config.namespaces, signal), isRoutine),
       everyMs: config.migratorSweepInterval,
       whileStaleMs: config.outagePollInterval,
       topic: 'the list of Migrators',
@@ -55,7 +61,7 @@ export default defineService({
   name: 'migration-runner',
   settings,
   access: {
-    reads: [MIGRATORS, 'pods', 'jobs.batch', ...WORKLOADS],
+    reads: [MIGRATORS, 'pods', 'jobs.batch', 'cronjobs.batch', ...WORKLOADS],
     events: ['migration'],
     workloadRules: [
       rule(MIGRATORS, 'get', 'list'),

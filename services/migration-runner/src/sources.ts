@@ -23,6 +23,7 @@ import {
   migratorSchema,
   progressOf,
   type Migrator,
+  type Snapshot,
 } from '@podtender/migrations';
 import { watch, type Controller, type Manager, type Source, type View } from '@podtender/runtime';
 import * as z from 'zod';
@@ -60,6 +61,9 @@ export class Sources {
   readonly #catalog = new Catalog();
   /** The Migrators that wait for what their `spec.after` names. */
   readonly #waiting = new Map<string, ObjectName>();
+  /** What each Migrator's waiting post step has found beside its own pods, as KIND/NAME. */
+  readonly #neighbours = new Map<string, { migrator: ObjectName; names: Set<string> }>();
+  readonly #cronJobs: View<KubeObject, never>;
   readonly #pauses = new Map<string, number>();
 
   constructor(manager: Manager) {
@@ -71,6 +75,7 @@ export class Sources {
         this.#catalog.replace(before, after);
         if (after && progressOf(after)?.reason === 'WaitingForPrerequisite') this.#waiting.set(key, nameOf(key));
         else this.#waiting.delete(key);
+        if (!after) this.#neighbours.delete(key);
       },
     });
     this.pods = manager.view({
@@ -86,6 +91,11 @@ export class Sources {
     this.#workloads = WORKLOADS.map((resource) =>
       manager.view<Workload, never>({ resource, schema: workloadSchema, select: () => undefined }),
     );
+    this.#cronJobs = manager.view<KubeObject, never>({
+      resource: 'cronjobs.batch',
+      schema: kubeObjectSchema,
+      select: () => undefined,
+    });
     this.#jobs = manager.view({
       resource: 'jobs.batch',
       schema: kubeObjectSchema,
@@ -102,19 +112,25 @@ export class Sources {
         void controller.add(nameOf(key));
         this.#addWaiting(key, controller);
       }),
+      watch<KubeObject, never, ObjectName>(this.#cronJobs, ({ key }, controller) =>
+        this.#addNeighbours('cronjob', key, controller),
+      ),
       watch(this.#jobs, ({ key, before, after = before, unknown }, controller) => {
+        this.#addNeighbours('job', key, controller);
         this.#addWaiting(key, controller);
         if (after) void controller.add(after);
         else if (unknown && OWN_JOB.test(key)) void controller.add(nameOf(key.replace(OWN_JOB, '')));
       }),
       watch(this.pods, ({ key, state, unknown }, controller) => {
         this.#addDoubtful(key, unknown, controller);
+        this.#addNeighbours('pod', key, controller);
         if (state) this.#onPod(state.object, state.deleted !== undefined, controller);
       }),
       ...this.#workloads.map((view) =>
         watch<Workload, never, ObjectName>(view, ({ key, state, unknown }, controller) => {
           this.#addDoubtful(key, unknown, controller);
           this.#addWaiting(key, controller);
+          this.#addNeighbours(view.resource.replace('s.apps', ''), key, controller);
           if (state) this.#onWorkload(state.object, controller);
         }),
       ),
@@ -136,9 +152,24 @@ export class Sources {
     ];
   }
 
-  notePodCount(migrator: ObjectName, pods: number): void {
-    if (pods * SOON.perPodMs > SOON.leastMs) this.#pauses.set(keyOf(migrator), pods * SOON.perPodMs);
-    else this.#pauses.delete(keyOf(migrator));
+  /** True if there is a new neighbour, which may have changed between the read and now with nobody listening. */
+  noteRead({ migrator: { metadata }, pods, neighbours }: Snapshot): boolean {
+    const key = keyOf(metadata);
+    if (pods.length * SOON.perPodMs > SOON.leastMs) this.#pauses.set(key, pods.length * SOON.perPodMs);
+    else this.#pauses.delete(key);
+    const ofPods = neighbours?.pods.map((pod) => `pod/${pod.metadata.name}`) ?? [];
+    const names = new Set([...ofPods, ...(neighbours?.sources.map(({ name }) => name) ?? [])]);
+    const before = this.#neighbours.get(key)?.names;
+    if (names.size > 0) this.#neighbours.set(key, { migrator: nameOf(key), names });
+    else this.#neighbours.delete(key);
+    return [...names].some((name) => !before?.has(name));
+  }
+
+  #addNeighbours(kind: string, key: string, controller: Controller<ObjectName>): void {
+    if (this.#neighbours.size === 0) return;
+    const { namespace, name } = nameOf(key);
+    for (const { migrator, names } of this.#neighbours.values())
+      if (migrator.namespace === namespace && names.has(`${kind}/${name}`)) this.#addSoon(migrator, controller);
   }
 
   /** For a change that delays no pod, and of which a rollout has many. */

@@ -1,6 +1,6 @@
 import { MIGRATORS } from '@podtender/contracts';
 import { under, type AllowList } from './allow-lists/paths.ts';
-import { RESIZE } from './allow-lists/resize.ts';
+import { OCCASIONAL_POD_FIELDS } from './allow-lists/pods.ts';
 import { STORAGE } from './allow-lists/storage.ts';
 
 export type { AllowList };
@@ -30,7 +30,10 @@ const CONDITIONS = under('status.conditions', 'type', 'status', 'reason');
 
 const ROLLOUT = ['metadata.generation', 'spec.template.metadata.labels', 'status.observedGeneration'];
 
-const REPLICAS = ['spec.replicas', ...under('status', 'replicas', 'readyReplicas', 'updatedReplicas')];
+const REPLICAS = [
+  'spec.replicas',
+  ...under('status', 'replicas', 'readyReplicas', 'availableReplicas', 'updatedReplicas'),
+];
 
 export const BUILT_IN: Record<string, AllowList> = {
   pods: {
@@ -57,15 +60,20 @@ export const BUILT_IN: Record<string, AllowList> = {
       'kueue.x-k8s.io/pod-group-name',
       'workflows.argoproj.io/node-name',
     ],
-    occasional: RESIZE,
+    occasional: OCCASIONAL_POD_FIELDS,
   },
   'runtimeclasses.node.k8s.io': { fields: ['handler', 'overhead', 'scheduling'], annotations: [] },
   nodes: {
-    fields: ['spec.unschedulable', 'status.allocatable', 'status.runtimeHandlers', ...CONDITIONS],
+    fields: ['spec.unschedulable', 'spec.taints.key', 'status.allocatable', 'status.runtimeHandlers', ...CONDITIONS],
     annotations: [],
   },
   'jobs.batch': {
-    fields: ['spec.suspend', ...under('status', 'active', 'succeeded', 'failed', 'completionTime'), ...CONDITIONS],
+    fields: [
+      ...under('spec', 'suspend', 'parallelism', 'completions'),
+      ...under('status', 'active', 'succeeded', 'failed', 'completionTime', 'conditions.lastTransitionTime'),
+      ...under('status.uncountedTerminatedPods', 'succeeded', 'failed'),
+      ...CONDITIONS,
+    ],
     annotations: [],
   },
   [MIGRATORS]: {
@@ -81,17 +89,20 @@ export const BUILT_IN: Record<string, AllowList> = {
     ],
     annotations: [],
   },
-  'deployments.apps': { fields: ['spec.paused', ...REPLICAS, ...ROLLOUT], annotations: [] },
+  'deployments.apps': { fields: ['spec.paused', ...REPLICAS, ...ROLLOUT, ...CONDITIONS], annotations: [] },
+  'replicasets.apps': { fields: REPLICAS, annotations: [] },
+  replicationcontrollers: { fields: REPLICAS, annotations: [] },
   'statefulsets.apps': { fields: [...REPLICAS, ...ROLLOUT], annotations: [] },
   'daemonsets.apps': {
     fields: [
       ...ROLLOUT,
-      ...under('status', 'desiredNumberScheduled', 'currentNumberScheduled', 'updatedNumberScheduled', 'numberReady'),
+      ...under('status', 'desiredNumberScheduled', 'currentNumberScheduled', 'updatedNumberScheduled'),
+      ...under('status', 'numberReady', 'numberAvailable'),
     ],
     annotations: [],
   },
   'cronjobs.batch': {
-    fields: [...under('spec', 'schedule', 'timeZone', 'suspend'), 'status.lastScheduleTime'],
+    fields: ['metadata.generation', ...under('spec', 'schedule', 'timeZone', 'suspend'), 'status.lastScheduleTime'],
     annotations: [],
   },
   ...STORAGE,

@@ -1,6 +1,7 @@
-import { scoped, sleep, supervise, type InTurn } from '@podtender/async';
+import { hash } from 'node:crypto';
+import { oneAtATime, scoped, sleep, supervise, type InTurn } from '@podtender/async';
 import { discover } from '@podtender/kube';
-import type { Manager, Term } from '@podtender/runtime';
+import type { Manager, Role, Term } from '@podtender/runtime';
 import type { Settings } from './config.ts';
 import { runFeed } from './feed.ts';
 import type { FeedMetrics } from './metrics.ts';
@@ -8,13 +9,13 @@ import type { WatchedResource } from './resources.ts';
 import { scopeOf } from './retire.ts';
 import { Standby } from './standby.ts';
 
-/** Competes for the Lease of one resource, and runs the resource's feeds while it holds it. */
-export function leadFeeds(
+/** Gives a function that competes for the Lease of one resource, and runs the resource's feeds while it holds it. */
+function feedsOf(
   manager: Manager<Settings>,
   watched: WatchedResource,
   metrics: FeedMetrics,
   auditInTurn: InTurn,
-): void {
+): (under: Role['under']) => void {
   const { name, replica, settings, bus, kube, readiness } = manager;
   const { resource } = watched;
   const standby = new Standby(manager, resource);
@@ -50,10 +51,24 @@ export function leadFeeds(
     manager.log.warn({ resource }, `cannot tell whether the resource has namespaces: ${reason}`);
 
   standby.begin();
-  manager.lead({ role: resource, lease: `watcher-${resource}`, topic: `the feeds of ${resource}` }, (term) =>
-    term.run(async (signal) => {
-      await supervise({ signal, onFailure }, () => runTerm(term));
-      standby.begin();
-    }),
-  );
+  return (under) =>
+    manager.lead({ role: resource, lease: `watcher-${resource}`, topic: `the feeds of ${resource}`, under }, (term) =>
+      term.run(async (signal) => {
+        await supervise({ signal, onFailure }, () => runTerm(term));
+        standby.begin();
+      }),
+    );
+}
+
+/**
+ * Replicas that watch the same resources compete for one Lease, and only that is renewed often. The resources' own Leases
+ * keep two replicas with different settings, as in a rollout, from writing the same feed.
+ */
+export function leadFeeds(manager: Manager<Settings>, metrics: FeedMetrics): void {
+  const { watched } = manager.settings;
+  const auditInTurn = oneAtATime();
+  const all = watched.map((resource) => feedsOf(manager, resource, metrics, auditInTurn));
+  const names = watched.map(({ resource }) => resource).sort();
+  const lease = `watcher.${hash('sha256', names.join()).slice(0, 8)}`;
+  manager.lead({ lease, topic: 'its feeds' }, (term) => all.forEach((lead) => lead({ lease, term })));
 }

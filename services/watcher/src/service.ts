@@ -1,4 +1,3 @@
-import { oneAtATime } from '@podtender/async';
 import { ensureEventsStream } from '@podtender/bus';
 import { LEADER_ELECTION } from '@podtender/contracts';
 import { isNodeService } from '@podtender/manifests/catalog';
@@ -14,7 +13,7 @@ export default defineService({
   // It is also granted list and watch on each resource that it is set to watch.
   access: { writes: 'all', ownRules: [LEADER_ELECTION] },
   async setUp(manager) {
-    const { services, watched, streamReplicas, eventsMaxAge, eventsMaxMib, heartbeatInterval } = manager.settings;
+    const { services, streamReplicas, eventsMaxAge, eventsMaxMib, heartbeatInterval } = manager.settings;
     const metrics = new FeedMetrics(manager.metrics);
     manager.addStatus(() => ({
       expects: services.filter((name) => !isNodeService(name)),
@@ -22,8 +21,7 @@ export default defineService({
     }));
     // A replica that cannot reach NATS must not take a Lease from one that can.
     await manager.bus.whenConnected(manager.signal);
-    const auditInTurn = oneAtATime();
-    for (const resource of watched) leadFeeds(manager, resource, metrics, auditInTurn);
+    leadFeeds(manager, metrics);
     // The other services' stream. Trouble with it must not hold up any feed.
     const limits = { replicas: streamReplicas, maxAgeMs: eventsMaxAge, maxBytes: eventsMaxMib * 2 ** 20 };
     manager.repeat({ topic: 'the stream of events', everyMs: heartbeatInterval }, () =>

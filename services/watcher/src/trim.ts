@@ -70,16 +70,20 @@ export type Trim = (raw: Json) => Json & { metadata: Json };
 
 /** Items of a list lack `apiVersion` and `kind`, which watch events have; they are set here so both have one shape. */
 export function trimmerFor(
-  { fields, annotations, occasional }: AllowList,
+  { fields, annotations, occasional = [] }: AllowList,
   type: { apiVersion: string; kind: string },
 ): Trim {
-  const [usual, wider] = [selectionOf(fields), selectionOf([...fields, ...(occasional?.fields ?? [])])];
+  // One for each combination of the occasional lists, by the bits of its index.
+  const selections = Array.from({ length: 2 ** occasional.length }, (_, bits) =>
+    selectionOf([...fields, ...occasional.flatMap((each, bit) => (bits & (1 << bit) ? each.fields : []))]),
+  );
   const keptAnnotations = annotationFilter(annotations);
   return (raw) => {
+    const bits = occasional.reduce((sum, each, bit) => (each.when(raw) ? sum | (1 << bit) : sum), 0);
     const kept = selectInto(
       { apiVersion: type.apiVersion, kind: type.kind },
       raw,
-      occasional?.when(raw) ? wider : usual,
+      selections[bits] ?? selectionOf(fields),
     );
     const metadata = isJson(kept.metadata) ? kept.metadata : {};
     metadata.annotations = keptAnnotations(isJson(raw.metadata) ? raw.metadata.annotations : undefined);

@@ -5,7 +5,7 @@ export function apiWrite({ kind, method, path }, service) {
   if (method === 'GET' && kind !== 'exec') return undefined;
   const [resource, name, part] = path.replace(/^\/(api|apis\/[^/]+)\/[^/]+\/(namespaces\/[^/]+\/)?/, '').split('/');
   // A leader's renewals come by the clock.
-  if (resource === 'leases' && method === 'PUT' && new RegExp(`^podtender-${service}(-pods)?$`).test(name))
+  if (resource === 'leases' && method === 'PUT' && new RegExp(`^podtender-${service}(-pods|\\.\\w+)?$`).test(name))
     return undefined;
   return kind === 'exec' ? 'exec' : `${method}-${resource}${part ? `/${part}` : ''}`;
 }

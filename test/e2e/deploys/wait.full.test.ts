@@ -18,9 +18,15 @@ describe.concurrent('wait --helm-release', LONG, () => {
       expect(await shop.serving()).toHaveLength(2);
 
       await succeeds(shop.upgrade({ build: '2', migration: FAILS }));
-      const failed = shop.condition('Stalled', 'True').then(() => Date.now());
       const { code, output } = await wait(testEnv, ...RELEASE).ended;
-      console.log(`wait ended ${Date.now() - (await failed)} ms after the Migrator was Stalled`);
+      const endedAt = Date.now();
+      const failedAt = await shop.kubectl(
+        'get',
+        'job/db-migrations',
+        '-o',
+        'jsonpath={.status.conditions[?(@.type=="Failed")].lastTransitionTime}',
+      );
+      console.log(`wait ended at most ${endedAt - Date.parse(failedAt)} ms after the Job had failed`);
       expect([code, output.match(/^Holds: .*/gm), output]).toEqual([
         4,
         [expect.stringMatching(/deployment\/web.*migrator\/db/)],
@@ -72,7 +78,7 @@ describe.concurrent('wait --helm-release', LONG, () => {
     await succeeds(shop.upgrade({ build: '2', migration: FAILS }));
     expect((await wait(testEnv, 'deploy/web').ended).code).toBe(4);
     await shop.deploy({ build: '3' });
-    await testEnv.crash(shop.runner);
+    await shop.runner.stop();
     await succeeds(shop.upgrade({ build: '4' }));
     expect([await wait(testEnv, 'deploy/web').ended, (await shop.serving()).length]).toEqual([
       { code: 4, output: expect.stringContaining('Nothing runs this Migrator') },

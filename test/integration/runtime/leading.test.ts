@@ -79,3 +79,51 @@ test.concurrent('after SIGTERM the Lease is renewed until a long reconcile has e
   await standby.stop();
   expect((await testEnv.api('GET', leasePath(testEnv))).spec.holderIdentity).toBe('');
 });
+
+test.concurrent('a standby hears of the renewals on the bus, and reads the Lease only when they stop', async ({
+  testEnv,
+}) => {
+  const story = [];
+  const leader = await startLeader(testEnv, async () => (story.push('first'), done));
+  await eventually('the first term', () => story.length === 1);
+  await startLeader(testEnv, async () => (story.push('second'), done));
+  const calls = (method) => testEnv.proxy.of('lease').filter((call) => call.method === method).length;
+  // On a busy machine a renewal may be late, which rightly makes the standby read.
+  await eventually('three renewals with no read between them', async () => {
+    const [reads, writes] = [calls('GET'), calls('PUT')];
+    await eventually('the renewals', () => calls('PUT') >= writes + 3);
+    return calls('GET') === reads;
+  });
+  await leader.stop();
+  await eventually('the takeover', () => story.length === 2);
+  expect(story).toEqual(['first', 'second']);
+});
+
+test.concurrent('a leader that cannot reach NATS resigns for a standby that can, and for no other', async ({
+  testEnv,
+}) => {
+  const story = [];
+  const start = (name, natsUrl) =>
+    startAs(
+      testEnv,
+      'recovery',
+      (manager) => manager.lead({ role: 'one', topic: 'one' }, () => void story.push(name)),
+      {
+        leaseDuration: '6s',
+        ...(natsUrl && { natsUrl }),
+      },
+    );
+  await start('cut off', 'nats://127.0.0.1:1');
+  await eventually('the first term', () => story.length === 1);
+  await start('also cut off', 'nats://127.0.0.1:1');
+  const lease = () => testEnv.api('GET', leasePath(testEnv));
+  await eventually(
+    'the leader to say so',
+    async () => (await lease()).metadata.annotations?.['podtender.io/leader-unfit'],
+  );
+  await sleep(3000);
+  expect((await lease()).spec.leaseTransitions).toBe(0);
+  await start('connected');
+  await eventually('the takeover', () => story.length === 2);
+  expect(story).toEqual(['cut off', 'connected']);
+});

@@ -10,7 +10,7 @@ import {
   type End,
   type Pod,
 } from '../objects.ts';
-import { SETTLED_MS } from '../suspects.ts';
+import { crashingUntil, SETTLED_MS } from '../suspects.ts';
 import { allowedMs, reportOn } from './probes.ts';
 
 /** The kubelet's longest pause between two starts. */
@@ -105,14 +105,10 @@ async function whyItEnds(pod: Pod, { name, state }: ContainerStatus, end: End, s
   };
 }
 
-/** A running container counts as crashing until it has clearly outlasted its last run. */
-function isLooping({ state = {}, lastState, restartCount = 0 }: ContainerStatus, now: number): boolean {
-  const { waiting, running, terminated } = state;
-  const before = lastState?.terminated;
+function isLooping(status: ContainerStatus, now: number): boolean {
+  const { state: { waiting, running } = {}, restartCount = 0 } = status;
   if (waiting) return /^(CrashLoopBackOff|RunContainerError)$/.test(waiting.reason ?? '');
-  if (restartCount === 0 || terminated) return restartCount > 0;
-  const patienceMs = before && lengthOf(before) < SETTLED_MS ? Math.min(SETTLED_MS, 2 * lengthOf(before) + 30_000) : 0;
-  return now - Date.parse(running?.startedAt ?? '') < patienceMs;
+  return restartCount > 0 && (!running || now < crashingUntil(status));
 }
 
 /** Kubernetes keeps only the last run, and the pod's readiness changes with each. */

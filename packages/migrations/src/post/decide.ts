@@ -11,7 +11,7 @@ import { cleanUp, DELETE, follow, LOOK_AGAIN, NONE, START } from '../job/steps.t
 import { isSame, latestOf, olderThan } from '../releases/history.ts';
 import { dispatchPost, successorOf, untakenChange } from './observe.ts';
 import { olderPods } from './older.ts';
-import { forConditions, forOldPods, POLL, type Wait, type Waiting } from './waits.ts';
+import { forConditions, forOldPods, type Wait, type Waiting } from './waits.ts';
 
 export interface PostDecision {
   context: Context;
@@ -117,7 +117,7 @@ function whileWaiting(given: Waiting, before: Context): PostDecision {
   const entry = waitingIn(context) ?? given;
   const giveWay = (wait: Wait): PostDecision => {
     const isLive = hasLivePod(context);
-    const step = context.postRun?.phase === 'unstarted' ? DELETE : isLive ? POLL : wait.step;
+    const step = context.postRun?.phase === 'unstarted' ? DELETE : isLive ? LOOK_AGAIN : wait.step;
     // A queue could yet start a Job that exists.
     const keepsFence = isLive || step === DELETE;
     return decision(

@@ -77,6 +77,15 @@ function hasJustRestarted({ status }: Pod, now: number): boolean {
   );
 }
 
+/** When the last selected container that has been restarted, and runs, counts as stable. 0 if there is none. */
+export function restartsSettleAt({ selected }: Context): number {
+  const statuses = selected.flatMap(({ pod }) => pod.status?.containerStatuses ?? []);
+  const starts = statuses.map(
+    ({ restartCount, state }) => (restartCount && Date.parse(state?.running?.startedAt ?? '')) || 0,
+  );
+  return starts.reduce((latest, start) => (start ? Math.max(latest, start + STABLE_AFTER_MS + 1) : latest), 0);
+}
+
 /** The selected workloads that have not rolled out, or are not available. A rollback may yet be needed for them. */
 export function unsteadyWorkloads({ workloads, selected, now }: Context): string[] {
   return workloads

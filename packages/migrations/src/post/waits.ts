@@ -8,41 +8,46 @@ import type { Context, Step } from '../context.ts';
 import { LOOK_AGAIN, NONE } from '../job/steps.ts';
 import { selectedPodOf, workloadOf } from '../releases/pods.ts';
 import { delayOf } from './observe.ts';
-import { hasReadyPod, olderSources, unsteadyWorkloads } from './older.ts';
+import { hasReadyPod, olderSources, restartsSettleAt, unsteadyWorkloads } from './older.ts';
 import type { WaitingPost } from './state.ts';
 
 export type Waiting = HistoryEntry & { post: WaitingPost };
 export type Wait = Pick<PostProgress, 'reason' | 'message'> & { step: Step };
 
 const MAX_NAMED = 5;
-/** Neither a pod's readiness nor what the Migrator does not select wakes the runner. */
-export const POLL: Step = { action: 'wait', ms: 5000 };
+/** For what is not on the bus, and so cannot wake the runner: a bare ReplicaSet, or another project's controller. */
+const OFF_THE_BUS: Step = { action: 'wait', ms: 30_000 };
 
 function some(names: string[]): string {
   const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';
   return names.slice(0, MAX_NAMED).join(', ') + more;
 }
 
-export function forOldPods(pods: Pod[], { migrator, neighbours }: Context): Wait {
+export function forOldPods(pods: Pod[], { migrator }: Context): Wait {
   const named = new Set(pods.map((pod) => `${workloadOf(pod)} (${selectedPodOf(pod, migrator).release})`));
   const stopping = pods.every(({ metadata }) => metadata.deletionTimestamp) ? 'stop' : 'go';
   const count = pods.length === 1 ? 'the last pod' : `${pods.length} pods`;
   const message = `waits for ${count} of older releases to ${stopping}: ${some([...named].sort())}`;
-  return { reason: 'WaitingForOldPods', message, step: neighbours ? POLL : NONE };
+  return { reason: 'WaitingForOldPods', message, step: NONE };
 }
 
 function forWorkloads(entry: Waiting, context: Context): Wait | undefined {
-  const wait = (message: string): Wait => ({ reason: 'WaitingForWorkloads', message, step: POLL });
+  const wait = (message: string, step: Step): Wait => ({ reason: 'WaitingForWorkloads', message, step });
   const sources = olderSources(entry, entry.post.addedLater ?? false, context);
-  if (sources.length > 0)
-    return wait(`waits for what would make a pod of another release to be updated or deleted: ${some(sources)}`);
+  const hasReplicaSet = (names: string[]): boolean => names.some((name) => name.startsWith('replicaset/'));
+  if (sources.length > 0) {
+    const message = `waits for what would make a pod of another release to be updated or deleted: ${some(sources)}`;
+    return wait(message, hasReplicaSet(sources) ? OFF_THE_BUS : NONE);
+  }
   const busy = context.neighbours?.controllers.flatMap(({ name, state, why }) =>
     state === 'busy' ? `${name} (${why ?? ''})` : [],
   );
   const unsteady = [...unsteadyWorkloads(context), ...(busy ?? [])];
   if (unsteady.length === 0) return undefined;
+  const ms = restartsSettleAt(context) - context.now;
+  const step: Step = busy?.length || hasReplicaSet(unsteady) ? OFF_THE_BUS : ms > 0 ? { action: 'wait', ms } : NONE;
   return {
-    ...wait(`waits for every workload to roll out and stay available: ${some(unsteady)}`),
+    ...wait(`waits for every workload to roll out and stay available: ${some(unsteady)}`, step),
     reason: 'WaitingForRollout',
   };
 }
@@ -84,7 +89,5 @@ export function forConditions(entry: Waiting, context: Context): Wait | undefine
   const migration = forMigration(entry, context);
   if (migration) return migration;
   if (hasReadyPod(entry, context)) return forWorkloads(entry, context) ?? forUsers(entry, context);
-  // With no pods at all, the first one wakes the runner.
-  const hasPods = context.selected.length > 0 || Boolean(context.neighbours?.pods.length);
-  return { reason: 'WaitingForReadyPod', message: 'waits for a pod of it to be Ready', step: hasPods ? POLL : NONE };
+  return { reason: 'WaitingForReadyPod', message: 'waits for a pod of it to be Ready', step: NONE };
 }

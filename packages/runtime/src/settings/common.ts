@@ -47,7 +47,7 @@ export const commonSettings = {
   context: optionalSetting(z.string(), { help: 'A context of that kubeconfig other than the current one.' }),
   ownNamespace: setting(namespaceName, { fallback: 'podtender', help: "The namespace of podtender's own Leases." }),
   apiTimeout: duration('30s', 'How long a call to the API server may take.'),
-  apiCheckInterval: duration('5s', 'How often to check that the API server answers.'),
+  apiCheckInterval: duration('30s', 'How often to check that the API server answers, when no other call has.'),
   ...busSettings,
   ...processSettings,
 };

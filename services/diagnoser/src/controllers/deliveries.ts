@@ -1,65 +1,99 @@
-// Tells one sink what it has not heard, and forgets the incidents that are over.
+// Tells one sink what it has not heard, and forgets the incidents that are over. No sink waits for another.
 import { messageOf } from '@podtender/async';
 import { again, type Manager, type Outcome } from '@podtender/runtime';
 import type { Settings } from '../config.ts';
 import { idOf, keyOf, type IncidentRecord, type Records } from '../records.ts';
-import type { News, Sink } from '../sinks.ts';
+import type { SinkHealth } from '../sink-health.ts';
+import { Rejected, type Delivery, type News, type Sink } from '../sinks.ts';
 
 /** A sink that is down for longer never hears of an incident that has been resolved. */
 const KEEP_MS = 3_600_000;
 
 function newsFor({ name, repeats }: Sink, record: IncidentRecord): News[] {
   const heard = record.told[name];
-  if (!record.resolvedAt) return repeats || !heard ? ['opened'] : [];
+  if (!record.resolvedAt) return heard ? [] : ['opened'];
   if (heard === 'resolved') return [];
   return heard || repeats ? ['resolved'] : ['opened', 'resolved'];
 }
 
 export class DeliveryReconciler {
+  /** When each sink that forgets was last told of every open incident. */
+  readonly #repeatedAt = new Map<string, number>();
+
   constructor(
     private readonly manager: Manager<Settings>,
     private readonly records: Records,
     private readonly sinks: Sink[],
-    /** Why each sink that is down has failed. */
-    private readonly failures: Map<string, string>,
+    private readonly health: SinkHealth,
   ) {}
 
   async reconcile(sink: Sink, signal: AbortSignal): Promise<Outcome> {
-    await this.#forget();
+    const { alertInterval } = this.manager.settings;
     const all = await this.records.all();
     const reopened = new Set(all.flatMap(({ incident, resolvedAt }) => (resolvedAt ? [] : keyOf(incident))));
     const due = all.flatMap((record) => newsFor(sink, record).map((news) => ({ record, news })));
-    for (let start = 0; start < due.length; start += sink.batchSize) {
-      const batch = due.slice(start, start + sink.batchSize);
+    for (const batch of batchesOf(due, sink)) {
       // An alert is known by its labels, so an old resolution would end the incident that has come after it.
-      const sent = batch.filter(
-        ({ record }) => !(sink.repeats && record.resolvedAt && reopened.has(keyOf(record.incident))),
+      const isOutdated = ({ record }: Delivery): boolean =>
+        sink.repeats && Boolean(record.resolvedAt) && reopened.has(keyOf(record.incident));
+      await this.#send(
+        sink,
+        batch.filter((each) => !isOutdated(each)),
+        signal,
       );
-      await this.#send(sink, sent, signal);
-      for (const { record, news } of batch.filter((each) => each.record.told[sink.name] !== each.news))
+      for (const { record, news } of batch)
         await this.records.update(idOf(record), (each) => ({ ...each, told: { ...each.told, [sink.name]: news } }));
     }
+    const repeatAt = (this.#repeatedAt.get(sink.name) ?? 0) + alertInterval;
+    if (sink.repeats && Date.now() >= repeatAt) await this.#repeat(sink, signal);
+    this.health.succeeded(sink.name);
+    return again(repeatAt > Date.now() ? repeatAt - Date.now() : alertInterval);
+  }
+
+  async #repeat(sink: Sink, signal: AbortSignal): Promise<void> {
+    const open = (await this.records.all()).flatMap((record): Delivery[] =>
+      record.resolvedAt ? [] : [{ record, news: 'opened' }],
+    );
     // An empty list tries Alertmanager's address before the first incident needs it.
-    if (due.length === 0 && sink.repeats) await this.#send(sink, [], signal);
-    this.failures.delete(sink.name);
-    await this.#forget();
-    return again(this.manager.settings.alertInterval);
+    for (const batch of open.length > 0 ? batchesOf(open, sink) : [[]]) await this.#send(sink, batch, signal);
+    this.#repeatedAt.set(sink.name, Date.now());
   }
 
-  async #send(sink: Sink, batch: Parameters<Sink['send']>[0], signal: AbortSignal): Promise<void> {
-    await sink.send(batch, signal).catch((error: unknown) => {
-      this.failures.set(sink.name, messageOf(error));
-      throw error;
-    });
+  /** What the sink rejects for its content is set aside, since sending it again would only hold up the rest. */
+  async #send(sink: Sink, batch: Delivery[], signal: AbortSignal): Promise<void> {
+    try {
+      await sink.send(batch, signal);
+    } catch (error) {
+      const [first, second] = batch;
+      if (!(error instanceof Rejected) || !first) {
+        this.health.failed(sink.name, messageOf(error));
+        throw error;
+      }
+      if (second) for (const each of batch) await this.#send(sink, [each], signal);
+      else this.health.rejected(sink.name, `${first.news} ${keyOf(first.record.incident)}`, messageOf(error));
+    }
   }
 
-  async #forget(): Promise<void> {
-    for (const record of await this.records.all()) {
-      const untold = this.sinks.filter(({ name }) => record.told[name] !== 'resolved').map(({ name }) => name);
-      if (!record.resolvedAt || (untold.length > 0 && Date.now() - record.resolvedAt < KEEP_MS)) continue;
-      if (untold.length > 0)
-        this.manager.log.warn({ incident: keyOf(record.incident), untold }, 'gave up telling of a resolved incident');
+  /** Removes the resolved incidents that every sink has heard of, and bounds what a sink that is down has yet to hear. */
+  async forget(): Promise<void> {
+    const resolved = (await this.records.all()).filter(({ resolvedAt }) => resolvedAt);
+    const untoldOf = ({ told }: IncidentRecord): string[] =>
+      this.sinks.flatMap(({ name }) => (told[name] === 'resolved' ? [] : name));
+    let excess = resolved.filter((record) => untoldOf(record).length > 0).length - this.manager.settings.maxIncidents;
+    for (const record of resolved) {
+      const untold = untoldOf(record);
+      // Only for a sink that is down, so that a healthy one never loses an event to the bound.
+      const isOverBound = excess > 0 && untold.every((name) => this.health.isDown(name));
+      if (untold.length > 0 && !isOverBound && Date.now() - (record.resolvedAt ?? 0) < KEEP_MS) continue;
+      if (untold.length > 0) excess--;
+      for (const name of untold) this.health.dropped(name, keyOf(record.incident));
       await this.records.remove(idOf(record));
     }
   }
+}
+
+function batchesOf(all: Delivery[], { batchSize }: Sink): Delivery[][] {
+  return Array.from({ length: Math.ceil(all.length / batchSize) }, (_, index) =>
+    all.slice(index * batchSize, (index + 1) * batchSize),
+  );
 }

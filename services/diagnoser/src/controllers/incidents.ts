@@ -1,118 +1,207 @@
 // Keeps one namespace's incidents in step with what is stuck there.
-import { findStuck, incidentsIn, isNamespaced, KIND_NAMES, type Incident, type Podtender } from '@podtender/diagnosis';
+import {
+  findStuck,
+  isNamespaced,
+  KIND_NAMES,
+  kindOf,
+  withOwners,
+  type Owned,
+  type Podtender,
+  type Search,
+} from '@podtender/diagnosis';
 import { ApiReader } from '@podtender/diagnosis/api-reader';
 import { again, done, type Manager, type Outcome } from '@podtender/runtime';
+import { changesFor } from '../changes.ts';
 import type { Settings } from '../config.ts';
+import { Diagnoses, UNGROUPED, type Reading } from '../diagnoses.ts';
 import { idOf, keyOf, type IncidentRecord, type Records } from '../records.ts';
+import type { SuspectIndex } from '../suspect-index.ts';
 
 /** The key under which nodes, volumes and namespaces are looked at. */
 export const CLUSTER = '';
-/** The bus lacks a pod's conditions, so now and then every pod is read from the API server. */
-export const FULL_SCAN_MS = 600_000;
-const MAX_TEXT = 1000;
+/** While the bus is down, and for what it does not show, the API server is read at every so many intervals. */
+export const SLOW = 4;
+/** Groups in one reconcile. It bounds the memory, and how long another incident waits behind a flood. */
+const BATCH = 50;
+/** Up to this many objects, each one's Events cost less than the namespace's. */
+const FEW = 10;
+/** Such an object is also the cause of the pods that wait for it, and then has no incident of its own. */
+const AWAITED = /^(pvc|migrator|job|cronjob)\//;
+const MAX_TIMER_MS = 3_600_000;
 
-interface Scan {
+interface ScopeState {
+  diagnoses: Diagnoses;
+  /** Groups that must be read before anything is resolved, since incidents may be open that no diagnosis backs. */
+  unread: Set<string> | undefined;
+  /** Since when the workload of each open incident has been well. */
+  curedAt: Map<string, number>;
   listedAt: number;
-  /** The pods that were stuck or waiting, which the bus may not suspect. */
-  pods: string[];
-  /** Since when each incident has been seen without a record, and each record without its incident. */
-  pending: Map<string, number>;
 }
 
 export class IncidentReconciler {
-  readonly #scans = new Map<string, Scan>();
+  readonly #scopes = new Map<string, ScopeState>();
   readonly #podtender: Podtender;
 
   constructor(
     private readonly manager: Manager<Settings>,
+    private readonly suspects: SuspectIndex,
     private readonly records: Records,
     private readonly onChange: () => void,
   ) {
     const unknown = (): Promise<undefined> => Promise.resolve(undefined);
-    this.#podtender = {
-      policy: manager.settings.policy,
-      dryRun: false,
-      installed: true,
-      whyIdle: unknown,
-      leaseOf: unknown,
-    };
+    const { policy } = manager.settings;
+    this.#podtender = { policy, dryRun: false, installed: true, whyIdle: unknown, leaseOf: unknown };
+  }
+
+  /** What could not be read of the things that are stuck. */
+  get gaps(): string[] {
+    return [...new Set([...this.#scopes.values()].flatMap(({ diagnoses }) => diagnoses.gaps))];
+  }
+
+  touch(scope: string, touched: string[]): void {
+    if (touched.length > 0) this.#scopes.get(scope)?.diagnoses.touch(touched);
+  }
+
+  /** A cause can change with no sign on the bus, as when a quota is raised. Gives the scope of the one to read again. */
+  expireStalest(): string | undefined {
+    const all = [...this.#scopes].flatMap(([scope, { diagnoses }]) =>
+      diagnoses.stalest ? { scope, ...diagnoses.stalest } : [],
+    );
+    const [stalest] = all.sort((a, b) => a.readAt - b.readAt);
+    stalest?.expire();
+    return stalest?.scope;
   }
 
   async reconcile(scope: string, signal: AbortSignal): Promise<Outcome> {
-    const { kube, settings } = this.manager;
-    const [earlier, now] = [this.#scans.get(scope), Date.now()];
-    const reader = new ApiReader(kube, scope || undefined, signal);
-    const sources = { reader, podtender: this.#podtender, now, quotesOutput: false };
-    const stuck = await findStuck(sources, {
-      kinds: KIND_NAMES.filter((kind) => isNamespaced(kind) === (scope !== CLUSTER)),
+    const { settings } = this.manager;
+    const state = this.#scopes.get(scope) ?? {
+      ...{ diagnoses: new Diagnoses(settings, scope === CLUSTER), unread: undefined },
+      ...{ curedAt: new Map<string, number>(), listedAt: 0 },
+    };
+    this.#scopes.set(scope, state);
+    const open = (await this.records.all()).filter((each) => each.scope === scope && !each.resolvedAt);
+    const readAt = await (this.suspects.whyStale()
+      ? this.#readAll(scope, state, signal)
+      : this.#readDue(scope, state, open, signal));
+    const dueAt = Math.min(readAt, await this.#apply(scope, state, open));
+    if (dueAt < Infinity) return again(Math.min(Math.max(0, dueAt - Date.now()), MAX_TIMER_MS));
+    if (state.diagnoses.isEmpty && open.length === 0) this.#scopes.delete(scope);
+    return done;
+  }
+
+  async #find(
+    scope: string,
+    only: Search['only'],
+    signal: AbortSignal,
+  ): Promise<{ found: Map<string, Owned>; gaps: string[] }> {
+    const reader = new ApiReader(this.manager.kube, scope || undefined, signal, {
+      isNarrow: only && only.length <= FEW,
     });
-    const found = await incidentsIn(stuck, sources);
+    const sources = { reader, podtender: this.#podtender, now: Date.now(), quotesOutput: false };
+    const kinds = KIND_NAMES.filter((kind) => isNamespaced(kind) === (scope !== CLUSTER));
+    const owned = await reader.attempt('pods', async () =>
+      withOwners(await findStuck(sources, { kinds, only }), sources),
+    );
     // What could not be read is not cured.
     if (reader.failure) throw new Error(reader.failure);
-    const pending = await this.#record(scope, found, earlier?.pending, now);
-    const pods = stuck.waiting.map(({ name }) => name);
-    this.#scans.set(scope, { listedAt: now, pods, pending });
-    for (const [key, { listedAt, pending }] of this.#scans)
-      if (now - listedAt > FULL_SCAN_MS && pending.size === 0) this.#scans.delete(key);
-    return found.length + pending.size + pods.length > 0 ? again(settings.scanInterval) : done;
+    const found = new Map(
+      (Array.isArray(owned) ? owned : []).map((each) => [`${each.told.kind}/${each.told.name}`, each]),
+    );
+    return { found, gaps: [...reader.gaps] };
   }
 
-  /** Opens and resolves what has lasted, and gives what has not lasted yet. */
-  async #record(
-    scope: string,
-    found: Incident[],
-    earlier: Scan['pending'] | undefined,
-    now: number,
-  ): Promise<Scan['pending']> {
-    const { settings, log } = this.manager;
-    const all = await this.records.all();
-    const open = new Map(
-      all.filter((each) => each.scope === scope && !each.resolvedAt).map((each) => [keyOf(each.incident), each]),
-    );
-    const pending: Scan['pending'] = new Map();
-    const hasLasted = (key: string, ms: number): boolean => {
-      const since = earlier?.get(key) ?? now;
-      if (now - since < ms) pending.set(key, since);
-      return now - since >= ms;
-    };
-    let room = settings.maxIncidents - all.length;
-    for (const incident of found.map(shortened)) {
-      const key = keyOf(incident);
-      const known = open.get(key);
-      open.delete(key);
-      if (known) await this.#refresh(known, incident);
-      else if (!hasLasted(`opens ${key}`, settings.openAfter)) continue;
-      else if (room-- > 0) await this.#open({ incident, scope, openedAt: now, told: {} });
-      else log.warn({ incident: key }, `there are ${settings.maxIncidents} incidents already; raise --max-incidents`);
+  /** Without the bus, so that an outage of NATS hides nothing. Gives when to read again. */
+  async #readAll(scope: string, state: ScopeState, signal: AbortSignal): Promise<number> {
+    const [now, pauseMs] = [Date.now(), SLOW * this.manager.settings.scanInterval];
+    if (now - state.listedAt >= pauseMs / 2) {
+      const { found, gaps } = await this.#find(scope, undefined, signal);
+      state.diagnoses.recordAll(found, gaps, now);
+      [state.listedAt, state.unread] = [now, undefined];
     }
-    for (const [key, record] of open) {
-      if (!hasLasted(`ends ${key}`, settings.resolveAfter)) continue;
+    return state.diagnoses.items.length > 0 ? state.listedAt + pauseMs : Infinity;
+  }
+
+  /** Reads the groups that have lasted or changed. Gives when the next one has. */
+  async #readDue(scope: string, state: ScopeState, open: IncidentRecord[], signal: AbortSignal): Promise<number> {
+    const { diagnoses } = state;
+    const [groups, now] = [this.suspects.groupsIn(scope), Date.now()];
+    const isFirst = state.unread === undefined;
+    const unread = (state.unread ??= new Set(open.length > 0 ? groups.keys() : []));
+    if (isFirst) diagnoses.forget(UNGROUPED);
+    const due = diagnoses.schedule(groups, now).flatMap(({ group, at }) => (at <= now ? group : []));
+    if (due.some((group) => AWAITED.test(group) && !diagnoses.has(group)))
+      for (const group of groups.keys()) if (!diagnoses.has(group) && !AWAITED.test(group)) unread.add(group);
+    const batch = [...new Set([...unread, ...due])].slice(0, BATCH);
+    const readings = batch.map((group) => diagnoses.readingOf(group, groups, now));
+    if (isFirst && open.length > 0) readings.push(this.#unsuspected(scope, open));
+    await this.#read(scope, diagnoses, readings, signal).catch((error: unknown) => {
+      if (isFirst) state.unread = undefined;
+      throw error;
+    });
+    for (const group of batch) unread.delete(group);
+    return unread.size > 0 ? 0 : (diagnoses.schedule(this.suspects.groupsIn(scope), Date.now())[0]?.at ?? Infinity);
+  }
+
+  async #read(scope: string, diagnoses: Diagnoses, readings: Reading[], signal: AbortSignal): Promise<void> {
+    const [only, now] = [readings.flatMap(({ objects }) => objects), Date.now()];
+    const { found, gaps } =
+      only.length > 0 ? await this.#find(scope, only, signal) : { found: new Map<string, Owned>(), gaps: [] };
+    for (const reading of readings) diagnoses.record(reading, found, gaps, now);
+  }
+
+  /** The objects of open incidents that look well on the bus. The API server has the last word. */
+  #unsuspected(scope: string, open: IncidentRecord[]): Reading {
+    const suspected = new Set([...this.suspects.groupsIn(scope).values()].flatMap((members) => [...members.keys()]));
+    const objects = open.flatMap(({ incident: { example } }) => {
+      const [spelling = '', name = ''] = example.split('/');
+      const kind = kindOf(spelling);
+      return kind && !suspected.has(example) ? { kind, name, since: undefined, alike: [name] } : [];
+    });
+    return { group: UNGROUPED, signature: '', objects };
+  }
+
+  /** Opens, updates and resolves incidents. Gives when the next resolution is due. */
+  async #apply(scope: string, state: ScopeState, open: IncidentRecord[]): Promise<number> {
+    const { settings, log } = this.manager;
+    const { diagnoses, unread } = state;
+    // Until all have been read, a claim could get the incident that belongs to its pod's workload.
+    if (unread?.size) return Infinity;
+    const now = Date.now();
+    const { open: found, update, cured } = changesFor(diagnoses.items, open, settings.openAfter, now);
+    const hasWaited = await this.#open(scope, found);
+    for (const { record, incident } of update)
+      await this.records.update(idOf(record), (each) => ({ ...each, incident }));
+    const unsure = new Set(diagnoses.gaps.length > 0 ? cured : []);
+    state.curedAt = new Map(
+      cured.flatMap((each) => (unsure.has(each) ? [] : [[idOf(each), state.curedAt.get(idOf(each)) ?? now] as const])),
+    );
+    for (const record of cured.filter(
+      (each) => now - (state.curedAt.get(idOf(each)) ?? Infinity) >= settings.resolveAfter,
+    )) {
       await this.records.update(idOf(record), (each) => ({ ...each, resolvedAt: now }));
-      log.info({ incident: key }, 'resolved');
+      state.curedAt.delete(idOf(record));
+      log.info({ incident: keyOf(record.incident) }, 'resolved');
       this.onChange();
     }
-    return pending;
+    const first = [...state.curedAt.values()].reduce((a, b) => Math.min(a, b), Infinity);
+    return Math.min(first + settings.resolveAfter, hasWaited ? now + settings.scanInterval : Infinity);
   }
 
-  async #open(record: IncidentRecord): Promise<void> {
-    await this.records.add(record);
-    this.manager.log.warn({ incident: keyOf(record.incident) }, record.incident.why);
-    this.onChange();
+  /** True if some must wait for room. */
+  async #open(scope: string, incidents: IncidentRecord['incident'][]): Promise<boolean> {
+    const { settings, log } = this.manager;
+    const room = Math.max(0, settings.maxIncidents - this.records.known.filter(({ resolvedAt }) => !resolvedAt).length);
+    for (const incident of incidents.slice(0, room)) {
+      await this.records.add({ incident, scope, openedAt: Date.now(), told: {} });
+      log.warn({ incident: keyOf(incident) }, incident.why);
+      this.onChange();
+    }
+    const [waiting] = incidents.slice(room);
+    if (waiting)
+      log.warn(
+        { incident: keyOf(waiting) },
+        `there are ${settings.maxIncidents} open incidents already; raise --max-incidents`,
+      );
+    return waiting !== undefined;
   }
-
-  /** The wording changes with each restart of a container, which is no news. */
-  async #refresh(record: IncidentRecord, incident: Incident): Promise<void> {
-    const { pods, next } = record.incident;
-    if (pods !== incident.pods || next.join() !== incident.next.join())
-      await this.records.update(idOf(record), (each) => ({ ...each, incident }));
-  }
-}
-
-/** A command is kept whole, or it could do something else. */
-function shortened(incident: Incident): Incident {
-  return {
-    ...incident,
-    why: incident.why.slice(0, MAX_TEXT),
-    next: incident.next.filter((step) => step.length <= MAX_TEXT).slice(0, 10),
-  };
 }

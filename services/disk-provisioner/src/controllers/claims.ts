@@ -27,6 +27,6 @@ export async function reconcileClaim(context: ReconcileContext, name: ObjectName
     return await new Provision(context, cloning, claim).run();
   } catch (error) {
     await events.failure(claim.metadata, 'provisioning-failed', error);
-    return afterFailure(context, error);
+    return afterFailure(context, error, { disk: cloning.sourceDisk, claim: name });
   }
 }

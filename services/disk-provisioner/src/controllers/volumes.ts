@@ -100,7 +100,7 @@ export async function reconcileVolume(context: ReconcileContext, name: string): 
     return done;
   } catch (error) {
     await context.events.failure(volume.metadata, 'delete-failed', error);
-    return afterFailure(context, error);
+    return afterFailure(context, error, { disk: whereaboutsOf(volume), volume: name });
   }
 }
 

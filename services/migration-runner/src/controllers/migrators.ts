@@ -1,7 +1,7 @@
 // Carries out a Migrator's plan, one write at a time.
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '@podtender/async';
-import { keyOf, type ObjectName, type Pod } from '@podtender/contracts';
+import { keyOf, type ObjectName } from '@podtender/contracts';
 import { isApiError, JOBS, pathOf, unless } from '@podtender/kube';
 import {
   backupManifest,
@@ -46,7 +46,7 @@ interface LeaderState {
   /** When each Migrator that has left a backup was first found to be gone. */
   missingSince: Map<string, number>;
   /** Called with what was read, once the status is saved. */
-  onSaved(migrator: Migrator, pods: Pod[]): void;
+  onSaved(snapshot: Snapshot): void;
 }
 
 /** One reconcile of one Migrator. */
@@ -72,7 +72,7 @@ export class MigratorReconciler {
       const migrator = await this.#save(snapshot.migrator, plan.status);
       if (!migrator) continue;
       this.leader.missingSince.delete(keyOf(this.named));
-      this.leader.onSaved(migrator, snapshot.pods);
+      this.leader.onSaved({ ...snapshot, migrator });
       const told = await this.#backUp(snapshot, plan);
       if (!told) continue;
       await this.#tell(migrator, told.notices);

@@ -1,0 +1,112 @@
+// The views of the cluster, reduced to their suspects and sorted by namespace and group.
+import { untilAborted } from '@podtender/async';
+import { kubeObjectSchema, nameOf, type KubeObject } from '@podtender/contracts';
+import { isNamespaced, resourceOf, TYPES, type Kind } from '@podtender/diagnosis';
+import type { Change, Manager, Source, View } from '@podtender/runtime';
+import type { Settings } from './config.ts';
+import { suspectOf, unknownSuspect, WATCHED_KINDS, type Suspect } from './suspects.ts';
+
+export const READS: string[] = WATCHED_KINDS.map((kind) => resourceOf(TYPES[kind]));
+
+export interface Lasting extends Suspect {
+  /** Since when it has been in its state, in milliseconds since 1970. */
+  since: number;
+}
+
+/** By group, and then by KIND/NAME. */
+export type Groups = ReadonlyMap<string, ReadonlyMap<string, Lasting>>;
+
+/** A change of these may change the cause of another object. */
+const DEPENDED_ON: Kind[] = ['pvc', 'migrator', 'job'];
+
+export interface SuspectListener {
+  /** `touched` has the changed object's kind, its uid and its owner's, if others may depend on it. */
+  (scope: string, touched: string[]): void;
+}
+
+export class SuspectIndex {
+  readonly #scopes = new Map<string, Map<string, Map<string, Lasting>>>();
+  readonly #groupOf = new Map<string, string>();
+  readonly #views: View<KubeObject, Suspect>[];
+  readonly #listeners = new Set<SuspectListener>();
+
+  constructor(private readonly manager: Manager<Settings>) {
+    const kinds = WATCHED_KINDS.filter((kind) => isNamespaced(kind) || manager.settings.namespaces.length === 0);
+    this.#views = kinds.map((kind) =>
+      manager.view<KubeObject, Suspect>({
+        resource: resourceOf(TYPES[kind]),
+        schema: kubeObjectSchema,
+        select: (object) => suspectOf(kind, object),
+        onChange: (change) => this.#apply(kind, change),
+      }),
+    );
+  }
+
+  /** Why the suspects may not be all. */
+  whyStale(): string | undefined {
+    return this.#views.map((view) => (view.isUnused ? undefined : view.whyStale())).find(Boolean);
+  }
+
+  /** The namespaces that have suspects. The empty one stands for the kinds that have none. */
+  get scopes(): string[] {
+    return [...this.#scopes.keys()];
+  }
+
+  groupsIn(scope: string): Groups {
+    return this.#scopes.get(scope) ?? new Map<string, Map<string, Lasting>>();
+  }
+
+  /** Brings a scope to the controller a moment after each change in it, so that a burst is one reconcile. */
+  source(pauseMs: number, onTouch: SuspectListener): Source<string> {
+    return {
+      whyStale: () => this.whyStale(),
+      run: async (controller, signal) => {
+        const listener: SuspectListener = (scope, touched) => {
+          onTouch(scope, touched);
+          controller.addAfter(scope, pauseMs);
+        };
+        this.#listeners.add(listener);
+        await untilAborted(signal);
+        this.#listeners.delete(listener);
+      },
+    };
+  }
+
+  #apply(kind: Kind, { key, after, state, message, unknown }: Change<KubeObject, Suspect>): void {
+    const named = nameOf(key);
+    const { namespace: scope = '', name } = named;
+    const { namespaces } = this.manager.settings;
+    if (namespaces.length > 0 && !namespaces.includes(scope)) return;
+    const suspect = after ?? (unknown ? unknownSuspect(kind, named) : undefined);
+    const before = this.#remove(scope, `${kind}/${name}`);
+    if (suspect) {
+      const seenAt = Math.min(Date.now(), message?.time() ?? Infinity);
+      this.#add({ ...suspect, since: before?.state === suspect.state ? before.since : seenAt });
+    }
+    const { uid = '', ownerReferences = [] } = state?.object.metadata ?? {};
+    const touched = DEPENDED_ON.includes(kind) ? [kind, uid, ...ownerReferences.map((owner) => owner.uid)] : [];
+    if (before ?? suspect ?? (touched.length > 0 && this.#scopes.has(scope)))
+      for (const listener of this.#listeners) listener(scope, touched);
+  }
+
+  #add(suspect: Lasting): void {
+    const { kind, namespace, name, group } = suspect;
+    const groups = this.#scopes.get(namespace) ?? new Map<string, Map<string, Lasting>>();
+    const members = groups.get(group) ?? new Map<string, Lasting>();
+    this.#scopes.set(namespace, groups.set(group, members.set(`${kind}/${name}`, suspect)));
+    this.#groupOf.set(`${namespace} ${kind}/${name}`, group);
+  }
+
+  #remove(scope: string, label: string): Lasting | undefined {
+    const group = this.#groupOf.get(`${scope} ${label}`);
+    if (group === undefined) return undefined;
+    const groups = this.#scopes.get(scope);
+    const members = groups?.get(group);
+    const before = members?.get(label);
+    this.#groupOf.delete(`${scope} ${label}`);
+    members?.delete(label);
+    if (members?.size === 0) groups?.delete(group);
+    if (groups?.size === 0) this.#scopes.delete(scope);
+    return before;
+  }
+}

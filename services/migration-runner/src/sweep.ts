@@ -1,0 +1,26 @@
+import { keyOf, type ObjectName } from '@podtender/contracts';
+import type { Migrator } from '@podtender/migrations';
+
+/** A reconcile makes about ten reads, so a sweep of hundreds would be most of what podtender asks of the API server. */
+const UNCHANGED_PER_SWEEP = 2;
+
+/** Chooses the Migrators that a resync looks at. */
+export class Sweep {
+  /** The version at which each was last reconciled, longest ago first. */
+  readonly #versions = new Map<string, string | undefined>();
+
+  noteRead({ metadata }: Migrator): void {
+    this.#versions.delete(keyOf(metadata));
+    this.#versions.set(keyOf(metadata), metadata.resourceVersion);
+  }
+
+  /** A routine one takes those that have changed unseen, and a few others in turn. Any other takes all. */
+  choose(migrators: Migrator[], isRoutine: boolean): ObjectName[] {
+    const listed = new Set(migrators.map(({ metadata }) => keyOf(metadata)));
+    for (const key of this.#versions.keys()) if (!listed.has(key)) this.#versions.delete(key);
+    const inTurn = [...this.#versions.keys()].slice(0, UNCHANGED_PER_SWEEP);
+    const isDue = (metadata: Migrator['metadata']): boolean =>
+      inTurn.includes(keyOf(metadata)) || this.#versions.get(keyOf(metadata)) !== metadata.resourceVersion;
+    return migrators.map(({ metadata }) => metadata).filter((metadata) => !isRoutine || isDue(metadata));
+  }
+}
