@@ -101,7 +101,7 @@ describe.concurrent('the diagnoser', () => {
   test('gives up on a sink that hangs, also when garbage is collected meanwhile', async ({ testEnv }) => {
     const { hook } = await start(testEnv);
     setFlagsFromString('--expose-gc');
-    hook.answer = () => void setTimeout(runInNewContext('gc'), 100);
+    hook.answer = () => void setTimeout(() => runInNewContext('gc')(), 100);
     await stuckPod(testEnv, 'p');
     await expect(statusSays(testEnv, /sink webhook fails/)).resolves.toBe(true);
   });

@@ -12,6 +12,7 @@ import {
   podSchema,
   quoted,
   workloadSchema,
+  type Condition,
   type Metadata,
 } from './objects.ts';
 import { explainPod } from './pods.ts';
@@ -40,13 +41,21 @@ const READY_BY_RESOURCE = new Map([
 /** Knative has the longest chain: a Service, a Configuration, a Revision, a Deployment and a ReplicaSet. */
 const MAX_OWNER_DEPTH = 6;
 
-function byConditions({ metadata, status }: OtherObject, label: string, resource: string): Found | undefined {
-  const conditions = status?.conditions ?? [];
+/** The condition that says it is not ready, if any, and the generation that the status speaks of. */
+function readStatus({ status }: OtherObject, resource: string): { deciding: Condition | undefined; observed: number } {
   const having = (type: string, isTrue: boolean) =>
-    conditions.find((each) => each.type === type && (each.status === 'True') === isTrue);
+    status?.conditions.find((each) => each.type === type && (each.status === 'True') === isTrue);
   const ready = READY_BY_RESOURCE.get(resource) ?? 'Ready';
   const deciding = having('Stalled', true) ?? having('Reconciling', true) ?? having(ready, false);
-  const observed = (deciding ?? having(ready, true))?.observedGeneration ?? status?.observedGeneration ?? Infinity;
+  return {
+    deciding,
+    observed: (deciding ?? having(ready, true))?.observedGeneration ?? status?.observedGeneration ?? Infinity,
+  };
+}
+
+function byConditions(object: OtherObject, label: string, resource: string): Found | undefined {
+  const { metadata } = object;
+  const { deciding, observed } = readStatus(object, resource);
   const next = ["Its Events, and its controller's log, may say more:", kubectl('describe', resource, metadata)];
   const waiting = { cause: 'resource-not-ready' as const, next, passing: true };
   if (observed < (metadata.generation ?? 0))

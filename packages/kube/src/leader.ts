@@ -170,7 +170,7 @@ export class LeaderElector {
   }
 
   async #acquire(renewOnly: boolean): Promise<'conflict' | undefined> {
-    const { namespace, name, identity, under, announce } = this.options;
+    const { namespace, name, identity } = this.options;
     const current = this.#held ?? (await this.#read(name));
     // A Lease that is free or gone may have had another holder meanwhile, so taking it again is a new term.
     if (renewOnly ? current?.spec.holderIdentity !== identity : current && !(await this.#mayTake(current))) {
@@ -182,14 +182,19 @@ export class LeaderElector {
       [this.#held, this.#trustedUntil, this.#hasResigned] = [current, 0, true];
       return undefined;
     }
+    return (await this.#write(current ?? { metadata: { namespace, name }, spec: {} })) ? undefined : 'conflict';
+  }
+
+  /** False when another writer was first. */
+  async #write(current: Lease): Promise<boolean> {
+    const { identity, under, announce } = this.options;
     under?.guard.assertActive();
     const began = performance.now();
-    const wanted = this.#claimed(current ?? { metadata: { namespace, name }, spec: {} });
-    this.#held = await writeLease(this.kube, wanted, this.#timeoutMs);
-    if (!this.#held) return 'conflict';
+    this.#held = await writeLease(this.kube, this.#claimed(current), this.#timeoutMs);
+    if (!this.#held) return false;
     this.#trustedUntil = began + this.#durationMs * TRUSTED_SHARE;
     announce?.(`${identity} ${this.#held.metadata.resourceVersion ?? ''}`);
-    return undefined;
+    return true;
   }
 
   async #askFor(lease: Lease): Promise<void> {
@@ -212,7 +217,7 @@ export class LeaderElector {
   }
 
   async #mayTake(lease: Lease): Promise<boolean> {
-    const { identity, under, isFit } = this.options;
+    const { identity, isFit } = this.options;
     const {
       metadata: { annotations = {} },
       spec: { holderIdentity: holder },
@@ -220,11 +225,15 @@ export class LeaderElector {
     if (holder === identity || this.#expiry.hasPassed(lease)) return true;
     // It was given up for a replica that is fit.
     if (!holder) return !annotations[WANTED_BY] || (isFit?.() ?? true);
-    const [marker, outerName] = annotations[HELD_UNDER]?.split(' ') ?? [];
+    return this.#hasLostOuterLease(holder, annotations[HELD_UNDER]);
+  }
+
+  async #hasLostOuterLease(holder: string, heldUnder = ''): Promise<boolean> {
+    const [marker, name] = heldUnder.split(' ');
     // A holder that knows nothing of the annotation leaves that of the holder before it in place.
-    if (marker !== holder || !outerName) return false;
-    if (outerName === under?.name) return true;
-    const outer = await this.#read(outerName);
+    if (marker !== holder || !name) return false;
+    if (name === this.options.under?.name) return true;
+    const outer = await this.#read(name);
     return outer?.spec.holderIdentity !== holder || this.#outerExpiry.hasPassed(outer);
   }
 

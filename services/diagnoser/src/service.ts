@@ -18,6 +18,12 @@ const BURST_MS = 200;
 /** A new process needs a moment to replay its views, and must not list the whole cluster meanwhile. */
 const REPLAY_PATIENCE_MS = 30_000;
 
+interface Leading {
+  term: Term;
+  records: Records;
+  reconciler: IncidentReconciler;
+}
+
 /** Gives a function that has every sink told what is new. */
 function startDeliveries(manager: Manager<Settings>, term: Term, records: Records, health: SinkHealth): () => void {
   const sinks = sinksOf(manager);
@@ -48,10 +54,8 @@ function startDeliveries(manager: Manager<Settings>, term: Term, records: Record
 
 function startIncidents(
   manager: Manager<Settings>,
-  term: Term,
   suspects: SuspectIndex,
-  reconciler: IncidentReconciler,
-  records: Records,
+  { term, records, reconciler }: Leading,
 ): void {
   const { kube, settings: config } = manager;
   const everywhere = async (signal: AbortSignal): Promise<string[]> => {
@@ -112,7 +116,7 @@ export default defineService({
     const suspects = new SuspectIndex(manager);
     const health = new SinkHealth(manager);
     const patientUntil = performance.now() + Math.min(REPLAY_PATIENCE_MS, SLOW * manager.settings.scanInterval);
-    let leading: { term: Term; records: Records; reconciler: IncidentReconciler } | undefined;
+    let leading: Leading | undefined;
     manager.lead({ role: 'incidents', topic: 'its controllers' }, async (term) => {
       health.clear();
       const records = new Records(manager.kube, manager.settings.ownNamespace, term.guard);
@@ -125,7 +129,7 @@ export default defineService({
       leading = { term, records, reconciler };
       while (suspects.whyStale() && performance.now() < patientUntil && !term.signal.aborted)
         await sleep(BURST_MS, term.signal);
-      startIncidents(manager, term, suspects, reconciler, records);
+      startIncidents(manager, suspects, { term, records, reconciler });
     });
     const active = (): typeof leading => (leading?.term.signal.aborted === false ? leading : undefined);
     manager.metrics.gauge(

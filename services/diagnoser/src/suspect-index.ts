@@ -19,6 +19,16 @@ export type Groups = ReadonlyMap<string, ReadonlyMap<string, Lasting>>;
 /** A change of these may change the cause of another object. */
 const DEPENDED_ON: Kind[] = ['pvc', 'migrator', 'job'];
 
+function touchedBy(kind: Kind, object: KubeObject | undefined): string[] {
+  const { uid = '', ownerReferences = [] } = object?.metadata ?? {};
+  return DEPENDED_ON.includes(kind) ? [kind, uid, ...ownerReferences.map((owner) => owner.uid)] : [];
+}
+
+/** A new leader goes by when the state was published, and does not wait anew. */
+function seenAt(message: Change<KubeObject, Suspect>['message']): number {
+  return Math.min(Date.now(), message?.time() ?? Infinity);
+}
+
 export interface SuspectListener {
   /** `touched` has the changed object's kind, its uid and its owner's, if others may depend on it. */
   (scope: string, touched: string[]): void;
@@ -79,14 +89,10 @@ export class SuspectIndex {
     if (namespaces.length > 0 && !namespaces.includes(scope)) return;
     const suspect = after ?? (unknown ? unknownSuspect(kind, named) : undefined);
     const before = this.#remove(scope, `${kind}/${name}`);
-    if (suspect) {
-      const seenAt = Math.min(Date.now(), message?.time() ?? Infinity);
-      this.#add({ ...suspect, since: before?.state === suspect.state ? before.since : seenAt });
-    }
-    const { uid = '', ownerReferences = [] } = state?.object.metadata ?? {};
-    const touched = DEPENDED_ON.includes(kind) ? [kind, uid, ...ownerReferences.map((owner) => owner.uid)] : [];
-    if (before ?? suspect ?? (touched.length > 0 && this.#scopes.has(scope)))
-      for (const listener of this.#listeners) listener(scope, touched);
+    if (suspect) this.#add({ ...suspect, since: before?.state === suspect.state ? before.since : seenAt(message) });
+    const touched = touchedBy(kind, state?.object);
+    const isNews = Boolean(before ?? suspect) || (touched.length > 0 && this.#scopes.has(scope));
+    if (isNews) for (const listener of this.#listeners) listener(scope, touched);
   }
 
   #add(suspect: Lasting): void {

@@ -27,13 +27,14 @@ const DECIDING: [label: string, containers: RegExp][] = [
  */
 export function outcomeOfWork({ metadata, spec, status }: Pod): 'Succeeded' | 'Failed' | undefined {
   const [label, names] = DECIDING.find(([each]) => read(metadata, each)) ?? [];
-  const own = status?.containerStatuses?.filter(({ name = '' }) => names?.test(name)) ?? [];
+  if (!names) return undefined;
+  const { phase, containerStatuses = [] } = status ?? {};
+  const own = containerStatuses.filter(({ name = '' }) => names.test(name));
+  const { restartPolicy = '' } = spec ?? {};
   const codes = own.map(({ state }) => state?.terminated?.exitCode);
   if (!own.some(({ name }) => name !== 'wait') || codes.includes(undefined)) return undefined;
   const hasSucceeded = codes.every((code) => code === 0);
-  const staysEnded =
-    label === 'spark-role' &&
-    (spec?.restartPolicy === 'Never' || (hasSucceeded && spec?.restartPolicy === 'OnFailure'));
-  if (status?.phase !== 'Failed' && !staysEnded) return undefined;
+  const staysEnded = label === 'spark-role' && (hasSucceeded ? /^(Never|OnFailure)$/ : /^Never$/).test(restartPolicy);
+  if (phase !== 'Failed' && !staysEnded) return undefined;
   return hasSucceeded ? 'Succeeded' : 'Failed';
 }

@@ -59,6 +59,10 @@ export function endOf(pod: Pod, name: string, end: End): { how: string; remedy: 
   return { how, remedy: `${hint}Mend what its log shows, and roll that out.` };
 }
 
+function startOf(end: End): number | undefined {
+  return neverRan(end) ? undefined : Date.parse(end.startedAt ?? '') || 0;
+}
+
 function lengthOf({ startedAt, finishedAt }: End): number {
   return Date.parse(finishedAt ?? '') - Date.parse(startedAt ?? '') || 0;
 }
@@ -141,7 +145,7 @@ export async function crashLoop(pod: Pod, status: ContainerStatus, sources: Sour
     since,
     passing: mayBeOver && restartCount < RESTARTS_THAT_COUNT,
     final: !mayBeOver && (hasNeverWorked || lacksProgram(end)),
-    lastRunAt: neverRan(end) ? undefined : Date.parse(end.startedAt ?? '') || 0,
+    lastRunAt: startOf(end),
     logOf: logOf(pod, name, !state.terminated),
   };
 }

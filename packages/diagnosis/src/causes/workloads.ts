@@ -163,6 +163,14 @@ function stoppedRollout({ metadata, status }: Workload): Found | undefined {
   return { cause: 'rollout-stopped', why: quoted(stopped), next, since: stopped.lastTransitionTime ?? undefined };
 }
 
+/** With some pods, it may rightly wait between one and the next. */
+function hasNotBegun(kind: WorkloadKind, workload: Workload): boolean {
+  const { metadata, status } = workload;
+  return kind === 'job'
+    ? !status.startTime
+    : countsOf(kind, workload).present === 0 && (metadata.generation ?? 1) === 1;
+}
+
 function missingPods(kind: WorkloadKind, workload: Workload): Found | undefined {
   const { metadata, spec, status } = workload;
   const { wanted, present, updated } = countsOf(kind, workload);
@@ -170,15 +178,13 @@ function missingPods(kind: WorkloadKind, workload: Workload): Found | undefined 
   if (!isUnseen && !lacksPods(kind, workload)) return undefined;
   const has =
     kind === 'job' ? 'It has too few pods' : `It has ${Math.min(present, updated)} of its ${counted(wanted, 'pod')}`;
-  // With some pods, it may rightly wait between one and the next.
-  const isNew = kind === 'job' ? !status.startTime : present === 0 && (metadata.generation ?? 1) === 1;
   const labels = spec.template?.metadata?.labels;
   return {
     cause: 'pods-missing',
     why: isUnseen ? 'Its controller has not seen its last change yet.' : `${has}, and its controller gives no reason.`,
     next: ["If this lasts, read kube-controller-manager's log."],
     passing: true,
-    since: isNew ? (metadata.creationTimestamp ?? undefined) : undefined,
+    since: hasNotBegun(kind, workload) ? (metadata.creationTimestamp ?? undefined) : undefined,
     needs: [
       { operation: 'UPDATE', resource: `${resourceOf(TYPES[kind])}/status`, labels: metadata.labels },
       { operation: 'DELETE', resource: 'pods', labels },
