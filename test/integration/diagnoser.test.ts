@@ -110,11 +110,11 @@ test('a sink that is down is named and told later, in order, and holds up no oth
   expect(await testEnv.busEvents()).toHaveLength(1);
 
   await testEnv.api('DELETE', `${path}?propagationPolicy=Background`);
-  await told(2);
+  await told(3);
   hook.isDown = false;
-  await eventually('the webhook', () => hook.heard.length === 2);
+  await eventually('the webhook', () => hook.heard.length === 3);
   expect(hook.heard.map(({ type, data }) => `${type} ${data.name} ${data.cause}`)).toEqual(
-    ['opened', 'resolved'].map((what) => `io.podtender.incident.${what} etl pods-refused`),
+    ['opened etl', 'resolved etl', 'opened second'].map((what) => `io.podtender.incident.${what} pods-refused`),
   );
 });
 

@@ -25,7 +25,7 @@ const ofJob = { target: 'job/etl' };
 const etl = (script, more, pod) => job('etl', container('etl', script, more), pod);
 const PORT = { ports: [{ containerPort: 8080 }] };
 const QUICK = { periodSeconds: 3, timeoutSeconds: 3 };
-const calling = (url) => web(`wget -T 3 -O /dev/null ${url} || exit 1; ${IDLE}`);
+const calling = (url) => web(`wget -O /dev/null ${url} || exit 1; ${IDLE}`);
 const api = (script = SERVE, more) => deployment('api', container('api', script, { ...PORT, ...more }));
 const variable = (valueFrom) => ({ env: [{ name: 'A', valueFrom }] });
 

@@ -116,7 +116,10 @@ export async function refusal(why: string, refused: Refused, sources: Sources): 
     cause: 'pods-refused',
     concerns: /webhook "[^"]+\.podtender\.io"/.test(why) ? 'podtender' : 'kubernetes',
     why,
-    summary: why.replace(/^FailedCreate: (Error creating: )?(pods? "[^"]*" is forbidden: )?/, 'Its pods are refused: '),
+    summary: why.replace(
+      /^FailedCreate: (\(combined from similar events\): )?(Error creating: )?(pods? "[^"]*" is forbidden: )?/,
+      'Its pods are refused: ',
+    ),
     next: [known ?? 'Correct that in the template.'],
     ...((await forQuota(why, refused, sources)) ?? (await forAccount(why, refused, sources))),
   };
