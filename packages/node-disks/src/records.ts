@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '@podtender/async';
+import { hasErrno, messageOf } from '@podtender/async';
 import type * as z from 'zod';
 import { fileKey } from './places.ts';
 
@@ -45,8 +45,18 @@ export class Records<T extends { uri: string }> {
     this.#records.set(record.uri, record);
   }
 
+  /** For a change that a restart can do without, since the mounts themselves show it. */
+  saveIfRoom(record: T): void {
+    try {
+      this.save(record);
+    } catch (error) {
+      if (!hasErrno(error, 'ENOSPC', 'EDQUOT')) throw error;
+      this.#records.set(record.uri, record);
+    }
+  }
+
   remove(uri: string): void {
-    rmSync(this.#fileOf(uri), { force: true });
+    for (const suffix of ['', '.partial']) rmSync(this.#fileOf(uri) + suffix, { force: true });
     this.#records.delete(uri);
   }
 

@@ -1,5 +1,7 @@
 import { messageOf } from '@podtender/async';
 import { Refusal, runTool } from '@podtender/node-disks';
+import { checkExt4 } from './e2fsck.ts';
+import { growUnmounted } from './ext4-growth.ts';
 
 export const FS_TYPES = ['ext4', 'xfs'] as const;
 export type FsType = (typeof FS_TYPES)[number];
@@ -21,31 +23,23 @@ export interface FileSystem {
   check(device: string): Promise<void>;
   /** Whether it had to grow. Throws NeedsUnmount if it cannot do so while mounted. */
   grow(disk: Disk, mountPoint: string): Promise<boolean>;
-  growUnmounted?(device: string): Promise<void>;
+  growUnmounted?(disk: Disk): Promise<void>;
 }
 
 export class NeedsUnmount extends Refusal {}
 
 /** ext4 leaves out a last block group that is too small to hold its own tables. */
 const EXT4_SLACK_BYTES = 16 * 2 ** 20;
-const FSCK_MENDED = [1, 2, 3];
 const BLKID_FOUND_NOTHING = 2;
 const END_BYTES = 512 * 1024;
 
-async function checkExt4(device: string, ...options: string[]): Promise<void> {
-  await runTool('e2fsck', ['-p', ...options, device], FSCK_MENDED).catch((error: unknown) => {
-    const remedy = 'import its blob as a Block volume and run e2fsck on that';
-    throw new Refusal('INTERNAL', `its file system needs repair; ${remedy}. ${messageOf(error)}`);
-  });
-}
-
 const ext4: FileSystem = {
-  tools: ['mkfs.ext4', 'e2fsck', 'dumpe2fs', 'resize2fs'],
+  tools: ['mkfs.ext4', 'e2fsck', 'dumpe2fs', 'resize2fs', 'prlimit'],
   mountFlags: [],
   // A blank blob reads as zeros, so there is nothing to discard or to wipe.
   format: (device) =>
     runTool('mkfs.ext4', ['-q', '-F', '-m0', '-E', 'nodiscard,lazy_itable_init=1,lazy_journal_init=1', device]),
-  check: checkExt4,
+  check: (device) => checkExt4(device, ['-p']),
   async grow({ device, sizeBytes }) {
     const header = await runTool('dumpe2fs', ['-h', device]);
     const field = (name: string): number => Number(new RegExp(`^${name}:\\s+(\\d+)$`, 'm').exec(header)?.[1]);
@@ -58,10 +52,7 @@ const ext4: FileSystem = {
     });
     return true;
   },
-  async growUnmounted(device) {
-    await checkExt4(device, '-f');
-    await runTool('resize2fs', [device]);
-  },
+  growUnmounted,
 };
 
 const xfs: FileSystem = {
@@ -77,7 +68,7 @@ const xfs: FileSystem = {
 export const FILE_SYSTEMS: Record<FsType, FileSystem> = { ext4, xfs };
 
 /** blkid reads some forty places at a disk's two ends, in turn. From the page cache they are not a request each. */
-async function cacheEnds({ device, sizeBytes }: Disk): Promise<void> {
+export async function cacheEnds({ device, sizeBytes }: Disk): Promise<void> {
   const from = (offset: number): Promise<string> =>
     runTool('dd', [`if=${device}`, 'of=/dev/null', `bs=${END_BYTES}`, 'count=1', 'iflag=skip_bytes', `skip=${offset}`]);
   // A read from the very start would set off megabytes of read-ahead.
@@ -86,7 +77,6 @@ async function cacheEnds({ device, sizeBytes }: Disk): Promise<void> {
 
 /** The file system of a disk that has data. Finding none does not make it blank. */
 export async function identify(disk: Disk, wanted: FsType | undefined): Promise<FsType> {
-  await cacheEnds(disk);
   const found = await runTool('blkid', ['--probe', '--output', 'export', disk.device], [BLKID_FOUND_NOTHING]);
   const type = /^TYPE=(.+)$/m.exec(found)?.[1]?.replace(/^ext[23]$/, 'ext4');
   if (type !== undefined && isFsType(type) && type === (wanted ?? type)) return type;

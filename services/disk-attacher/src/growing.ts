@@ -1,38 +1,40 @@
 // Growing a disk that this node has: its blob and its device, and then its file system.
 import { messageOf } from '@podtender/async';
-import { Refusal, type VolumeStatus } from '@podtender/node-disks';
+import { Refusal } from '@podtender/node-disks';
 import type { NodeContext } from './context.ts';
 import type { ExpandRequest } from './csi/requests.ts';
 import { FILE_SYSTEMS, NeedsUnmount, type FsType } from './file-systems.ts';
 import { isMounted, vacate } from './mounts.ts';
-import type { Staged } from './records.ts';
-import { findLive, mountAt, volumeAt, type Live } from './staging.ts';
+import { checkAndMount, findLive, volumeAt, type Live } from './staging.ts';
 
 const MIB = 2 ** 20;
 
 /** Whether it had to grow. */
-async function growFileSystem(staged: Staged, disk: VolumeStatus, fsType: FsType): Promise<boolean> {
+async function growFileSystem(context: NodeContext, { staged, status: disk }: Live, fsType: FsType): Promise<boolean> {
   const fileSystem = FILE_SYSTEMS[fsType];
+  // After an interrupted growth it is not mounted, and resize2fs would grow it with no way back.
+  if (!isMounted(staged.stagingPath)) await checkAndMount(context, staged, disk);
   try {
     return await fileSystem.grow(disk, staged.stagingPath);
   } catch (error) {
     const inUse = staged.targets.some(({ session, path }) => session === disk.session && isMounted(path));
     if (!(error instanceof NeedsUnmount) || !fileSystem.growUnmounted || inUse) throw error;
     await vacate(staged.stagingPath);
-    await fileSystem.growUnmounted(disk.device).finally(() => mountAt(staged, disk.device, fsType));
+    await fileSystem.growUnmounted(disk).finally(() => checkAndMount(context, staged, disk));
     return true;
   }
 }
 
 /** Also for a disk that was grown or cloned elsewhere, and so is larger than its file system. Gives the disk's size. */
-async function growToFit({ server, records, events }: NodeContext, live: Live, wantedBytes: number): Promise<number> {
+async function growToFit(context: NodeContext, live: Live, wantedBytes: number): Promise<number> {
+  const { server, records, events } = context;
   const { staged } = live;
   const { uri, ready, use } = staged;
   const status =
     live.status.sizeBytes < wantedBytes ? await server.grow(uri, Math.ceil(wantedBytes / MIB) * MIB) : live.status;
   const { sizeBytes, session } = status;
   if (!ready?.fsType || use.readOnly || ready.fittedBytes === sizeBytes) return sizeBytes;
-  if (await growFileSystem(staged, status, ready.fsType))
+  if (await growFileSystem(context, { staged, status }, ready.fsType))
     events.ofDisk(staged, 'grown', `Grew the file system to ${sizeBytes} bytes`, `${session} ${sizeBytes}`);
   records.save({ ...staged, ready: { ...ready, fittedBytes: sizeBytes } });
   return sizeBytes;

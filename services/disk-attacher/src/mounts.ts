@@ -48,5 +48,10 @@ export async function removeMountPoint(path: string): Promise<void> {
 export async function vacate(path: string): Promise<void> {
   if (!isMounted(path)) return;
   await removeMountPoint(path);
-  mkdirSync(path, { mode: 0o750 });
+  try {
+    mkdirSync(path, { mode: 0o750 });
+  } catch (error) {
+    // An unmount must work on a full node, and the next mount makes the folder again.
+    if (!hasErrno(error, 'ENOSPC', 'EDQUOT')) throw error;
+  }
 }

@@ -60,6 +60,6 @@ export async function unpublish({ records, events }: NodeContext, { uri, path }:
   const staged = records.get(uri);
   const target = staged?.targets.find((each) => each.path === path);
   if (!staged || !target) return;
-  records.save({ ...staged, targets: staged.targets.filter((each) => each !== target) });
+  records.saveIfRoom({ ...staged, targets: staged.targets.filter((each) => each !== target) });
   events.ofTarget(staged, target, { what: 'unpublished', message: `Unmounted the disk ${diskName(uri)}` });
 }

@@ -3,7 +3,8 @@ import { SAS_TOKEN_KEY } from '@podtender/contracts';
 import { Refusal, requireTools, ServerAbsent, type Attached, type VolumeStatus } from '@podtender/node-disks';
 import type { NodeContext } from './context.ts';
 import type { StageRequest, VolumeAt } from './csi/requests.ts';
-import { FILE_SYSTEMS, identify, type FsType } from './file-systems.ts';
+import { undoInterruptedGrowth } from './ext4-growth.ts';
+import { cacheEnds, FILE_SYSTEMS, identify, type Disk, type FsType } from './file-systems.ts';
 import { isMounted, mount, vacate } from './mounts.ts';
 import type { Staged, Use } from './records.ts';
 
@@ -21,23 +22,29 @@ export async function findLive({ records, server }: NodeContext, uri: string): P
     : undefined;
 }
 
-export function mountAt({ stagingPath, use }: Staged, device: string, fsType: FsType): Promise<void> {
+function mountAt({ stagingPath, use }: Staged, device: string, fsType: FsType): Promise<void> {
   const flags = [...FILE_SYSTEMS[fsType].mountFlags, ...use.flags, ...(use.readOnly ? ['ro'] : [])];
   return mount(device, stagingPath, fsType, flags);
 }
 
-async function mountFileSystem(context: NodeContext, staged: Staged, attached: Attached): Promise<FsType> {
-  const { server, events } = context;
+/** The one way in which a disk that has data is mounted: whatever needs repair is repaired first, or it is refused. */
+export async function checkAndMount({ log }: NodeContext, staged: Staged, disk: Disk): Promise<FsType> {
   const { uri, use } = staged;
+  await cacheEnds(disk);
+  if (await undoInterruptedGrowth(disk.device, use.readOnly)) log.warn({ uri }, 'undid a growth that was interrupted');
+  const fsType = await identify(disk, use.fsType);
+  if (!use.readOnly) await FILE_SYSTEMS[fsType].check(disk.device);
+  await mountAt(staged, disk.device, fsType);
+  return fsType;
+}
+
+async function mountFileSystem(context: NodeContext, staged: Staged, attached: Attached): Promise<FsType> {
   const { device, session, mustFormat } = attached;
-  const fsType = mustFormat ? (use.fsType ?? 'ext4') : await identify(attached, use.fsType);
-  if (mustFormat) {
-    await FILE_SYSTEMS[fsType].format(device);
-    await server.formatted(uri);
-    events.ofDisk(staged, 'formatted', `Formatted the blank disk as ${fsType}`, session);
-  } else if (!use.readOnly) {
-    await FILE_SYSTEMS[fsType].check(device);
-  }
+  if (!mustFormat) return checkAndMount(context, staged, attached);
+  const fsType = staged.use.fsType ?? 'ext4';
+  await FILE_SYSTEMS[fsType].format(device);
+  await context.server.formatted(staged.uri);
+  context.events.ofDisk(staged, 'formatted', `Formatted the blank disk as ${fsType}`, session);
   await mountAt(staged, device, fsType);
   return fsType;
 }
@@ -108,7 +115,8 @@ export async function stage(context: NodeContext, request: StageRequest): Promis
   if (staged.stagingPath !== stagingPath || !sameUse(staged.use, use)) {
     throw new Refusal('ALREADY_EXISTS', `${uri} is already staged on this node, at another path or with other options`);
   }
-  if (staged.ready?.fsType && !isMounted(stagingPath)) await mountAt(staged, status.device, staged.ready.fsType);
+  if (staged.ready?.fsType && !isMounted(stagingPath))
+    await checkAndMount(context, staged, status).catch(unmountable(uri));
   return live;
 }
 
@@ -122,7 +130,7 @@ export async function detach(context: NodeContext, staged: Staged, why = ''): Pr
   const { records, server, events, node } = context;
   // Without a server the unmount would hang.
   await server.list();
-  records.save({ ...staged, ready: undefined });
+  records.saveIfRoom({ ...staged, ready: undefined });
   await takeDown(context, staged);
   events.ofDisk(staged, 'unstaged', `Detached from node ${node}${why}`, String(Date.now()));
 }

@@ -1,29 +1,17 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { connect } from 'node:net';
 import { pipeline } from 'node:stream';
 import { createServer } from 'node:tls';
 import { buildFooter, GIB, METADATA } from '@podtender/disks';
-import { Authority, NODE_TOOLS } from '@podtender/sandbox';
+import { Authority } from '@podtender/sandbox';
 import { expect } from 'vitest';
 import { eventually } from '../../support/test-env.ts';
 import { MIB } from './support/blobs.ts';
 import { nodeTest as test, refusal } from './support/fixtures.ts';
 import { BLOCK, forPod, mountAs } from './support/machine.ts';
-
-/** A PATH with every tool, but for those that `scripts` replaces, or removes with null. */
-function pathWith({ workDir }, scripts) {
-  const dir = workDir.data(`bin-${randomBytes(3).toString('hex')}`);
-  mkdirSync(dir);
-  for (const tool of ['sh', ...Object.values(NODE_TOOLS).flat()]) {
-    const real = workDir.programs.find(tool);
-    if (scripts[tool] === undefined) symlinkSync(real, `${dir}/${tool}`);
-    else if (scripts[tool])
-      writeFileSync(`${dir}/${tool}`, `#!/bin/sh\nreal=${real}\n${scripts[tool]}\n`, { mode: 0o755 });
-  }
-  return { PATH: dir };
-}
+import { pathWith } from './support/tools.ts';
 
 async function grow({ blob, sizeBytes }, to) {
   await blob.resize(to + 512);

@@ -16,7 +16,7 @@ export const NODE_TOOLS: Record<string, string[]> = {
   mount: ['mount', 'umount', 'losetup'],
   'perl-base': ['perl'],
   'qemu-utils': ['qemu-nbd'],
-  'util-linux': ['blkid', 'flock', 'setpriv'],
+  'util-linux': ['blkid', 'flock', 'prlimit', 'setpriv'],
   xfsprogs: ['mkfs.xfs', 'xfs_growfs'],
 };
 
