@@ -67,7 +67,7 @@ export const volumeSchema = finalizable.extend({
       })
       .optional(),
   }),
-  status: z.looseObject({ phase: text }).optional(),
+  status: z.looseObject({ phase: text, lastPhaseTransitionTime: text }).optional(),
 });
 export type Volume = z.infer<typeof volumeSchema>;
 

@@ -9,3 +9,4 @@ export * from './parameters.ts';
 export * from './placement.ts';
 export * from './sizes.ts';
 export * from './volumes.ts';
+export { isSourceOf, pendingSourceOf } from './clones.ts';

@@ -1,9 +1,10 @@
 import type { Disk } from '@podtender/azure-disks';
-import type { Claim } from '@podtender/contracts';
+import type { Claim, Volume } from '@podtender/contracts';
 import {
   CLONING_FINALIZER,
   InUse,
   isOwnVolume,
+  isSourceOf,
   Outgrown,
   whyNoClone,
   whyTooSmall,
@@ -36,17 +37,10 @@ export class Cloning {
 
   /** Undefined for an order that is no clone. Throws unless the source can be copied now. */
   async sourceOf(claim: Claim, order: Order): Promise<Source | undefined> {
-    const { objects, accounts, settings } = this.context;
+    const { accounts, settings } = this.context;
     const name = order.source;
     if (!name) return undefined;
-    const source = await objects.claim({ namespace: claim.metadata.namespace, name });
-    if (!source) throw new Error(`there is no claim ${name} to clone`);
-    if (source.metadata.deletionTimestamp)
-      throw new Error(`the claim ${name} is being deleted, so it cannot be cloned`);
-    const volume = source.spec.volumeName ? await objects.volume(source.spec.volumeName) : undefined;
-    // Anyone can put a volume's name in a claim. Only the volume says whose it is.
-    if (volume?.spec.claimRef?.uid !== source.metadata.uid)
-      throw new Error(`the claim ${name} is cloned once it is bound`);
+    const volume = await this.#sourceVolumeOf(claim, name);
     const why = whyNoClone(claim, order, volume);
     if (why) throw new Error(why);
     if (!isOwnVolume(volume, settings.ownNamespace))
@@ -58,7 +52,38 @@ export class Cloning {
     } catch (error) {
       throw explained(error, name);
     }
-    return { name, uid: source.metadata.uid, fsType: volume.spec.csi?.fsType ?? 'ext4', ...whereaboutsOf(volume) };
+    return {
+      name,
+      uid: volume.spec.claimRef?.uid ?? '',
+      fsType: volume.spec.csi?.fsType ?? 'ext4',
+      ...whereaboutsOf(volume),
+    };
+  }
+
+  /** That of a source which was deleted while the clone waited comes before that of a later claim of the same name. */
+  async #sourceVolumeOf(clone: Claim, name: string): Promise<Volume> {
+    const { objects } = this.context;
+    const { namespace } = clone.metadata;
+    const source = await objects.claim({ namespace, name });
+    const isFormer = ({ spec: { claimRef } }: Volume): boolean =>
+      claimRef?.namespace === namespace && claimRef?.name === name && claimRef.uid !== source?.metadata.uid;
+    const kept = (await this.#volumesWhere(isFormer)).find((volume) => isSourceOf(volume, clone));
+    if (kept) return kept;
+    if (!source) throw new Error(`there is no claim ${name} to clone`);
+    const volume = source.spec.volumeName ? await objects.volume(source.spec.volumeName) : undefined;
+    // Anyone can put a volume's name in a claim. Only the volume says whose it is.
+    if (volume?.spec.claimRef?.uid !== source.metadata.uid)
+      throw new Error(`the claim ${name} is cloned once it is bound`);
+    return volume;
+  }
+
+  /** Found in the view and confirmed by the API server, oldest first. */
+  async #volumesWhere(fits: (volume: Volume) => boolean): Promise<Volume[]> {
+    const { objects, views } = this.context;
+    const known = views.volumes.lastKnown().filter(fits);
+    const read = await Promise.all(known.map(({ metadata }) => objects.volume(metadata.name)));
+    const createdAt = ({ metadata }: Volume): number => Date.parse(metadata.creationTimestamp ?? '');
+    return read.flatMap((volume) => (volume && fits(volume) ? volume : [])).sort((a, b) => createdAt(a) - createdAt(b));
   }
 
   get busy(): boolean {
@@ -69,10 +94,13 @@ export class Cloning {
   async hold(namespace: string | undefined, { name, uid }: Source): Promise<void> {
     const { objects } = this.context;
     const held = await objects.claim({ namespace, name });
-    const volume = held?.spec.volumeName ? await objects.volume(held.spec.volumeName) : undefined;
-    if (held?.metadata.uid !== uid || volume?.spec.claimRef?.uid !== uid)
-      throw new Error(`the claim ${name} went before it was copied; delete this claim`);
-    if (!held.metadata.deletionTimestamp) await objects.addFinalizer(held, CLONING_FINALIZER);
+    const own = held?.metadata.uid === uid ? held : undefined;
+    const isItsVolume = (volume: Volume | undefined): boolean => volume?.spec.claimRef?.uid === uid;
+    const [volume] = own?.spec.volumeName
+      ? [await objects.volume(own.spec.volumeName)]
+      : await this.#volumesWhere(isItsVolume);
+    if (!isItsVolume(volume)) throw new Error(`the claim ${name} went before it was copied; delete this claim`);
+    if (own && !own.metadata.deletionTimestamp) await objects.addFinalizer(own, CLONING_FINALIZER);
   }
 
   /** Whether the clone is now whole. */

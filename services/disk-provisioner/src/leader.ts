@@ -1,7 +1,7 @@
 // The provisioner's controllers, and what brings each its keys.
 import { every, messageOf, sleep, type Guard } from '@podtender/async';
 import { keyOf, nameOf, type Claim, type ObjectName } from '@podtender/contracts';
-import { classNameOf, wantsDisk, wantsMore } from '@podtender/disks';
+import { classNameOf, isSourceOf, pendingSourceOf, wantsDisk, wantsMore } from '@podtender/disks';
 import { done, watch, type Term } from '@podtender/runtime';
 import type { Whereabouts } from './accounts.ts';
 import type { ReconcileContext, SharedContext, TermState } from './context.ts';
@@ -97,6 +97,9 @@ function startControllers(
       watch(views.claims, ({ before, after }) => {
         if (after?.spec.volumeName && wantsMore(after) && gist(before) !== gist(after))
           state.enqueue.volume(after.spec.volumeName);
+        if (before && pendingSourceOf(before) && !(after && pendingSourceOf(after)))
+          for (const volume of views.volumes.lastKnown())
+            if (isSourceOf(volume, before)) state.enqueue.volume(volume.metadata.name);
       }),
     ],
     resync: {

@@ -29,6 +29,10 @@ export class Objects {
     return this.kube.get(pathOf(PVCS, namespace, name), claimSchema);
   }
 
+  claims(namespace: string, keep: (claim: Claim) => boolean): Promise<Claim[]> {
+    return listAll(this.kube, { path: pathOf(PVCS, namespace) }, (item) => [claimSchema.parse(item)].find(keep));
+  }
+
   volume(name: string): Promise<Volume | undefined> {
     return this.kube.get(pathOf(PVS, undefined, name), volumeSchema);
   }

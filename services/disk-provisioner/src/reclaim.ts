@@ -1,5 +1,5 @@
-import type { Volume } from '@podtender/contracts';
-import { firstClaimUidOf, judgeVolume, RECLAIM_FINALIZER } from '@podtender/disks';
+import { keyOf, type Volume } from '@podtender/contracts';
+import { firstClaimUidOf, isSourceOf, judgeVolume, RECLAIM_FINALIZER } from '@podtender/disks';
 import { whereaboutsOf } from './accounts.ts';
 import type { ReconcileContext } from './context.ts';
 import { discard } from './pending-records.ts';
@@ -46,11 +46,22 @@ async function deleteBlob(context: ReconcileContext, volume: Volume, growing: bo
   return true;
 }
 
+/** Asks the API server, since the clone may be moments old. */
+async function isKeptForClone({ objects, events }: ReconcileContext, volume: Volume): Promise<boolean> {
+  const namespace = volume.spec.claimRef?.namespace;
+  const [clone] = namespace ? await objects.claims(namespace, (claim) => isSourceOf(volume, claim)) : [];
+  if (!clone) return false;
+  const message = `The blob is kept until it has been cloned for the claim ${keyOf(clone.metadata)}, or that claim is deleted`;
+  await events.record(volume.metadata, 'kept', message, { uri: whereaboutsOf(volume).uri });
+  return true;
+}
+
 /** The blob, the record, the volume, and last the finalizer. */
 export async function reclaim(context: ReconcileContext, volume: Volume, entry: Entry | undefined): Promise<void> {
   const { objects, records, events } = context;
   const { uri } = whereaboutsOf(volume);
   if (entry?.record.state === 'cancelled') await discard(context, entry.record);
+  else if (await isKeptForClone(context, volume)) return;
   else if (!(await deleteBlob(context, volume, entry?.record.growing ?? false))) return;
   await events.record(volume.metadata, 'deleted', `Deleted ${uri}`, { uri });
   if (entry?.record.state === 'made') {

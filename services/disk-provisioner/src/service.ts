@@ -22,7 +22,7 @@ export default defineService({
   access: {
     reads: [CLAIMS, VOLUMES, STORAGE_CLASSES],
     events: ['disk'],
-    workloadRules: [rule(CLAIMS, 'get', 'patch'), rule(`${CLAIMS}/status`, 'patch'), rule('events', 'create')],
+    workloadRules: [rule(CLAIMS, 'get', 'list', 'patch'), rule(`${CLAIMS}/status`, 'patch'), rule('events', 'create')],
     ownRules: [
       LEADER_ELECTION,
       rule('secrets', 'get', 'list', 'create', 'patch', 'delete'),

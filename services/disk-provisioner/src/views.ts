@@ -10,7 +10,14 @@ import {
   type StorageClass,
   type Volume,
 } from '@podtender/contracts';
-import { CLONING_FINALIZER, isOwnVolume, PROVISIONING_FINALIZER, wantsDisk, wantsMore } from '@podtender/disks';
+import {
+  CLONING_FINALIZER,
+  isOwnVolume,
+  pendingSourceOf,
+  PROVISIONING_FINALIZER,
+  wantsDisk,
+  wantsMore,
+} from '@podtender/disks';
 import type { Manager, View } from '@podtender/runtime';
 import { holds } from './objects.ts';
 
@@ -31,7 +38,7 @@ export class Views {
     this.claims = manager.view({
       resource: CLAIMS,
       schema: claimSchema,
-      select: (claim) => (claimNeedsWork(claim) || wantsMore(claim) ? claim : undefined),
+      select: (claim) => (claimNeedsWork(claim) || wantsMore(claim) || pendingSourceOf(claim) ? claim : undefined),
     });
     this.volumes = manager.view({
       resource: VOLUMES,

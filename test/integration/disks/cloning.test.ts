@@ -91,10 +91,7 @@ test('a long copy goes on where it was after a restart, and its source outlasts 
   await diskEnv.gone(source.name);
 });
 
-test('Y2: a clone that its source outgrows gets one Event, and keeps neither a blob nor the source', async ({
-  testEnv,
-  diskEnv,
-}) => {
+test('Y2: a clone that its source outgrows gets one Event, and keeps no blob', async ({ testEnv, diskEnv }) => {
   await diskEnv.start();
   const source = await diskEnv.disk('source');
   let detach;
@@ -111,7 +108,59 @@ test('Y2: a clone that its source outgrows gets one Event, and keeps neither a b
   await eventually('its blob to go', async () => (await diskEnv.blobs()).length === 1 && (await refusals()).length > 0);
   await diskEnv.bound('source');
   expect(await refusals()).toEqual(['the claim source has 2Gi; its clone must ask for at least that']);
+  for (const claim of ['source', 'copy']) await diskEnv.deleteClaim(claim);
+  await diskEnv.gone(source.name);
+  expect(await diskEnv.blobs()).toEqual([]);
+});
+
+async function cloneThatWaitsForAPod(diskEnv) {
+  const storageClassName = await diskEnv.addClass(
+    { secretName: 'account' },
+    { volumeBindingMode: 'WaitForFirstConsumer' },
+  );
+  await diskEnv.claim('copy', cloneOf('source', { storageClassName }));
+}
+
+const untilKept = (testEnv, { name }) =>
+  eventually('the volume to say why it is kept', async () => {
+    const { items } = await testEnv.api(
+      'GET',
+      `/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=${name}`,
+    );
+    return items.find(({ reason }) => reason === 'VolumeKept')?.message;
+  });
+
+test('a source that is deleted while its clone waits for a pod is still cloned, though the provisioner was down and its name is taken again', async ({
+  testEnv,
+  diskEnv,
+}) => {
+  await diskEnv.start();
+  const source = await diskEnv.disk('source');
+  const intact = await fill(source.blob);
+  await diskEnv.service.stop();
+  await cloneThatWaitsForAPod(diskEnv);
   await diskEnv.deleteClaim('source');
+  await diskEnv.start();
+  expect(await untilKept(testEnv, source)).toContain(
+    `until it has been cloned for the claim ${testEnv.namespace}/copy`,
+  );
+  await diskEnv.disk('source');
+
+  await testEnv.api('PATCH', `${diskEnv.claims}/copy`, {
+    metadata: { annotations: { 'volume.kubernetes.io/selected-node': 'node-1' } },
+  });
+  await intact((await diskEnv.bound('copy')).blob);
+  await diskEnv.gone(source.name);
+});
+
+test('a source that was kept for a clone goes with the claim of that clone', async ({ testEnv, diskEnv }) => {
+  await diskEnv.start({ sweepInterval: '10m' });
+  const source = await diskEnv.disk('source');
+  await cloneThatWaitsForAPod(diskEnv);
+  await diskEnv.deleteClaim('source');
+  await untilKept(testEnv, source);
+  expect(await diskEnv.blobs()).toEqual([source.uri]);
+  await diskEnv.deleteClaim('copy');
   await diskEnv.gone(source.name);
   expect(await diskEnv.blobs()).toEqual([]);
 });
