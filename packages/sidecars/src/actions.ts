@@ -4,9 +4,9 @@ import { parseDuration } from '@podtender/async';
 import { restartsAfter, type Sidecar } from './assess.ts';
 import { fluidMountPoint } from './fluid.ts';
 import { wordsOf, type HttpHook, type LiveContainer, type LivePod } from './live-pod.ts';
-import { mayRunRclone, RCLONE_DRAIN, RCLONE_UNMOUNT } from './rclone.ts';
 import type { Rule } from './rules/resolve.ts';
 import type { Action, HttpAction } from './rules/schema.ts';
+import { drainOf, RCLONE_UNMOUNT, whyUnsafeToStop } from './write-back.ts';
 
 export type Stop = {
   /** How users are told of it. Arguments, queries and headers may hold secrets, so they are never shown. */
@@ -49,7 +49,8 @@ function unmount(container: LiveContainer, where: string): Stop | Impossible {
   const variable = where.startsWith('$') ? where.slice(1) : undefined;
   const path = where === 'fluid' ? fluidMountPoint(container) : variable ? literalEnv(container, variable) : where;
   if (!path) return { impossible: `its ${variable ?? ''} has no literal value to unmount` };
-  return typeof path === 'string' ? { method: 'umount', command: ['umount', path] } : path;
+  if (typeof path !== 'string') return path;
+  return { method: 'umount', command: ['umount', ...(path.startsWith('-') ? ['--'] : []), path] };
 }
 
 function flagValue(container: LiveContainer, flag: string): string | undefined {
@@ -141,11 +142,13 @@ export function courseOf(pod: LivePod, { container: name, rule }: Pick<Sidecar, 
   const container = pod.spec.containers.find((each) => each.name === name) ?? { name };
   if (restartsAfter(pod, container, 0))
     return { stages: [], advice: ['its own restartPolicy would start it again; remove that policy'] };
+  const unsafe = whyUnsafeToStop(container);
+  if (unsafe) return { stages: [], advice: [unsafe] };
   const { stages, obstacles } = stagesOf(pod, container, rule);
   const { stop: actions = [], hint } = rule;
   const hookIsAnAction = actions.some(({ preStop }) => preStop) && container.lifecycle?.preStop?.exec;
   return {
-    drain: mayRunRclone(container) ? RCLONE_DRAIN : undefined,
+    drain: drainOf(container),
     hook: hookIsAnAction ? undefined : hookOf(pod, container),
     stages,
     advice: [...obstacles, ...actions.flatMap((each) => hiddenPort(container, each)), ...(hint ? [hint] : [])],

@@ -22,7 +22,7 @@ const CONTAINER_GONE =
 
 /** A command's output may hold secrets, so of that only these phrases are ever repeated. */
 const KNOWN_CAUSE =
-  /rclone has uploads pending|rclone's cache cannot be read|rclone's command names no mount by its absolute path|target is busy|device or resource busy|permission denied|operation not permitted|must be superuser|no such file or directory|executable file not found|transport endpoint is not connected|not found/i;
+  /(rclone|JuiceFS) has uploads pending|(rclone|JuiceFS)'s cache cannot be read|rclone's command names no mount by its absolute path|target is busy|device or resource busy|permission denied|operation not permitted|must be superuser|no such file or directory|executable file not found|transport endpoint is not connected|not found/i;
 
 function knownCause(text: string): string {
   const phrase = KNOWN_CAUSE.exec(text)?.[0];

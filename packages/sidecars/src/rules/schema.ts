@@ -12,12 +12,12 @@ function oneOrMore<T>(item: z.ZodType<T>): z.ZodType<T[]> {
   return z.preprocess((value): unknown => (Array.isArray(value) ? value : [value]), z.array(item).min(1));
 }
 
+const TRUTH_VALUES = new Map(Object.entries({ true: true, yes: true, false: false, no: false }));
+
 /** A file's numbers and truth values come as the text that was typed. */
 function unquoted<T>(type: z.ZodType<T>): z.ZodType<T> {
   const read = (value: string): unknown =>
-    Number.isFinite(Number(value || NaN))
-      ? Number(value)
-      : ({ true: true, yes: true, false: false, no: false }[value] ?? value);
+    Number.isFinite(Number(value || NaN)) ? Number(value) : (TRUTH_VALUES.get(value) ?? value);
   return z.preprocess((value) => (typeof value === 'string' ? read(value.trim().toLowerCase()) : value), type);
 }
 
