@@ -88,7 +88,9 @@ export function command(...words: string[]): string {
 
 /** Such as `kubectl delete pod -n shop web-0`. */
 export function kubectl(verb: string, type: string, { namespace, name }: Named, ...flags: string[]): string {
-  return command('kubectl', ...verb.split(' '), type, ...(namespace ? ['-n', namespace] : []), name, ...flags);
+  // Nothing checks the name by which a pod refers to a Secret, and it must not become a flag.
+  const rest = name.startsWith('-') ? [...flags, '--', name] : [name, ...flags];
+  return command('kubectl', ...verb.split(' '), type, ...(namespace ? ['-n', namespace] : []), ...rest);
 }
 
 export function patch(type: string, named: Named, change: object): string {

@@ -2,11 +2,11 @@
 import { firstToFail } from '@podtender/kube';
 import type { Cause } from '../cause.ts';
 import type { Finding, Found, Sources } from '../finding.ts';
-import { conditionOf, quoted, statusesOf, type Pod } from '../objects.ts';
+import { claimsOf, conditionOf, quoted, statusesOf, type Pod } from '../objects.ts';
 import { containerCauses } from './containers.ts';
 import { endOf, logOf, neverRan } from './crashes.ts';
 import { evictedForSpace } from './full-volumes.ts';
-import { nodeTrouble } from './nodes.ts';
+import { nodeTrouble, outOfService } from './nodes.ts';
 import { schedulingCause } from './scheduling.ts';
 
 /** These say only that a pod has not got further, and give way to a cause that says why. */
@@ -15,7 +15,10 @@ export const SYMPTOMS: Cause[] = ['unscheduled', 'starting', 'set-up-failed', 'n
 async function holds(pod: Pod, sources: Sources): Promise<Found[]> {
   if (!pod.spec.nodeName) return [await schedulingCause(pod, sources)];
   const down = await nodeTrouble(pod.spec.nodeName, sources);
-  return down ? [down] : containerCauses(pod, sources);
+  if (!down) return containerCauses(pod, sources);
+  return [
+    claimsOf(pod).length > 0 ? { ...down, next: [...(down.next ?? []), ...outOfService(pod.spec.nodeName)] } : down,
+  ];
 }
 
 export async function kubernetesCauses(pod: Pod, sources: Sources): Promise<Finding[]> {

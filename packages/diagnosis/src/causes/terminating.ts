@@ -2,8 +2,8 @@
 import { DISK_DRIVER } from '@podtender/contracts';
 import { kubectl, listed, patch, type Finding, type Found, type Sources } from '../finding.ts';
 import { kindOf, resourceOf, TYPES } from '../kinds.ts';
-import { quoted, type Metadata, type Pod } from '../objects.ts';
-import { nodeTrouble } from './nodes.ts';
+import { claimsOf, quoted, type Metadata, type Pod } from '../objects.ts';
+import { nodeTrouble, outOfService } from './nodes.ts';
 
 /** Kubernetes removes these itself once something else is gone, and that is then the cause. */
 const WAITS_FOR_OTHERS = /^(kubernetes\.io\/pvc?-protection|foregroundDeletion|orphan)$/;
@@ -61,7 +61,7 @@ async function onNode(pod: Pod, sources: Sources): Promise<Found[]> {
   if (down)
     return [
       { cause: 'terminating', why, next: [], passing: true, link: true },
-      { ...down, next: [...(down.next ?? []), ...force] },
+      { ...down, next: [...(down.next ?? []), ...(claimsOf(pod).length > 0 ? outOfService(spec.nodeName) : force)] },
     ];
   const failure = await sources.reader.warning(metadata, /^Failed(KillPod|PreStopHook)$/);
   const next = ["The kubelet's log on that node says what it cannot stop or unmount."];

@@ -2,12 +2,12 @@
 import { claimSchema, hasEnded, type Claim } from '@podtender/contracts';
 import { PVCS } from '@podtender/kube';
 import * as z from 'zod';
-import { command, kubectl, listed, patch, type Finding, type Found, type Sources } from '../finding.ts';
+import { kubectl, listed, patch, type Finding, type Found, type Sources } from '../finding.ts';
 import { claimsOf, controllerOf, metadataSchema, quoted, statusesOf, type Pod } from '../objects.ts';
 import { ownerOf } from '../owners.ts';
 import { oncePerReader, UNSEEN } from '../reader.ts';
 import { claimCauses, diskOf, holderOf, NO_CONSUMER, usersOf } from './claims.ts';
-import { nodeTrouble } from './nodes.ts';
+import { nodeTrouble, outOfService } from './nodes.ts';
 import { terminatingCauses } from './terminating.ts';
 
 const ATTACHMENTS = { apiVersion: 'storage.k8s.io/v1', plural: 'volumeattachments' };
@@ -89,13 +89,7 @@ async function attachedElsewhere(pod: Pod, claim: Claim, sources: Sources): Prom
   const why = `The volume of claim ${claim.metadata.name} is still attached to node ${node}${by}.`;
   const cause: Found['cause'] = 'volume-attached';
   const down = await nodeTrouble(node, sources);
-  if (down) {
-    const next = [
-      'Only once you know that the node is off, have its pods and volumes taken from it. If it still writes, the data may be corrupted:',
-      command('kubectl', 'taint', 'node', node, 'node.kubernetes.io/out-of-service=nodeshutdown:NoExecute'),
-    ];
-    return { cause, why: `${why} ${down.why}`, next };
-  }
+  if (down) return { cause, why: `${why} ${down.why}`, next: outOfService(node) };
   const [holder] = holders;
   if (!holder) return undetached(why, attachment);
   return { cause, why, next: await toFree(pod, holder, sources), passing: Boolean(holder.metadata.deletionTimestamp) };
