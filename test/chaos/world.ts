@@ -129,7 +129,9 @@ export class World {
       ownNamespace: OWN_NAMESPACE,
       watched: resourcesReadBy(SERVICE_NAMES),
     });
-    const endpoint = isNodeService(service) ? this.cluster.endpoint : { server: `http://127.0.0.1:${this.proxy.port}` };
+    const endpoint = isNodeService(service)
+      ? this.cluster.endpoint
+      : { server: `https://127.0.0.1:${this.proxy.port}` };
     const env = {
       ...cleanEnvironment(),
       ...SETTINGS,

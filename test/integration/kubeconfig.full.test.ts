@@ -12,6 +12,7 @@ import { expect } from 'vitest';
 import { parse } from 'yaml';
 import { answer } from '../support/api-proxy.ts';
 import { cluster, test } from '../support/fixtures.ts';
+import { kubectl, succeeds } from '../support/helm.ts';
 import { cleanEnvironment, eventually, execute, PODTENDER } from '../support/test-env.ts';
 
 const direct = { server: cluster.endpoint.server, 'certificate-authority-data': btoa(cluster.endpoint.ca) };
@@ -33,8 +34,19 @@ async function prepare(testEnv) {
   await grantView(testEnv, { kind: 'ServiceAccount', name: 'default', namespace: testEnv.namespace });
   const path = `/api/v1/namespaces/${testEnv.namespace}/serviceaccounts/default/token`;
   const { token } = (await testEnv.api('POST', path, { spec: {} })).status;
-  const url = `http://127.0.0.1:${testEnv.proxy.port}${testEnv.pods}/p`;
-  await eventually('the role', async () => (await fetch(url, { headers: { authorization: `Bearer ${token}` } })).ok);
+  await eventually('the role', () =>
+    succeeds(
+      kubectl(
+        'auth',
+        'can-i',
+        'get',
+        'pods',
+        '-n',
+        testEnv.namespace,
+        `--as=system:serviceaccount:${testEnv.namespace}:default`,
+      ),
+    ),
+  );
   return token;
 }
 
@@ -86,7 +98,17 @@ async function front(testEnv) {
   const { key, certificate } = await intermediate.issue('CN=front', ['127.0.0.1', '0.0.0.0']);
   const port = await listening(
     testEnv,
-    tls.createServer({ key, cert: certificate }, (socket) => join(socket, testEnv.proxy.port)),
+    tls.createServer({ key, cert: certificate }, (socket) => {
+      const upstream = tls.connect({
+        host: '127.0.0.1',
+        port: Number(new URL(cluster.endpoint.server).port),
+        ca: cluster.endpoint.ca,
+      });
+      socket
+        .on('error', () => upstream.destroy())
+        .pipe(upstream.on('error', () => socket.destroy()))
+        .pipe(socket);
+    }),
   );
   return { server: `https://0.0.0.0:${port}`, 'certificate-authority-data': btoa(intermediate.certificate) };
 }
@@ -192,7 +214,18 @@ test('K4: an http:// server, as kubectl proxy gives, works, and gets no credenti
   const proxy = testEnv.workDir.processes.start('kubectl-proxy', command);
   await proxy.until('it to listen', () => proxy.log().includes('Starting to serve'));
   expect(await codes(both(testEnv, { server: `http://127.0.0.1:${port}` }, {}))).toEqual([0, 0]);
-  expect(await codes(both(testEnv, { server: `http://127.0.0.1:${testEnv.proxy.port}` }, { token }))).toEqual([1, 1]);
+
+  const sent = new Set();
+  const plain = http.createServer(
+    ({ headers }, response) => (sent.add(headers.authorization), response.writeHead(401).end()),
+  );
+  await once(plain.listen(0, '127.0.0.1'), 'listening');
+  testEnv.afterwards(() => plain.close());
+  for (const skips of [false, true]) {
+    const server = { server: `http://127.0.0.1:${plain.address().port}`, 'insecure-skip-tls-verify': skips };
+    expect(await codes(both(testEnv, server, { token }))).toEqual([1, 1]);
+  }
+  expect([...sent]).toEqual([undefined]);
 });
 
 test('K5: as-groups gives the rights of those groups', async ({ testEnv }) => {
@@ -211,4 +244,11 @@ test('K6: 429 with Retry-After is tried again after that long', async ({ testEnv
   expect(await codes(both(testEnv, server, user, { before }))).toEqual([0, 0]);
   const [, , refused, retried] = testEnv.proxy.calls.filter(isPod);
   expect([retried.code, retried.at - refused.at >= 990]).toEqual([200, true]);
+});
+
+test('a kubeconfig that never ends is refused at once', async () => {
+  expect(await execute(process.execPath, [PODTENDER, 'explain', '--kubeconfig', '/dev/zero'])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('cannot use the kubeconfig /dev/zero: it is larger than 16 MiB'),
+  });
 });

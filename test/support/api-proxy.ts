@@ -1,9 +1,11 @@
 import { once } from 'node:events';
-import http from 'node:http';
 import https from 'node:https';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import tls from 'node:tls';
+import { Authority } from '@podtender/sandbox';
+
+let identity;
 
 export function status(code, message, more = {}) {
   return { kind: 'Status', apiVersion: 'v1', status: 'Failure', code, message, ...more };
@@ -40,7 +42,8 @@ export class ApiProxy {
 
   constructor(upstream) {
     this.upstream = upstream;
-    this.server = http
+    // Credentials are sent only over TLS.
+    this.server = https
       .createServer((request, response) => this.#dispatch({ request, response }))
       .on('upgrade', (request, socket) => this.#dispatch({ request, socket }))
       .on('connection', (socket) => {
@@ -49,9 +52,18 @@ export class ApiProxy {
   }
 
   async listen(port) {
+    const { key, certificate } = await (identity ??= Authority.create().then((ca) =>
+      ca.issue('CN=proxy', ['127.0.0.1']),
+    ));
+    this.server.setSecureContext({ key, cert: certificate });
     await once(this.server.listen(port, '127.0.0.1'), 'listening');
     this.port = this.server.address().port;
     return this;
+  }
+
+  /** Ends a request's connection with a TCP reset. */
+  reset(request) {
+    [...this.#sockets].find(({ remotePort }) => remotePort === request.socket.remotePort).resetAndDestroy();
   }
 
   close() {

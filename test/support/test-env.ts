@@ -168,7 +168,7 @@ export class TestEnv {
   async start(definition, settings = {}, { watched, user, direct = false, env } = {}) {
     const service = definition.name ?? definition;
     const name = `${service}-${++this.#started}`;
-    const endpoint = direct ? this.cluster.endpoint : { server: `http://127.0.0.1:${this.proxy.port}` };
+    const endpoint = direct ? this.cluster.endpoint : { server: `https://127.0.0.1:${this.proxy.port}` };
     const credentials = user ?? {
       token: await this.token(
         service,

@@ -5,3 +5,4 @@ export * from './loops.ts';
 export * from './shell.ts';
 export * from './time.ts';
 export * from './wake.ts';
+export { readSmallFile } from './small-file.ts';

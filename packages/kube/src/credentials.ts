@@ -82,13 +82,12 @@ export class Credentials {
     const { config, impersonation } = this.#context;
     const [cluster, user] = [config.getCurrentCluster(), config.getCurrentUser()];
     if (!cluster) throw new Error('the kubeconfig has no cluster');
-    const plain = cluster.server.startsWith('http:');
-    // kubectl sends no credentials in the clear. Here `insecure-skip-tls-verify` asks for that.
-    const anonymous = plain && !cluster.skipTLSVerify;
+    // As kubectl, it sends no credentials in the clear.
+    const anonymous = cluster.server.startsWith('http:');
     const proxyUrl = this.#proxyFor(cluster);
     const { token, clientCertificateData: cert, clientKeyData: key } = anonymous ? {} : await this.#fromPlugin();
     this.#effective.loadFromClusterAndUser(
-      { ...cluster, proxyUrl, skipTLSVerify: plain || cluster.skipTLSVerify },
+      { ...cluster, proxyUrl, skipTLSVerify: anonymous || cluster.skipTLSVerify },
       anonymous ? { name: '', impersonateUser: user?.impersonateUser } : { name: '', ...user, ...(token && { token }) },
     );
     const headers: Record<string, string | string[]> = { ...impersonation };

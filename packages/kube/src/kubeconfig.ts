@@ -1,9 +1,9 @@
 // Reading kubeconfigs as kubectl does. client-node parses them, and what it overlooks is read here.
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { messageOf } from '@podtender/async';
+import { messageOf, readSmallFile } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
 import { parse } from 'yaml';
 import * as z from 'zod';
@@ -49,11 +49,15 @@ export interface Context {
   impersonation: Record<string, string | string[]>;
 }
 
+const MAX_FILE_MIB = 16;
+
 function readFile(file: string): File {
   const config = new KubeConfig();
-  config.loadFromFile(file);
-  const overlooked = overlookedSchema.parse(parse(readFileSync(file, 'utf8')));
+  const text = readSmallFile(file, MAX_FILE_MIB, 'a kubeconfig').toString();
   const dir = dirname(file);
+  config.loadFromString(text);
+  config.makePathsAbsolute(dir);
+  const overlooked = overlookedSchema.parse(parse(text));
   config.users = config.users.map((user) => {
     const tokenFile = overlooked.users?.find(({ name }) => name === user.name)?.user?.tokenFile;
     // The library reads such a file only for a pod.

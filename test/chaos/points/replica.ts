@@ -29,7 +29,7 @@ export class Replica {
       Infinity,
     );
     this.nats = await startNatsProxy(testEnv.nats.port, (subject, exchange) => route(busWrite(subject), exchange));
-    const endpoint = { server: `http://127.0.0.1:${this.api.port}` };
+    const endpoint = { server: `https://127.0.0.1:${this.api.port}` };
     const argv = flagsFor({
       kubeconfig: writeKubeconfig(testEnv.workDir.data(`${this.api.port}.kubeconfig`), endpoint, { token }),
       natsUrl: testEnv.nats.url(service, this.nats.port),

@@ -110,7 +110,7 @@ test('with no podtender and no NATS it only reads, and lists what is stuck, long
   // Someone who may only view one namespace, and whose shell names a NATS that is down.
   const viewer = writeKubeconfig(
     testEnv.workDir.data('viewer'),
-    { server: `http://127.0.0.1:${testEnv.proxy.port}` },
+    { server: `https://127.0.0.1:${testEnv.proxy.port}` },
     { token },
   );
   await succeeds(

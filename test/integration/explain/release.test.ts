@@ -31,7 +31,7 @@ async function throughProxy(testEnv) {
   const { status } = await testEnv.api('POST', `/api/v1/namespaces/${namespace}/serviceaccounts/default/token`, {
     spec: {},
   });
-  const endpoint = { server: `http://127.0.0.1:${testEnv.proxy.port}` };
+  const endpoint = { server: `https://127.0.0.1:${testEnv.proxy.port}` };
   return ['--kubeconfig', writeKubeconfig(testEnv.workDir.data('viewer'), endpoint, { token: status.token })];
 }
 

@@ -129,7 +129,7 @@ test('Kubernetes 1.28 fails the check of the version, and no other', async ({ on
     '--clusterrole=cluster-admin',
     '--serviceaccount=default:default',
   );
-  const kubeconfig = writeKubeconfig(workDir.data('old'), { server: `http://127.0.0.1:${proxy.port}` }, { token });
+  const kubeconfig = writeKubeconfig(workDir.data('old'), { server: `https://127.0.0.1:${proxy.port}` }, { token });
   await eventually('the role', () => kubectl('get', 'nodes', '--as=system:serviceaccount:default:default'));
   expect(await failures('--pre', NO_VOLUME, `--kubeconfig=${kubeconfig}`)).toEqual({
     version: 'Kubernetes v1.28.9-gke.1 is too old. Upgrade it to 1.29 or later.',

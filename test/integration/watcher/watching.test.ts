@@ -144,7 +144,7 @@ test('a silent watch is opened again from the checkpoint, and that is no failure
 test('Retry-After is honoured, other failures back off, and there are never two watches', async ({ testEnv }) => {
   testEnv.proxy.fault('watch', answer(429, undefined, { 'retry-after': '2' }));
   testEnv.proxy.fault('watch', answer(503));
-  testEnv.proxy.fault('watch', ({ request }) => request.socket.resetAndDestroy());
+  testEnv.proxy.fault('watch', ({ request }) => testEnv.proxy.reset(request));
   await testEnv.start('watcher');
   await eventually('the first watch', () => testEnv.proxy.of('watch')[0]);
   await testEnv.createPod('a');

@@ -41,6 +41,8 @@ export class Helm {
   ) {}
 
   static async open(release: ReleaseName, cluster: ClusterChoice & Capabilities, signal: AbortSignal): Promise<Helm> {
+    if (release.name.startsWith('-'))
+      throw new Error(`"${release.name}" cannot be a release's name, since Helm would take it for a flag`);
     return new Helm(await findHelm(signal), release, cluster);
   }
 

@@ -1,32 +1,17 @@
-import { closeSync, openSync, readSync } from 'node:fs';
 import { legacyHookDecode } from '@exodus/bytes/encoding-browser.js';
-import { messageOf } from '@podtender/async';
+import { messageOf, readSmallFile } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
 import { isScalar, LineCounter, parseAllDocuments, visit, type Document, type Node } from 'yaml';
 import * as z from 'zod';
 import { readableFile } from './types.ts';
 
 /** As much as a ConfigMap holds. */
-const MAX_FILE_BYTES = 2 ** 20;
+const MAX_FILE_MIB = 1;
 const QUOTE_IT = 'put the value in quotes';
 
 /** UTF-8, or what a byte order mark says: Windows tools save UTF-16. */
 export function decodeText(bytes: Uint8Array): string {
   return legacyHookDecode(bytes);
-}
-
-/** Reads no further than the limit, since a pipe or a device has no size to check. */
-function readBounded(path: string): Buffer {
-  const buffer = Buffer.allocUnsafe(MAX_FILE_BYTES + 1);
-  const file = openSync(path, 'r');
-  let length = 0;
-  try {
-    for (let read; (read = readSync(file, buffer, length, buffer.length - length, null)) > 0;) length += read;
-  } finally {
-    closeSync(file);
-  }
-  if (length > MAX_FILE_BYTES) throw new Error('it is larger than 1 MiB, the limit for a file of settings');
-  return buffer.subarray(0, length);
 }
 
 /** Makes every value the text that was typed, so that `0755` is not 755. Throws where YAML has read it as something else. */
@@ -64,7 +49,9 @@ function keepAsTyped(document: Document, lines: LineCounter): void {
 /** Each document is one entry or a list of them. */
 function readEntries(path: string): unknown[] {
   // Text that was copied from a web page has spaces that do not break.
-  const text = decodeText(readBounded(path)).replace(/\r\n?/g, '\n').replaceAll('\u00a0', ' ');
+  const text = decodeText(readSmallFile(path, MAX_FILE_MIB, 'a file of settings'))
+    .replace(/\r\n?/g, '\n')
+    .replaceAll('\u00a0', ' ');
   const lineCounter = new LineCounter();
   return parseAllDocuments(text, { merge: true, uniqueKeys: false, prettyErrors: false, lineCounter }).flatMap(
     (document): unknown => {
