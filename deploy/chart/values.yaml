@@ -304,8 +304,8 @@ diskAttacher:
   enabled: false
   settings: {}
   resources:
+    # No limit: checking a large ext4 can take gigabytes. Each e2fsck is limited to 4 GiB.
     requests: { cpu: 20m, memory: 96Mi }
-    limits: { memory: 256Mi }
   nodeSelector: { kubernetes.io/os: linux }
   tolerations: [{ operator: Exists }]
   affinity: {}
@@ -313,7 +313,8 @@ diskAttacher:
   podLabels: {}
   podAnnotations: {}
   serviceAccountAnnotations: {}
-  terminationGracePeriodSeconds: 30
+  # Lets a check or a growth finish. An idle attacher stops at once.
+  terminationGracePeriodSeconds: 300
   extraEnv: []
 
 # Carries all I/O. While it restarts or is upgraded, I/O waits.
@@ -351,16 +352,23 @@ nats:
   # A Secret with each NATS user's password under the user's name; `podtender nats secret` prints one.
   # When empty, the chart makes up passwords and keeps them across upgrades, which needs a live cluster.
   existingSecret: ''
-  # A Secret for the key `reader` alone, so that users of the command line need not read the other passwords.
+  # A Secret for the key `reader` alone. When empty, that password is copied to a Secret of the chart's own.
   existingReaderSecret: ''
   # Further read-only users, for teams' own subscribers. Each may keep the durable consumers of events that it names.
   #   - name: billing
   #     consumers: [billing]   # the user's own name by default
   users: []
+  # Encrypts the connections of clients and routes, with a certificate that podtender issues and renews.
+  tls:
+    enabled: true
+    lifetime: 8760h
+    # Further names or addresses under which clients reach NATS.
+    extraHosts: []
   image:
     registry: docker.io
     repository: library/nats
-    tag: 2.15.1
+    # It needs BusyBox, for its probes and to reload its certificate.
+    tag: 2.15.1-alpine
     digest: ''
     pullPolicy: IfNotPresent
   persistence:

@@ -10,7 +10,7 @@ import { BLOCK, processesNaming } from '../integration/attach/support/machine.ts
 import { CHECK } from '../integration/attach/support/survival.ts';
 import { diskValues } from '../support/disk-release.ts';
 import { cluster } from '../support/fixtures.ts';
-import { kubectl, succeeds } from '../support/helm.ts';
+import { helm, kubectl, succeeds } from '../support/helm.ts';
 import { only, releaseFor } from '../support/release.ts';
 import { eventually } from '../support/test-env.ts';
 
@@ -158,5 +158,31 @@ test(
       'the claim to show it',
       async () => (await testEnv.api('GET', claimPath)).status.capacity.storage === '11Gi',
     );
+  },
+);
+
+test(
+  'Helm neither uninstalls podtender nor switches its disks off while one is mounted',
+  { timeout: 900_000 },
+  async ({ testEnv, azurite, onTestFinished }) => {
+    const command = ['sh', '-ec', 'trap exit TERM; sleep 3600 & wait'];
+    const { release, values, sh, inside } = await install(
+      { testEnv, azurite, onTestFinished },
+      { image: DEMO_IMAGE, command },
+    );
+    const refusal = new RegExp(`would break the mounted disks of ${testEnv.namespace}/db-0 on sandbox[^]*--no-hooks`);
+    const said = () => succeeds(kubectl('logs', ...release.inside, 'job/podtender-disks-check'));
+    const off = { ...values, diskAttacher: { enabled: false }, diskServer: { enabled: false } };
+    await expect(release.apply(off)).rejects.toThrow(/pre-upgrade/);
+    expect(await said()).toMatch(refusal);
+    await release.apply(values);
+    expect((await helm('uninstall', 'podtender', ...release.inside)).code).toBe(1);
+    expect(await said()).toMatch(refusal);
+    await succeeds(helm(...(await said()).match(/helm (rollback .*)/)[1].split(' ')));
+    expect(await sh('echo kept >/data/file; sync /data/file; cat /data/file')).toBe('kept');
+
+    await succeeds(kubectl('delete', 'statefulset/db', 'pvc/data-db-0', ...inside, '--cascade=foreground'));
+    await succeeds(helm('uninstall', 'podtender', ...release.inside, '--wait'));
+    expect(await succeeds(kubectl('get', 'clusterroles', '-o', 'name'))).not.toContain(testEnv.ownNamespace);
   },
 );

@@ -12,8 +12,15 @@ import { eventually, podtender } from '../support/test-env.ts';
 
 async function expectBusGuarded(release) {
   const passwords = await release.passwords();
-  const as = async (user) => ({ url: await release.forwardNats(), user, password: passwords[user], name: 'test' });
-  await expect(Bus.connect({ url: await release.forwardNats(), name: 'anonymous' })).rejects.toThrow(
+  const caFile = await release.natsAuthority();
+  const as = async (user) => ({
+    url: await release.forwardNats(),
+    caFile,
+    user,
+    password: passwords[user],
+    name: 'test',
+  });
+  await expect(Bus.connect({ url: await release.forwardNats(), caFile, name: 'anonymous' })).rejects.toThrow(
     /authorization violation/,
   );
   for (const [user, subject] of [

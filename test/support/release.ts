@@ -92,7 +92,9 @@ export async function releaseFor(testEnv, onTestFinished) {
         )
       ).items;
       return Object.fromEntries(
-        secrets.flatMap(({ data }) => Object.entries(data).map(([user, password]) => [user, atob(password)])),
+        secrets
+          .filter(({ metadata }) => !/-nats-(tls|ca)$/.test(metadata.name))
+          .flatMap(({ data }) => Object.entries(data).map(([user, password]) => [user, atob(password)])),
       );
     },
     async finishJob() {
@@ -114,6 +116,11 @@ export async function releaseFor(testEnv, onTestFinished) {
       };
       await Promise.all([load(), disruption().finally(() => (over = true))]);
       return finished;
+    },
+
+    async natsAuthority() {
+      const { data } = await testEnv.api('GET', `/api/v1/namespaces/${namespace}/secrets/podtender-nats-ca`);
+      return testEnv.workDir.write('nats-ca.crt', atob(data['ca.crt']));
     },
 
     async forwardNats() {

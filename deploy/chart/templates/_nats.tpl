@@ -60,7 +60,13 @@ PASSWORD_{{ . | upper | replace "-" "_" }}
 {{- $name := include "podtender.name" (list . "nats") -}}
 server_name: $POD_NAME
 port: 4222
-http_port: 8222
+# It has no authentication, and shows connections and subjects.
+http: 127.0.0.1:8222
+{{- $tls := "" }}
+{{- if include "podtender.natsUsesTls" . }}
+{{- $tls = "cert_file: /etc/podtender-tls/tls.crt, key_file: /etc/podtender-tls/tls.key, timeout: 5" }}
+tls { {{ $tls }} }
+{{- end }}
 jetstream { store_dir: /data }
 authorization {
   users: [
@@ -78,6 +84,9 @@ cluster {
   name: {{ quote $name }}
   port: 6222
   no_advertise: true
+  {{- with $tls }}
+  tls { {{ . }}, ca_file: /etc/podtender-tls/ca.crt }
+  {{- end }}
   authorization { user: route, password: $QUOTED_PASSWORD_ROUTE }
   routes: [
     {{- range until (int .Values.nats.replicas) }}
@@ -85,5 +94,61 @@ cluster {
     {{- end }}
   ]
 }
+{{- end }}
+{{- end }}
+
+{{- define "podtender.natsUsesTls" -}}
+{{- if and .Values.nats.enabled .Values.nats.tls.enabled }}true{{ end -}}
+{{- end }}
+
+{{/* An existing Secret has every password, so the reader's is copied out of it for the users of the command line. */}}
+{{- define "podtender.copiesReader" -}}
+{{- if and .Values.nats.existingSecret (not .Values.nats.existingReaderSecret) -}}
+{{- if include "podtender.workloads" . | fromJsonArray }}true
+{{- else if .Values.cli.subjects }}{{ fail "cli.subjects would be able to read every password; set nats.existingReaderSecret" }}
+{{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/* The Secrets that `podtender nats prepare` fills, as a JSON list. */}}
+{{- define "podtender.preparedSecrets" -}}
+{{- $secrets := list -}}
+{{- if include "podtender.natsUsesTls" . }}{{ $secrets = list "nats-tls" "nats-ca" }}{{ end -}}
+{{- if include "podtender.copiesReader" . }}{{ $secrets = append $secrets "nats-reader" }}{{ end -}}
+{{- toJson $secrets -}}
+{{- end }}
+
+{{/* The workload that fills them before it starts, as JSON: the watcher's, or else the first. */}}
+{{- define "podtender.preparingWorkload" -}}
+{{- $found := dict -}}
+{{- range include "podtender.workloads" . | fromJsonArray -}}
+{{- if or (not $found) (eq .name "watcher") }}{{ $found = . }}{{ end -}}
+{{- end -}}
+{{- toJson $found -}}
+{{- end }}
+
+{{/* Takes (list $ values). */}}
+{{- define "podtender.prepareContainer" -}}
+{{- $root := first . -}}
+{{- $name := include "podtender.name" (list $root "nats") -}}
+{{- $namespace := $root.Release.Namespace -}}
+name: nats-prepare
+{{ include "podtender.image" (list $root $root.Values.image) }}
+resources: {{ toJson (last .).resources }}
+securityContext: {{- include "podtender.containerSecurity" $root | nindent 2 }}
+args:
+  - nats
+  - prepare
+  - --namespace={{ $namespace }}
+  - --name={{ $name }}
+  {{- if include "podtender.natsUsesTls" $root }}
+  - --lifetime={{ $root.Values.nats.tls.lifetime }}
+  {{- /* The last two are for a port-forward. */}}
+  - --hosts={{ $name }},{{ $name }}.{{ $namespace }},{{ $name }}.{{ $namespace }}.svc,{{ $name }}.{{ $namespace }}.svc.cluster.local,*.{{ $name }}-peers,localhost,127.0.0.1{{ range $root.Values.nats.tls.extraHosts }},{{ . }}{{ end }}
+  {{- end }}
+{{- if include "podtender.copiesReader" $root }}
+{{- $secret := include "podtender.natsSecretRef" (list $root "reader") | fromYaml }}
+  - --reader={{ $secret.key }}
+env: [{ name: NATS_READER_PASSWORD, valueFrom: { secretKeyRef: {{ set $secret "optional" true | toJson }} } }]
 {{- end }}
 {{- end }}

@@ -2,6 +2,8 @@
 {{- $nats := .Values.nats }}
 {{- $secret := include "podtender.natsSecretRef" (list . "reader") | fromYaml }}
 {{- $bus := dict "user" $secret.key "secret" $secret.name }}
+{{- if include "podtender.copiesReader" . }}{{ $_ := set $bus "secret" (include "podtender.name" (list . "nats-reader")) }}{{ end }}
+{{- if include "podtender.natsUsesTls" . }}{{ $_ := set $bus "caSecret" (include "podtender.name" (list . "nats-ca")) }}{{ end }}
 {{- $pods := list }}
 {{- if $nats.enabled }}
 {{- range until (int $nats.replicas) }}{{ $pods = append $pods (printf "%s-%d" (include "podtender.name" (list $ "nats")) .) }}{{ end }}

@@ -10,7 +10,10 @@ A service may have a template `podtender.own.<name>`, listed in _services.tpl, t
 {{- $nats := .Values.nats }}
 {{- $external := ternary dict $nats.external $nats.enabled }}
 {{- $byCreds := eq (default "" $external.auth) "creds" }}
+{{- if include "podtender.natsUsesTls" . }}{{ $external = dict "caSecret" (include "podtender.name" (list . "nats-ca")) }}{{ end }}
+{{- $preparing := and (include "podtender.preparedSecrets" . | fromJsonArray) (include "podtender.preparingWorkload" . | fromJson).name }}
 {{- range include "podtender.workloads" . | fromJsonArray }}
+{{- $prepares := eq .name (default "" $preparing) }}
 {{- $named := list $ .name }}
 {{- $pod := list $ .name .values }}
 {{- $own := include "podtender.ownOfWorkload" (list $ .) | fromYaml }}
@@ -37,7 +40,10 @@ A service may have a template `podtender.own.<name>`, listed in _services.tpl, t
 {{- with $external.certSecret }}{{ $secretFiles = concat $secretFiles (list (list "natsCertFile" . "tls.crt" "tls.crt") (list "natsKeyFile" . "tls.key" "tls.key")) }}{{ end }}
 {{- range $secretFiles }}
 {{- $path := print $dir (index . 3) }}
-{{- $files = append $files (dict "secret" (dict "name" (index . 1) "items" (list (dict "key" (index . 2) "path" $path)))) }}
+{{- $source := dict "name" (index . 1) "items" (list (dict "key" (index . 2) "path" $path)) }}
+{{- /* This pod must start in order to issue the authority that it then trusts. */}}
+{{- if and $prepares $nats.enabled }}{{ $_ := set $source "optional" true }}{{ end }}
+{{- $files = append $files (dict "secret" $source) }}
 {{- $_ := set $settings (first .) (print "/etc/podtender/" $path) }}
 {{- end }}
 {{- with $own.configFiles }}
@@ -71,6 +77,7 @@ data: {{- toYaml . | nindent 2 }}
 {{- $_ := set $spec "terminationGracePeriodSeconds" .values.terminationGracePeriodSeconds }}
 {{- $_ := set $spec "serviceAccountName" (include "podtender.name" $named) }}
 {{- $_ := set $spec "containers" (list $container) }}
+{{- if $prepares }}{{ $_ := set $spec "initContainers" (list (include "podtender.prepareContainer" (list $ .values) | fromYaml)) }}{{ end }}
 {{- $mounts := default list $own.volumeMounts }}
 {{- $volumes := default list $own.volumes }}
 {{- if $files }}

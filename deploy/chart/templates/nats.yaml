@@ -5,11 +5,17 @@
 {{- $name := include "podtender.name" $named }}
 {{- $config := include "podtender.natsConfig" . }}
 {{- $clustered := gt (int $nats.replicas) 1 }}
+{{- $usesTls := include "podtender.natsUsesTls" . }}
+{{- $peers := list }}
+{{- range until (ternary (int $nats.replicas) 0 $clustered) }}{{ $peers = append $peers (printf "%s-%d.%s-peers" $name . $name) }}{{ end }}
+{{- $probe := list "sh" "/etc/podtender/probe.sh" }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "podtender.metadata" $named | nindent 2 }}
 data:
   nats.conf: | {{- $config | nindent 4 }}
+  start.sh: {{ .Files.Get "files/nats-start.sh" | quote }}
+  probe.sh: {{ .Files.Get "files/nats-probe.sh" | quote }}
 ---
 apiVersion: v1
 kind: Service
@@ -50,7 +56,7 @@ spec:
       containers:
         - name: nats
           {{- include "podtender.image" (list . $nats.image) | nindent 10 }}
-          args: [--config, /etc/podtender/nats.conf]
+          command: [sh, /etc/podtender/start.sh]
           env:
             - name: POD_NAME
               valueFrom:
@@ -73,26 +79,35 @@ spec:
           ports:
             - { name: nats, containerPort: 4222 }
             - { name: routes, containerPort: 6222 }
-            - { name: monitor, containerPort: 8222 }
           startupProbe:
-            httpGet: { path: /healthz, port: monitor }
+            exec: { command: {{ concat $probe (list "/healthz") $peers | toJson }} }
             periodSeconds: 2
-            timeoutSeconds: 2
+            timeoutSeconds: 10
             failureThreshold: 300
           livenessProbe:
-            httpGet: { path: /varz, port: monitor }
-            timeoutSeconds: 5
+            exec: { command: {{ append $probe "/varz" | toJson }} }
+            timeoutSeconds: 10
             failureThreshold: 6
           readinessProbe:
-            httpGet: { path: '/healthz?js-server-only=true', port: monitor }
-            periodSeconds: 3
-            timeoutSeconds: 3
+            exec: { command: {{ concat $probe (list "/healthz?js-server-only=true") $peers | toJson }} }
+            periodSeconds: 5
+            timeoutSeconds: 10
           resources: {{- toYaml $nats.resources | nindent 12 }}
           securityContext: {{- include "podtender.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - { name: config, mountPath: /etc/podtender, readOnly: true }
             - { name: data, mountPath: /data }
+            {{- if $usesTls }}
+            - { name: tls, mountPath: /etc/podtender-tls, readOnly: true }
+            {{- end }}
       volumes:
+        {{- if $usesTls }}
+        # Not the authority's key. The pod waits until these have been issued.
+        - name: tls
+          secret:
+            secretName: {{ $name }}-tls
+            items: [{ key: ca.crt, path: ca.crt }, { key: tls.crt, path: tls.crt }, { key: tls.key, path: tls.key }]
+        {{- end }}
         - name: config
           configMap: { name: {{ $name }} }
   {{- if not $nats.persistence.enabled }}

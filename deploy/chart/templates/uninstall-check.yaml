@@ -1,16 +1,57 @@
-{{- /* `helm template` has no cluster to look in, and so leaves this out: `kubectl apply` would run the Job at once. */}}
-{{- if and .Values.migrationRunner.enabled (lookup "v1" "Namespace" "" "kube-system") }}
+{{- /* `helm template` has no cluster to look in, and so leaves all this out: `kubectl apply` would run the Jobs at once. */}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
+{{- $release := list .Release.Namespace .Release.Name (toString .Release.Revision) }}
+{{- if .Values.migrationRunner.enabled }}
 {{- $workload := include "podtender.workloadOf" (list . "migration-runner") }}
-{{- $values := dict }}
-{{- range include "podtender.workloads" . | fromJsonArray }}{{ if eq .name $workload }}{{ $values = .values }}{{ end }}{{ end }}
-{{- $pod := list . "uninstall-check" $values }}
+{{- $check := dict "name" "uninstall-check" "hook" "pre-delete" "account" $workload }}
+{{- range include "podtender.workloads" . | fromJsonArray }}{{ if eq .name $workload }}{{ $_ := set $check "values" .values }}{{ end }}{{ end }}
 # Refuses `helm uninstall` while there are Migrators, and names them. `--no-hooks` skips it.
+{{ include "podtender.checkJob" (list . (set $check "args" (concat (list "migrations" "check-uninstall") $release .Values.namespaces))) }}
+{{- end }}
+{{- $hadDisks := lookup "apps/v1" "DaemonSet" .Release.Namespace (include "podtender.name" (list . "disk-holder")) }}
+{{- if or .Values.diskServer.enabled $hadDisks }}
+{{- $hook := ternary "pre-delete" "pre-upgrade" .Values.diskServer.enabled }}
+{{- $named := list . "disks-check" }}
+{{- $name := include "podtender.name" $named }}
+{{- $clusterName := printf "%s-%s" $name .Release.Namespace }}
+{{- $annotations := dict "helm.sh/hook" $hook "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $args := concat (list "disks" "check-removal") $release (ternary list (list "--upgrade") .Values.diskServer.enabled) }}
+---
+# Refuses to remove the disk-holders while pods have disks mounted, and names the pods. `--no-hooks` skips it.
+{{ include "podtender.checkJob" (list . (dict "name" "disks-check" "hook" $hook "account" "disks-check" "values" .Values.watcher "args" $args)) }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "podtender.metadata" $named | nindent 2 }}
+  annotations: {{ toJson $annotations }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: { name: {{ $clusterName }}, annotations: {{ toJson $annotations }} }
+rules:
+  - { apiGroups: [''], resources: [persistentvolumes, pods], verbs: [list] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: { name: {{ $clusterName }}, annotations: {{ toJson $annotations }} }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }} }
+subjects: [{ kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }} }]
+{{- end }}
+{{- end }}
+
+{{/* A hook that runs a command of podtender's. Takes (list $ check). */}}
+{{- define "podtender.checkJob" -}}
+{{- $root := first . }}
+{{- $check := last . }}
+{{- $named := list $root $check.name }}
+{{- $pod := append $named $check.values -}}
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "podtender.metadata" (list . "uninstall-check") | nindent 2 }}
+  {{- include "podtender.metadata" $named | nindent 2 }}
   annotations:
-    helm.sh/hook: pre-delete
+    helm.sh/hook: {{ $check.hook }}
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
     helm.sh/hook-output-log-policy: hook-failed
 spec:
@@ -25,22 +66,26 @@ spec:
     spec:
       {{- include "podtender.podSpec" $pod | nindent 6 }}
       restartPolicy: Never
-      serviceAccountName: {{ include "podtender.name" (list . $workload) }}
+      serviceAccountName: {{ include "podtender.name" (list $root $check.account) }}
       containers:
         - name: check
-          {{- include "podtender.image" (list . .Values.image) | nindent 10 }}
-          args: {{ concat (list "migrations" "check-uninstall" .Release.Namespace .Release.Name (toString .Release.Revision)) .Values.namespaces | toJson }}
-          resources: {{- toYaml $values.resources | nindent 12 }}
-          securityContext: {{- include "podtender.containerSecurity" . | nindent 12 }}
-{{- if .Values.networkPolicy.enabled }}
+          {{- include "podtender.image" (list $root $root.Values.image) | nindent 10 }}
+          args: {{ toJson $check.args }}
+          resources: {{- toYaml $check.values.resources | nindent 12 }}
+          securityContext: {{- include "podtender.containerSecurity" $root | nindent 12 }}
+{{- if $root.Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {{- include "podtender.metadata" (list . "uninstall-check") | nindent 2 }}
+metadata:
+  {{- include "podtender.metadata" $named | nindent 2 }}
+  {{- if eq $check.hook "pre-upgrade" }}
+  annotations: { helm.sh/hook: pre-upgrade, helm.sh/hook-weight: '-1', helm.sh/hook-delete-policy: 'before-hook-creation,hook-succeeded' }
+  {{- end }}
 spec:
   podSelector:
-    matchLabels: {{- include "podtender.selector" (list . "uninstall-check") | nindent 6 }}
+    matchLabels: {{- include "podtender.selector" $named | nindent 6 }}
   policyTypes: [Ingress, Egress]
-  egress: {{- toYaml .Values.networkPolicy.egress | nindent 4 }}
+  egress: {{- toYaml $root.Values.networkPolicy.egress | nindent 4 }}
 {{- end }}
 {{- end }}

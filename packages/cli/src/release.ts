@@ -87,7 +87,8 @@ async function readSecret(kube: Kube, namespace: string, name: string, key: stri
   return Buffer.from(value, 'base64').toString();
 }
 
-type Connect = (address: Omit<BusOptions, 'name'>) => Promise<void>;
+type Address = Omit<BusOptions, 'name'>;
+type Connect = (address: Address) => Promise<void>;
 
 const readinessSchema = z.object({
   status: z.object({ containerStatuses: z.array(z.object({ ready: z.boolean() })).optional() }),
@@ -102,7 +103,7 @@ async function readyPod(kube: Kube, { namespace, pods = [] }: Release): Promise<
 }
 
 /** Each connection picks its pod anew, so a long watch outlives a restart of NATS. */
-async function throughPortForward(kube: Kube, release: Release, password: string, connect: Connect): Promise<void> {
+async function throughPortForward(kube: Kube, release: Release, address: Address, connect: Connect): Promise<void> {
   let trouble: unknown;
   const forward = async (local: Socket): Promise<void> =>
     forwardToPod(kube, { namespace: release.namespace, pod: await readyPod(kube, release), port: NATS_PORT }, local);
@@ -115,7 +116,7 @@ async function throughPortForward(kube: Kube, release: Release, password: string
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const { port } = z.object({ port: z.number() }).parse(server.address());
   try {
-    await connect({ url: `127.0.0.1:${port}`, user: release.user, password });
+    await connect({ ...address, url: `127.0.0.1:${port}` });
   } catch (error) {
     if (!(error instanceof BusUnreachable) || trouble === undefined) throw error;
     throw new Error(`cannot forward a port to NATS: ${messageOf(trouble)}`, { cause: error });
@@ -125,7 +126,8 @@ async function throughPortForward(kube: Kube, release: Release, password: string
 }
 
 /** The client takes certificates and credentials as files, which last as long as the connection. */
-async function directly(kube: Kube, release: Release, credential: string, connect: Connect): Promise<void> {
+export async function withReleaseBus(kube: Kube, release: Release, connect: Connect): Promise<void> {
+  const credential = await readSecret(kube, release.namespace, release.secret, release.user);
   const dir = mkdtempSync(join(tmpdir(), 'podtender-'));
   const remove = (): void => rmSync(dir, { recursive: true, force: true });
   process.once('exit', remove);
@@ -134,17 +136,13 @@ async function directly(kube: Kube, release: Release, credential: string, connec
     writeFileSync(join(dir, key), await readSecret(kube, release.namespace, secret, key));
     return join(dir, key);
   };
-  await connect({
+  const address = {
     url: release.url,
     user: release.user,
     ...(release.auth === 'creds' ? { credsFile: await save(release.secret, release.user) } : { password: credential }),
     caFile: await save(release.caSecret, 'ca.crt'),
     certFile: await save(release.certSecret, 'tls.crt'),
     keyFile: await save(release.certSecret, 'tls.key'),
-  });
-}
-
-export async function withReleaseBus(kube: Kube, release: Release, connect: Connect): Promise<void> {
-  const credential = await readSecret(kube, release.namespace, release.secret, release.user);
-  return (release.pods ? throughPortForward : directly)(kube, release, credential, connect);
+  };
+  return release.pods ? throughPortForward(kube, release, address, connect) : connect(address);
 }

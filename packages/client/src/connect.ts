@@ -118,5 +118,6 @@ export async function connect(options: ConnectOptions = {}): Promise<Podtender> 
   const url = options.url || process.env.PODTENDER_NATS_URL || process.env.NATS_URL;
   if (!url) throw new Error('podtender: pass the url of NATS, or set NATS_URL');
   const { onTrouble = (message: string) => console.error(`podtender: ${message}`) } = options;
-  return new Client(await Bus.connect({ ...options, url, name: 'reader' }, tellingOnce(onTrouble)), onTrouble);
+  const caFile = options.caFile || process.env.NATS_CA || undefined;
+  return new Client(await Bus.connect({ ...options, url, caFile, name: 'reader' }, tellingOnce(onTrouble)), onTrouble);
 }

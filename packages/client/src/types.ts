@@ -21,6 +21,7 @@ export interface ConnectOptions {
   user?: string;
   password?: string;
   credsFile?: string;
+  /** The authority of the server's certificate. The default is NATS_CA. */
   caFile?: string;
   certFile?: string;
   keyFile?: string;

@@ -7,6 +7,7 @@ import { withExamples } from '../help.ts';
 import { outputOption, print, Table, warn } from '../output.ts';
 import { printList } from '../pages.ts';
 import { importCommand } from './disks-import.ts';
+import { removalCheckCommand } from './uninstall-check.ts';
 
 function size(gib: number | null): string {
   return gib === null ? '-' : `${Number(gib.toFixed(2))}Gi`;
@@ -98,7 +99,8 @@ export function disksCommand(): Command {
       ),
     )
     .addCommand(looking(auditing, audit))
-    .addCommand(importCommand());
+    .addCommand(importCommand())
+    .addCommand(removalCheckCommand(), { hidden: true });
   return withExamples(
     disks,
     'disks -o wide',

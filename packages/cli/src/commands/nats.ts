@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { NATS_USERS, RESERVED_USERS } from '@podtender/manifests';
 import { Command } from 'commander';
+import { durationOption } from '../connect.ts';
 import { withExamples } from '../help.ts';
+import type { PrepareOptions } from '../nats/prepare.ts';
 import { printData } from '../output.ts';
 
 function printSecret({ name, namespace, users = '' }: { name: string; namespace?: string; users?: string }): void {
@@ -23,5 +25,13 @@ export function natsCommand(): Command {
     .command('permissions')
     .description('print the users and permissions that your own NATS server needs')
     .action(() => printData('json', NATS_USERS));
+  nats
+    .command('prepare', { hidden: true })
+    .requiredOption('--namespace <name>')
+    .requiredOption('--name <name>')
+    .option('--hosts <names>')
+    .option('--reader <key>')
+    .addOption(durationOption('--lifetime', "of the server's certificate", '8760h'))
+    .action(async (options: PrepareOptions) => (await import('../nats/prepare.ts')).prepare(options));
   return withExamples(nats, 'nats secret --users billing | kubectl create -n podtender -f -', 'nats permissions');
 }

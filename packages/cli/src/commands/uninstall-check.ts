@@ -1,17 +1,42 @@
-// What the chart's pre-delete hook runs.
+// What the chart's hooks run before Helm removes something that is still needed.
 import { keyOf } from '@podtender/contracts';
 import { Kube } from '@podtender/kube';
 import { listMigrators } from '@podtender/migrations';
 import { Command } from 'commander';
+import { podsNeedingHolders } from '../check/mounted-disks.ts';
 import { EXIT, Failure, interruption } from '../exit.ts';
 
 const MAX_NAMED = 50;
 const RETRIES = 3;
 
-async function check(namespace: string, release: string, revision: string, namespaces: string[]): Promise<void> {
-  // With no kubeconfig, it acts as its pod's ServiceAccount.
+/** With no kubeconfig, it acts as its pod's ServiceAccount. */
+function inCluster<T>(read: (kube: Kube) => Promise<T>): Promise<T> {
   const kube = new Kube({ name: 'podtender', retries: RETRIES });
-  const migrators = await listMigrators(kube, namespaces, interruption()).finally(() => kube.close());
+  return read(kube).finally(() => kube.close());
+}
+
+function howToKeep(namespace: string, release: string, revision: string): string {
+  return `Nothing was removed, but Helm now lists the release as uninstalling. To keep it: helm rollback -n ${namespace} ${release} ${revision}`;
+}
+
+async function checkDisks(
+  namespace: string,
+  name: string,
+  revision: string,
+  options: { upgrade?: boolean },
+): Promise<void> {
+  const pods = await inCluster((kube) => podsNeedingHolders(kube, { namespace, name }));
+  if (!pods) return;
+  const lines = [
+    `${options.upgrade ? 'switching the disks off' : 'uninstalling'} would break the mounted disks of ${pods}.`,
+    'Stop those pods first. To go ahead and let their disks fail, repeat the Helm command with --no-hooks.',
+    options.upgrade ? 'Nothing was changed.' : howToKeep(namespace, name, revision),
+  ];
+  throw new Failure(lines.join('\n'), EXIT.failed);
+}
+
+async function check(namespace: string, release: string, revision: string, namespaces: string[]): Promise<void> {
+  const migrators = await inCluster((kube) => listMigrators(kube, namespaces, interruption()));
   const names = migrators.map(({ metadata }) => keyOf(metadata));
   if (names.length === 0) return;
   const lines = [
@@ -19,11 +44,18 @@ async function check(namespace: string, release: string, revision: string, names
     ...names.slice(0, MAX_NAMED).map((name) => `  ${name}`),
     ...(names.length > MAX_NAMED ? [`  and ${names.length - MAX_NAMED} more`] : []),
     `Delete them first, or uninstall all the same: helm uninstall -n ${namespace} ${release} --no-hooks`,
-    `Nothing was removed, but Helm now lists the release as uninstalling. To keep it: helm rollback -n ${namespace} ${release} ${revision}`,
+    howToKeep(namespace, release, revision),
   ];
   throw new Failure(lines.join('\n'), EXIT.failed);
 }
 
 export function uninstallCheckCommand(): Command {
   return new Command('check-uninstall').arguments('<namespace> <release> <revision> [namespaces...]').action(check);
+}
+
+export function removalCheckCommand(): Command {
+  return new Command('check-removal')
+    .arguments('<namespace> <release> <revision>')
+    .option('--upgrade')
+    .action(checkDisks);
 }

@@ -20,7 +20,8 @@ export const busSettings = {
   natsUser: optionalSetting(z.string(), { help: 'The NATS user, if the URL names none.' }),
   natsPassword: optionalSetting(z.string(), { help: "That user's password.", secret: true }),
   natsCredsFile: optionalSetting(readableFile, { help: 'A NATS credentials file, in place of a password.' }),
-  natsCaFile: optionalSetting(readableFile, { help: "The CA of the NATS server's certificate." }),
+  // Read at each connection: on a first install the kubelet delivers it a moment after the start.
+  natsCaFile: optionalSetting(z.string(), { help: "The CA of the NATS server's certificate." }),
   natsCertFile: optionalSetting(readableFile, { help: 'A client certificate for NATS.' }),
   natsKeyFile: optionalSetting(readableFile, { help: "That certificate's key." }),
   natsTimeout: duration('5s', 'How long a call to NATS may take.'),

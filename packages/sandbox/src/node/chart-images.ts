@@ -4,7 +4,7 @@ import { VERSION } from '@podtender/contracts';
 import { IMAGE } from '@podtender/manifests';
 import { Programs } from '@podtender/programs';
 import { stringify } from 'yaml';
-import { buildImage, copyProgram, REGISTRY } from './images.ts';
+import { buildImage, copyBusyBox, copyProgram, REGISTRY } from './images.ts';
 import { loadNodeImage } from './node-image.ts';
 
 /** Loads the Dockerfile's image, with this machine's Node.js in place of its base, and gives its name. */
@@ -17,11 +17,13 @@ export async function loadPodtenderImage(dir: string, distDir: string, tag: stri
   return image.name;
 }
 
-/** Like the official image: the server alone, as the entry point. */
+/** Like the official Alpine image: the server and BusyBox. The charts of earlier releases use the entry point. */
 function loadNatsImage(dir: string): Promise<void> {
-  return buildImage(dir, { name: `${REGISTRY}/nats:local`, entrypoint: ['/nats-server'] }, (rootfs) =>
-    copyProgram(new Programs().path('nats-server'), rootfs, 'nats-server'),
-  );
+  const programs = new Programs();
+  return buildImage(dir, { name: `${REGISTRY}/nats:local`, entrypoint: ['nats-server'] }, async (rootfs) => {
+    await copyBusyBox(programs, rootfs);
+    await copyProgram(programs.path('nats-server'), rootfs, 'bin/nats-server');
+  });
 }
 
 /** Loads the chart's images into a sandbox's node, and gives a values file that uses them. */
