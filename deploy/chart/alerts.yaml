@@ -1,4 +1,4 @@
-# A group named for a service is left out when that service is off. docs/operations.md says what to do about each alert.
+# A group named for a service is left out when that service is off. docs/operations/monitoring.md says what to do about each alert.
 groups:
   - name: podtender
     rules:

@@ -1,8 +1,8 @@
 # Replaces `<release>-podtender` at the start of every name.
 fullnameOverride: ''
 
-# `separate` gives each service its own Deployment and its own rights. `compact` runs all but the two node services in one
-# process, which takes a fifth of the memory and shares one set of rights. `helm upgrade` switches either way.
+# `separate` gives each service its own Deployment and its own permissions. `compact` runs all but the two node services in one
+# process, which takes a fifth of the memory and shares one set of permissions. `helm upgrade` switches either way.
 mode: separate
 
 # The image of every service but the two that run on each node. `podtender install` pushes it, and sets these.
@@ -60,11 +60,11 @@ compact:
   podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
 
 watcher:
-  # A service that is off renders nothing: no pod, no rights, no NATS user, and no watch on its behalf.
+  # A service that is off renders nothing: no pod, no permissions, no NATS user, and no watch on its behalf.
   enabled: true
   # Further watchers stand by.
   replicas: 2
-  # Settings from docs/configuration.md by their camel-case names, such as `tombstoneTtl: 2h`.
+  # Settings from docs/reference/settings.md by their camel-case names, such as `tombstoneTtl: 2h`.
   settings: {}
   # Resources to put on the bus beyond what the services need. The watcher is granted list and watch on each.
   #   - resource: deployments.apps
@@ -96,7 +96,7 @@ sidecarUnmounter:
   replicas: 1
   # Such as `dryRun: true`, or `builtInRules: fluid` to stop no other kind of sidecar.
   settings: {}
-  # Add rules, or change or switch off a built-in one by its name; see docs/sidecar-rules.md.
+  # Add rules, or change or switch off a built-in one by its name; see docs/reference/sidecar-rules.md.
   #   - name: nginx
   #     match: { containers: [nginx] }
   #     stop: [{ exec: [nginx, -s, quit] }]
@@ -124,7 +124,7 @@ recovery:
   # All answer look-ups, and one writes.
   replicas: 1
   settings: {}
-  # Your own rules for grouping pods; see docs/applications.md. The watcher keeps the annotations that they name.
+  # Your own rules for grouping pods; see docs/reference/applications.md. The watcher keeps the annotations that they name.
   #   - name: pipeline
   #     label: example.com/pipeline-run
   #     queueAnnotation: example.com/queue
@@ -170,10 +170,10 @@ crds:
   enabled: true
 
 userRoles:
-  # With migrationRunner, lets Kubernetes' role view read Migrators, and edit and admin write them; see docs/security.md.
+  # With migrationRunner, lets Kubernetes' role view read Migrators, and edit and admin write them; see docs/operations/security.md.
   enabled: true
 
-# With migrationRunner, holds pods until their migration has run; see docs/migrations.md.
+# With migrationRunner, holds pods until their migration has run; see docs/guides/migrations.md.
 injector:
   enabled: true
   replicas: 2
@@ -234,7 +234,7 @@ migrationRunner:
   extraEnv: []
   podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
 
-# Tells Alertmanager or a webhook what is stuck; see docs/incidents.md.
+# Tells Alertmanager or a webhook what is stuck; see docs/guides/alerts.md.
 diagnoser:
   # A sink in `settings` or `extraEnv` switches it on. With this alone, it tells the bus and its metric.
   enabled: false
@@ -257,7 +257,7 @@ diagnoser:
   extraEnv: []
   podDisruptionBudget: { enabled: false, maxUnavailable: 1 }
 
-# Turns claims into Azure page-blob disks. Enable it once `azure` leads to an account; see docs/disks.md.
+# Turns claims into Azure page-blob disks. Enable it once `azure` leads to an account; see docs/guides/disks.md.
 diskProvisioner:
   enabled: false
   replicas: 1
@@ -299,7 +299,7 @@ diskProvisioner:
 # The kubelet's root folder on the nodes that mount disks.
 kubeletDir: /var/lib/kubelet
 
-# These two run on every node, privileged, and mount the disks. See docs/mounting.md.
+# These two run on every node, privileged, and mount the disks. See docs/guides/mounting.md.
 diskAttacher:
   enabled: false
   settings: {}

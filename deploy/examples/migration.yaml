@@ -1,4 +1,4 @@
-# Each new image of `web` waits until one Job has run its migration. See docs/migrations.md.
+# Each new image of `web` waits until one Job has run its migration. See docs/guides/migrations.md.
 apiVersion: migrations.coderanger.net/v1beta1
 kind: Migrator
 metadata:

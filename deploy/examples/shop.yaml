@@ -1,5 +1,5 @@
 # Release 1 of a shop: PostgreSQL, three web pods, and a worker in another image. They query without pause, and count how
-# it went. `podtender example shop-v2` then renames a column under them. See docs/migrations.md.
+# it went. `podtender example shop-v2` then renames a column under them. See docs/guides/migrations.md.
 apiVersion: migrations.coderanger.net/v1beta1
 kind: Migrator
 metadata: { name: shop }

@@ -1,4 +1,4 @@
-// The Django recipe of docs/recipes.md under a real Migrator, on the real node, while the application queries.
+// The Django recipe of docs/guides/recipes.md under a real Migrator, on the real node, while the application queries.
 import { exampleManifest } from '@podtender/manifests';
 import { Programs } from '@podtender/programs';
 import { loadDatabaseImages } from '@podtender/sandbox';

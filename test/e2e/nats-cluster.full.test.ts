@@ -20,7 +20,7 @@ test(
       ...only('watcher', 'recovery', 'runtimeclass-cache'),
       sidecarUnmounter: { settings: { dryRun: true } },
     };
-    // The sandbox's NATS may be older than 2.10.16, so one watcher creates the streams, as install.md advises.
+    // The sandbox's NATS may be older than 2.10.16, so one watcher creates the streams, as docs/operations/nats.md advises.
     await release.apply({ ...values, watcher: { replicas: 1 } });
     await release.apply(values);
     for (let server = 0; server < replicas; server++) {

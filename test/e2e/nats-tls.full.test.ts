@@ -48,7 +48,7 @@ test(
     const passwords = parse(secret).stringData;
     await succeeds(kubectl('apply', ...release.inside, '-f', scratchFile(secret)));
     const nats = { replicas: 3, existingSecret: 'podtender-passwords' };
-    const values = { ...only('watcher'), watcher: { replicas: 1 }, namespaces: [testEnv.namespace], nats };
+    const values = { ...only('watcher', 'recovery'), watcher: { replicas: 1 }, namespaces: [testEnv.namespace], nats };
     const seenIn = (traffic, pod) => [passwords.watcher, passwords.route, pod].map((each) => traffic.includes(each));
 
     await release.apply({ ...values, nats: { ...nats, tls: { enabled: false } } });
@@ -115,7 +115,7 @@ test(
       kubectl('apply', ...release.inside, '-f', scratchFile(await succeeds(podtender(['nats', 'secret'])))),
     );
     await release.apply({
-      ...only('watcher'),
+      ...only('watcher', 'recovery'),
       namespaces: [testEnv.namespace],
       nats: { existingSecret: 'podtender-passwords' },
       cli: { subjects: [{ kind: 'ServiceAccount', name: 'default', namespace: testEnv.namespace }] },

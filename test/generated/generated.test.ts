@@ -11,6 +11,8 @@ import { BUILT_IN, METADATA } from '../../services/watcher/src/allow-lists.ts';
 import { valuesKeyOf } from '../support/values-key.ts';
 import { COMMON, DEFINED, OWN } from './configs.ts';
 import { clientExports, metrics } from './surface.ts';
+import { COMMANDS } from '../../packages/cli/src/all-commands.ts';
+import { SUMMARIES } from '../../packages/cli/src/overview.ts';
 import { valuesSchema } from './values-schema.ts';
 
 const STYLE = JSON.parse(readFileSync('.oxfmtrc.json', 'utf8'));
@@ -89,7 +91,7 @@ test('the AsyncAPI document follows the contracts', () => {
   const info = {
     title: 'podtender',
     version: VERSION,
-    description: 'bus.md gives the encoding of tokens and the rules for reading.',
+    description: 'reference/bus.md gives the encoding of tokens and the rules for reading.',
   };
   return expectFile('docs/asyncapi.json', {
     asyncapi: '3.0.0',
@@ -104,19 +106,42 @@ test('the configuration page follows the settings', () => {
     `| \`--${flag}\` | ${fallback ? `\`${fallback}\`` : ''} | ${help}${alias ? ` Also read from \`${alias}\`.` : ''} |`;
   const section = (title, settings) =>
     `## ${title}\n\n| Flag | Default | Meaning |\n|---|---|---|\n${settings.map(row).join('\n')}\n`;
-  const introduction = `# Configuration
+  const introduction = `# Settings
 
 <!-- Generated from the services' settings by \`npm run generate\`. -->
 
 Every setting is a flag of \`podtender run\`, and a variable: \`--page-size\` is \`PODTENDER_PAGE_SIZE\`. The flag wins. Where
 services share a process, \`PODTENDER_WATCHER__PAGE_SIZE\` sets it for that service alone, and wins over the common variable. In the
 chart it is \`<service>.settings.pageSize\`; the chart itself sets those for the cluster, NATS and what is watched, from
-[its own values](../deploy/chart/values.yaml). A duration needs a unit: \`500ms\`, \`30s\`, \`1h30m\`, \`7d\`. A bad setting stops
+[its own values](../../deploy/chart/values.yaml). A duration needs a unit: \`500ms\`, \`30s\`, \`1h30m\`, \`7d\`. A bad setting stops
 the service with exit code 2 and one line that names it.
 `;
   const own = Object.entries(OWN).filter(([, settings]) => settings.length > 0);
   const sections = [section('Every service', COMMON), ...own.map(([name, settings]) => section(name, settings))];
-  return expectFile('docs/configuration.md', [introduction, ...sections].join('\n'));
+  return expectFile('docs/reference/settings.md', [introduction, ...sections].join('\n'));
+});
+
+test('the page of commands follows their help', () => {
+  const rowOf = ({ flags, description, defaultValue, defaultValueDescription }) => {
+    const fallback = defaultValueDescription ?? (typeof defaultValue === 'string' && defaultValue);
+    return `| \`${flags}\` | ${description.replace(/[|<*]/g, '\\$&')}${fallback ? ` (default: ${fallback})` : ''} |`;
+  };
+  const sectionsOf = (command, path, summary) => {
+    const help = command.createHelp();
+    const rows = command.options.filter(({ hidden }) => !hidden).map(rowOf);
+    const table = rows.length > 0 ? `\n| Flag | Meaning |\n|---|---|\n${rows.join('\n')}\n` : '';
+    const own = `## ${path}\n\n${summary[0].toUpperCase()}${summary.slice(1)}.\n\n\`podtender ${path} ${command.usage()}\`\n${table}`;
+    const children = help.visibleCommands(command).filter((each) => each.name() !== 'help');
+    return [own, ...children.flatMap((each) => sectionsOf(each, `${path} ${each.name()}`, each.description()))];
+  };
+  const introduction = `# Commands
+
+<!-- Generated from the commands' help by \`npm run generate\`. -->
+
+This page lists every command with its flags. [The command line](cli.md) has the exit codes, and how the command reaches a cluster.
+`;
+  const sections = Object.entries(SUMMARIES).flatMap(([name, summary]) => sectionsOf(COMMANDS[name](), name, summary));
+  return expectFile('docs/reference/commands.md', [introduction, ...sections].join('\n'));
 });
 
 test('the table of causes follows their union', () => {
@@ -127,7 +152,7 @@ test('the table of causes follows their union', () => {
       ...Object.entries(causes).map(([name, text]) => `| \`${name}\` | ${text} |`),
     ].join('\n');
   return expectFile(
-    'docs/causes.md',
+    'docs/reference/causes.md',
     `# Causes
 
 <!-- Generated from packages/diagnosis/src/cause.ts by \`npm run generate\`. -->

@@ -18,6 +18,6 @@ test("no page or message has npm fetch podtender by name, which would run a stra
   );
   const byName = /\b(npx|npm (install|i|exec))( -\S+)* podtender(?![-.\w])/;
   // That page is about the checkout, where npx finds the project's own command.
-  const others = ['README.md', 'CHANGELOG.md', ...files].filter((file) => file !== 'docs/development.md');
+  const others = ['README.md', 'CHANGELOG.md', ...files].filter((file) => file !== 'docs/reference/sandbox.md');
   expect(others.filter((file) => byName.test(read(file)))).toEqual([]);
 });

@@ -285,7 +285,9 @@ test('alerts and the dashboard use only metrics that the services have, and each
   expect(used.filter((metric) => !exposed.includes(`# TYPE ${metric.replace(/_(bucket|sum|count)$/, '')} `))).toEqual(
     [],
   );
-  expect(rules.filter(({ alert }) => !readFileSync('docs/operations.md', 'utf8').includes(alert))).toEqual([]);
+  expect(rules.filter(({ alert }) => !readFileSync('docs/operations/monitoring.md', 'utf8').includes(alert))).toEqual(
+    [],
+  );
   expect(one('ServiceMonitor', 'metrics').spec.endpoints).toMatchObject([
     { port: one('Service', 'watcher').spec.ports[0].name },
   ]);

@@ -1,4 +1,4 @@
-// What docs/supported.md promises: each Kubernetes with each Helm, through the commands that a user runs.
+// What docs/operations/supported.md promises: each Kubernetes with each Helm, through the commands that a user runs.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';

@@ -1,8 +1,8 @@
-// Reads docs/recipes.md, so that the tests run what the page shows.
+// Reads docs/guides/recipes.md, so that the tests run what the page shows.
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
 
-const sections = readFileSync('docs/recipes.md', 'utf8').split(/^## /m);
+const sections = readFileSync('docs/guides/recipes.md', 'utf8').split(/^## /m);
 
 function blocksOf(tool) {
   const section = sections.find((text) => text.startsWith(`${tool}\n`));

@@ -1,4 +1,4 @@
-// Runs the commands of docs/recipes.md with each real tool, against a real PostgreSQL.
+// Runs the commands of docs/guides/recipes.md with each real tool, against a real PostgreSQL.
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';

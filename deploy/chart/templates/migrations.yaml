@@ -4,7 +4,7 @@
 {{- $configuration := .metadata.name }}
 {{- range .webhooks }}
 {{- if eq .name "mpod.migrations.coderanger.net" }}
-{{- fail (printf "migrations-operator is installed (the MutatingWebhookConfiguration %s), and the two would fight over its Jobs. Follow \"Moving from migrations-operator\" in docs/migrations.md, or set injector.enabled and migrationRunner.enabled to false" $configuration) }}
+{{- fail (printf "migrations-operator is installed (the MutatingWebhookConfiguration %s), and the two would fight over its Jobs. Follow \"Moving from migrations-operator\" in docs/guides/migrations.md, or set injector.enabled and migrationRunner.enabled to false" $configuration) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -5,7 +5,7 @@ import { OLDEST_KUBERNETES } from '../../../packages/cli/src/install/capabilitie
 import { OLDEST_HELM } from '../../../packages/cli/src/install/helm-program.ts';
 import { HELM_VERSIONS, KUBERNETES_VERSIONS } from '../../support/versions.ts';
 
-const rows = readFileSync('docs/supported.md', 'utf8')
+const rows = readFileSync('docs/operations/supported.md', 'utf8')
   .split('\n')
   .map((line) => line.split('|').map((cell) => cell.trim()));
 

@@ -50,7 +50,7 @@ test(
 );
 
 test("pgbouncer ends with 0 by the manual's recipe", async ({ testEnv }) => {
-  const [recipe] = /^- name: pgbouncer\n( .*\n)+/m.exec(readFileSync('docs/sidecar-rules.md', 'utf8'));
+  const [recipe] = /^- name: pgbouncer\n( .*\n)+/m.exec(readFileSync('docs/reference/sidecar-rules.md', 'utf8'));
   const config = String.raw`[databases]\n[pgbouncer]\nlisten_addr=127.0.0.1\nunix_socket_dir=\nauth_type=any\n`;
   const pooler = container('pgbouncer', `printf '${config}' >/dev/shm/ini; exec pgbouncer /dev/shm/ini`, {
     image: await imageOf('pgbouncer'),

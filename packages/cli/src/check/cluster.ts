@@ -40,7 +40,7 @@ async function checkRivals(kube: Kube, objects: Manifest[]): Promise<Outcome> {
   );
   if (operator) {
     const remedy =
-      'Follow "Moving from migrations-operator" in docs/migrations.md, or --set injector.enabled=false,migrationRunner.enabled=false';
+      'Follow "Moving from migrations-operator" in docs/guides/migrations.md, or --set injector.enabled=false,migrationRunner.enabled=false';
     return failed(
       `migrations-operator is installed (the MutatingWebhookConfiguration ${operator.metadata.name}), and the two would fight over its Jobs`,
       remedy,

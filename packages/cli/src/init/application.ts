@@ -90,7 +90,7 @@ export function applicationFor(step: Step, { podSources }: Inventory, chosen: Po
   if (guess && !candidates.every(hasRelease))
     return `no workload has the image of ${describeStep(step)}, and it may belong to any of ${names}. Name the application with --workload`;
   if (chosen.length > 0 && !chosen.every(hasRelease))
-    return `${names} run different images, and each would be migrated by itself. Name those of one image with --workload, then see releaseLabel in docs/migrations.md`;
+    return `${names} run different images, and each would be migrated by itself. Name those of one image with --workload, then see releaseLabel in docs/reference/migrator.md`;
 
   const belongs = (each: PodSource): boolean =>
     hasRelease(each) &&
