@@ -359,7 +359,9 @@ test('compact runs the services of a cluster in one Deployment, each with its ow
   });
   expect(one('Service', 'migrations').spec.selector).toEqual(one('Deployment', 'compact').spec.selector.matchLabels);
   const subjects = [...all('RoleBinding'), ...all('ClusterRoleBinding')].map((binding) => binding.subjects[0].name);
-  expect(new Set(subjects)).toEqual(new Set(['podtender-compact', 'podtender-disk-attacher']));
+  expect(new Set(subjects)).toEqual(
+    new Set(['podtender-compact', 'podtender-nats-prepare', 'podtender-disk-attacher']),
+  );
   const manifests = scratchFile(await succeeds(template(COMPACT, testEnv.namespace)));
   await succeeds(kubectl('create', '--dry-run=server', '--validate=strict', '-f', manifests));
 });

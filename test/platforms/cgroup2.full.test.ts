@@ -83,7 +83,8 @@ describe.skipIf(!process.env.CI && !canEmulate)('on cgroup v2', { timeout }, () 
       const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'example-disk' } }];
       const spec = { restartPolicy: 'Never', containers: [container], volumes };
       const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'writer' }, spec };
-      const measure = `k exec writer -- sh -c 'grep " /data " /proc/mounts | cut -d" " -f3; echo $(($(stat -fc "%b * %S" /data)))'`;
+      // On a slow machine kubectl may log that it discards a WebSocket's first, empty message.
+      const measure = `2>/dev/null k exec writer -- sh -c 'grep " /data " /proc/mounts | cut -d" " -f3; echo $(($(stat -fc "%b * %S" /data)))'`;
       const typeAndGib = (output) =>
         output.split('\n').map((line, index) => (index ? Math.round(line / 2 ** 30) : line));
 

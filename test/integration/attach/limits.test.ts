@@ -12,6 +12,7 @@ test("a volume is unmounted and its lease released although the node's own disk 
   const machine = await makeMachine('a');
   const plugins = `${machine.dir}/plugins`;
   await machine.sh('mkdir -p "$1"; mount -t tmpfs -o size=64m tmpfs "$1"', plugins);
+  for (const socket of ['controlSocket', 'csiSocket']) machine.places[socket] = machine.outside(machine.places[socket]);
   const volume = (await machine.start()).volume(disk);
   await machine.sh('echo kept >"$1/file"', await volume.up());
   await machine.sh('! cat /dev/zero >"$1/filler"', plugins);
