@@ -16,6 +16,7 @@ import { migrations } from './migrations.ts';
 import { recovery } from './recovery.ts';
 import { churn, scale } from './scale.ts';
 import { stop } from './stop.ts';
+import { natsTls, runAgainWithTls } from './tls.ts';
 
 /** Each gets a new cluster, with the node only if it runs pods. */
 const BENCHMARKS = {
@@ -38,7 +39,11 @@ const BENCHMARKS = {
   churn: { run: churn, node: 'none', onlyByName: true },
 };
 
-const { values, positionals } = parseArgs({ options: { json: { type: 'boolean' } }, allowPositionals: true });
+const { values, positionals } = parseArgs({
+  options: { json: { type: 'boolean' }, tls: { type: 'boolean' } },
+  allowPositionals: true,
+});
+if (values.tls && !natsTls) process.exit(await runAgainWithTls());
 const unknown = positionals.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (unknown) {
   console.error(`there is no benchmark "${unknown}"; there are ${Object.keys(BENCHMARKS).join(', ')}`);

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { TestEnv } from '../support/test-env.ts';
+import { natsTls } from './tls.ts';
 
 export const round = (value) => Number(value.toPrecision(3));
 
@@ -37,7 +38,7 @@ export function memoryOf(pid) {
 
 /** Services here run with their default settings, and call the API server directly. */
 export async function openTestEnv(cluster) {
-  const testEnv = await new TestEnv(cluster, { brisk: false }).open();
+  const testEnv = await new TestEnv(cluster, { brisk: false }).open(natsTls);
   testEnv.keepPods();
   return Object.assign(testEnv, {
     run: (service, settings) =>

@@ -29,7 +29,8 @@ export function eventually(what, probe, timeoutMs = 60_000) {
 /** The environment of a user who has set nothing of podtender's. Further authorities only slow each start. */
 export function cleanEnvironment() {
   const ours = /^(PODTENDER_(?!CACHE_DIR)|NATS_URL|KUBECONFIG|KUBERNETES_|npm_|INIT_CWD|NODE_EXTRA_CA_CERTS)/;
-  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !ours.test(name)));
+  const isKept = (name) => !ours.test(name) || (name === 'NODE_EXTRA_CA_CERTS' && process.env.BENCH_TLS_DIR);
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => isKept(name)));
 }
 
 /** Runs a program to its end, whatever its exit code. */
