@@ -12,7 +12,7 @@ groups:
         expr: increase(podtender_messages_set_aside_total{namespace="RELEASE_NAMESPACE"}[15m]) > 0
         labels: { severity: info }
         annotations:
-          summary: '{{ $labels.pod }} passed over bus messages that it could not read.'
+          summary: '{{ $labels.pod }} skipped bus messages that it could not read.'
   - name: podtender-watcher
     rules:
       - alert: PodtenderFeedStale
@@ -61,13 +61,13 @@ groups:
         expr: sum(increase(podtender_admissions_total{namespace="RELEASE_NAMESPACE",outcome="failed"}[10m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: 'The injector could not judge some pods, which were refused or let through unheld; its log says why.'
+          summary: 'The injector could not review some pods, which were refused or admitted without waiting for their migration; its log says why.'
       - alert: PodtenderInjectorDown
         expr: absent(podtender_certificate_expiry_seconds{namespace="RELEASE_NAMESPACE"})
         for: 3m
         labels: { severity: critical }
         annotations:
-          summary: 'No injector serves, so namespaces with a Migrator get no new pods.'
+          summary: 'No injector is available, so namespaces with a Migrator get no new pods.'
       - alert: PodtenderCertificateExpiring
         expr: min(podtender_certificate_expiry_seconds{namespace="RELEASE_NAMESPACE"}) < 7 * 86400
         for: 15m
@@ -134,4 +134,4 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: 'The diagnoser cannot tell its sink {{ $labels.sink }}; `podtender status` says why.'
+          summary: 'The diagnoser cannot deliver to its sink {{ $labels.sink }}; `podtender status` says why.'

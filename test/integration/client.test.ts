@@ -75,7 +75,7 @@ test("a view of any resource checks its objects with the user's schema", async (
   await view.whenFresh();
 
   expect(view.list().map(({ data }) => data.size)).toEqual([3]);
-  expect(client.troubles.join()).toMatch(/passed over the message on \S+\.bad: object\.data/);
+  expect(client.troubles.join()).toMatch(/skipped the message on \S+\.bad: object\.data/);
 });
 
 test('a durable keeps its place between readers, and an event that was not finished comes again', async ({

@@ -180,7 +180,8 @@ export class BlobAccount {
   async #call<T>(call: Call<T>, again = false): Promise<T> {
     const { action, send, guard, bytes } = call;
     const pauseMs = this.#pausedUntil - performance.now();
-    if (pauseMs > 0) throw new RetryLater(`the storage account ${this.options.account} has asked for a pause`, pauseMs);
+    if (pauseMs > 0)
+      throw new RetryLater(`the storage account ${this.options.account} is throttling requests`, pauseMs);
     const access = await this.options.access(again);
     try {
       return await withDeadline(guard?.signal, this.options.timeoutMs * Math.max(1, bytes / 2 ** 19), (abortSignal) =>

@@ -17,7 +17,7 @@ export function tellingOnce(tell: (message: string) => void): BusObserver {
       reasons.set(topic, reason);
     },
     settled: (topic) => void reasons.delete(topic),
-    setAside: (subject, reason) => tell(`passed over the message on ${subject}: ${reason}`),
+    setAside: (subject, reason) => tell(`skipped the message on ${subject}: ${reason}`),
     callbackFailed: (reason) => tell(`a view's callback failed: ${reason}`),
   };
 }

@@ -89,7 +89,7 @@ export class Responder {
   async #reply(method: string, message: ServiceMsg, answer: () => unknown): Promise<void> {
     try {
       if (++this.#inHand > MAX_IN_HAND)
-        throw new NotSynced(`this replica has ${MAX_IN_HAND} requests in hand; ask again later`);
+        throw new NotSynced(`this replica has ${MAX_IN_HAND} requests in flight; try again later`);
       message.respond(Buffer.from(JSON.stringify(await answer())));
       this.onAnswered(method, 200);
     } catch (error) {

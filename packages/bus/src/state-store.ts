@@ -32,7 +32,7 @@ export class StateStore {
       () => this.bus.jetstream.publish(subject, Buffer.from(text), options),
       JetStreamCode.wrongLastSequence,
     );
-    if (!ack) throw new Conflict(`${subject} was changed or lost behind its writer's back`);
+    if (!ack) throw new Conflict(`${subject} was changed or lost since it was last written`);
     return ack.seq;
   }
 

@@ -15,7 +15,7 @@ class ClosingTransport extends NodeTransport {
     this.#dialled = await super.dial(address);
     if (!this.#abandoned) return this.#dialled;
     this.#dialled.destroy();
-    throw new Error('the dial was given up');
+    throw new Error('the connection attempt was aborted');
   }
 
   override close(error?: Error): Promise<void> {

@@ -11,7 +11,7 @@ export function withExamples(command: Command, ...examples: string[]): Command {
 const EXIT_CODES = `
 Exit codes:
   0  done
-  1  failed, not found, or unwell
+  1  failed, not found, or unhealthy
   2  a bad argument or setting
   3  not synced, or the service asked is not running
   4  something is stuck, for wait and explain --exit-code`;

@@ -43,10 +43,10 @@ const podNames = z.array(z.string());
 
 export const recoveryReportSchema = z.looseObject({
   id: z.string(),
-  from: z.iso.datetime().describe('When the picture was last known to be right.'),
+  from: z.iso.datetime().describe('When the state was last known to be current.'),
   to: z.iso.datetime(),
   gapSeconds: z.number(),
-  compared: z.boolean().describe('False when there was no earlier picture: a first start, or a wiped bus.'),
+  compared: z.boolean().describe('False when there was no earlier state: a first start, or a wiped bus.'),
   totals: z.looseObject({ applications: count, lost: count, found: count, finished: count }),
   part: z.number().describe('A long report comes in parts, counted from 1, that differ only in `applications`.'),
   parts: z.number(),

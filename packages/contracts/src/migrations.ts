@@ -14,6 +14,6 @@ export const MIGRATION_EVENT_KINDS = [
 export const migrationEventDataSchema = z.looseObject({
   release: z.string().optional(),
   job: z.string().optional(),
-  by: z.string().optional().describe('Who made the request, by their own word.'),
+  by: z.string().optional().describe('Who made the request, as reported by the client.'),
 });
 export type MigrationEventData = z.infer<typeof migrationEventDataSchema>;

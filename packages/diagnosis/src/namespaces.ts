@@ -76,7 +76,7 @@ async function holds({ metadata, status: { conditions } }: Namespace, sources: S
   const since = metadata.deletionTimestamp;
   if (found.length > 0) return found.map((finding) => ({ since, ...finding }));
   const why = ['It is being deleted.', ...troubles.map(({ message }) => message)].join(' ');
-  const next = troubles.length > 0 ? ['Mend that, or the controller that has to remove those finalizers.'] : [];
+  const next = troubles.length > 0 ? ['Fix that, or the controller that has to remove those finalizers.'] : [];
   return [{ cause: 'terminating', concerns: 'kubernetes', why, next, since, passing: true }];
 }
 

@@ -98,7 +98,7 @@ async function withoutPods(service: Service, sources: Sources): Promise<Endpoint
   });
   if (cronJobs.length > 0) return idle('its CronJob runs none now');
   const others = await otherLabels(service, sources);
-  const why = `Service ${name} has no endpoints: its selector ${labelText(service.spec.selector)} fits no pod.`;
+  const why = `Service ${name} has no endpoints: its selector ${labelText(service.spec.selector)} matches no pod.`;
   const next = [
     `Correct its selector, or deploy its pods.${others.length > 0 ? ` Pods here have ${others.join('; ')}.` : ''}`,
   ];

@@ -31,7 +31,7 @@ async function stillClaimed({ metadata, spec }: Volume, sources: Sources): Promi
     spec.persistentVolumeReclaimPolicy === 'Delete' ? 'its data is lost' : 'its data stays in the storage behind it';
   const next = [
     ...(users.length > 0 ? [`First delete pod ${listed(users)}, which uses the claim.`] : []),
-    `A deletion cannot be taken back. Once the claim is gone, the volume goes, and ${loss}:`,
+    `A deletion cannot be undone. Once the claim is gone, the volume goes, and ${loss}:`,
     kubectl('delete', 'pvc', { namespace, name }),
   ];
   return [{ cause: 'terminating', why, next }];
@@ -43,7 +43,7 @@ async function unreclaimed({ metadata, spec, status }: Volume, sources: Sources)
   const held = await finalizerCauses('pv', metadata, sources, (finalizer) => ours && finalizer === RECLAIM_FINALIZER);
   const { message, lastPhaseTransitionTime } = detailsSchema.parse(status);
   const failure = (await sources.reader.warning(metadata, /Failed/)) ?? (status?.phase === 'Failed' && { message });
-  const remedy = `Its provisioner has to delete the storage behind it. Mend that, or set the volume's reclaim policy to Retain, and delete the storage yourself.`;
+  const remedy = `Its provisioner has to delete the storage behind it. Fix that, or set the volume's reclaim policy to Retain, and delete the storage yourself.`;
   const found = {
     cause: 'volume-not-deleted' as const,
     next: [remedy],

@@ -34,7 +34,7 @@ export function progressOf(kind: WorkloadKind, workload: Workload): string {
   if (kind === 'job')
     return conditionOf(conditions, 'Complete', 'True')
       ? 'it is complete'
-      : `${active} of its pods ${active === 1 ? 'is' : 'are'} at work`;
+      : `${active} of its pods ${active === 1 ? 'is' : 'are'} active`;
   const { wanted, ready, updated } = countsOf(kind, workload);
   const behind = updated < wanted ? `, and ${updated} up to date` : '';
   return `${ready} of its ${wanted} pods ${ready === 1 ? 'is' : 'are'} ready${behind}`;

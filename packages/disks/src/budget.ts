@@ -29,7 +29,7 @@ export class Budget {
 
   /** Throws HeldBack. */
   spend(kind: CallKind, now: number): void {
-    if (now < this.#pausedUntil) throw new HeldBack('Resource Manager has asked for a pause', this.#pausedUntil - now);
+    if (now < this.#pausedUntil) throw new HeldBack('Resource Manager is throttling requests', this.#pausedUntil - now);
     const spent = this.#spent[kind];
     const freeAt = Math.max(...ALLOWANCES[kind].map(({ calls, perMs }) => (spent.at(-calls) ?? -Infinity) + perMs));
     if (now < freeAt) throw new HeldBack("pausing to stay within Resource Manager's limits", freeAt - now);

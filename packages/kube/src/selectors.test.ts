@@ -19,7 +19,7 @@ test.for([
 ])('"%s" gives %s', ([selector, matches]) => expect(parseSelector(selector)(labels)).toBe(matches));
 
 test.for(['a b', 'a=b,', 'a in (b', '=b'])('"%s" is refused', (selector) => {
-  expect(() => parseSelector(selector)).toThrow('is no label requirement');
+  expect(() => parseSelector(selector)).toThrow('is not a label requirement');
 });
 
 test('a selector of 400,000 values, or of as many requirements, is read', () => {

@@ -17,7 +17,7 @@ function requirement(text: string): Selector {
   const [, negated, name] = EXISTS.exec(text) ?? [];
   if (name) return (labels) => (valueOf(labels, name) === undefined) === Boolean(negated);
   const [, key, operator, operand = ''] = COMPARES.exec(text) ?? AMONG.exec(text) ?? [];
-  if (!key) throw new Error(`"${text}" is no label requirement; write app=web, app!=web, app in (a,b), app or !app`);
+  if (!key) throw new Error(`"${text}" is not a label requirement; write app=web, app!=web, app in (a,b), app or !app`);
   if (operator === '<') return (labels) => Number(valueOf(labels, key)) < Number(operand);
   if (operator === '>') return (labels) => Number(valueOf(labels, key)) > Number(operand);
   const values = new Set<string | undefined>(operand.split(',').map((value) => value.trim()));
@@ -89,15 +89,15 @@ const VALID_KEY = new RegExp(String.raw`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)
 const VALID_VALUE = new RegExp(`^(${WORD})?$`);
 
 function requirementText({ key, operator, values = [] }: { key: string; operator: string; values?: string[] }): string {
-  if (!VALID_KEY.test(key)) throw new Error(`"${key}" is no label key`);
+  if (!VALID_KEY.test(key)) throw new Error(`"${key}" is not a label key`);
   const wrong = values.find((value) => !VALID_VALUE.test(value));
-  if (wrong !== undefined) throw new Error(`"${wrong}" is no label value`);
+  if (wrong !== undefined) throw new Error(`"${wrong}" is not a label value`);
   if (operator === 'In' || operator === 'NotIn') {
     if (values.length === 0) throw new Error(`${operator} on ${key} needs values`);
     return `${key} ${operator.toLowerCase()} (${values.join()})`;
   }
   if (operator !== 'Exists' && operator !== 'DoesNotExist') {
-    throw new Error(`"${operator}" is no operator; use In, NotIn, Exists or DoesNotExist`);
+    throw new Error(`"${operator}" is not an operator; use In, NotIn, Exists or DoesNotExist`);
   }
   if (values.length > 0) throw new Error(`${operator} on ${key} takes no values`);
   return operator === 'Exists' ? key : `!${key}`;

@@ -46,7 +46,7 @@ async function* readEvents(response: IncomingMessage, idleMs: number): AsyncGene
     const { data: event } = watchEventSchema.safeParse(
       parseOrUndefined(withoutManagedFields(line)) ?? parseOrUndefined(line),
     );
-    if (!event) throw new Error('the watch sent a line that is no watch event');
+    if (!event) throw new Error('the watch sent a line that is not a watch event');
     if (event.type === 'ERROR') {
       const status = statusSchema.parse(event.object);
       throw new ApiError(status.code ?? 500, status);

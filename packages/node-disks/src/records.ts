@@ -24,7 +24,7 @@ export class Records<T extends { uri: string }> {
         this.#records.set(record.uri, record);
       } catch (error) {
         // A syntax error would quote the file, which may hold a SAS.
-        warn(`passed over ${join(dir, name)}: ${error instanceof SyntaxError ? 'it is not JSON' : messageOf(error)}`);
+        warn(`skipped ${join(dir, name)}: ${error instanceof SyntaxError ? 'it is not JSON' : messageOf(error)}`);
       }
     }
   }

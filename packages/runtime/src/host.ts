@@ -106,13 +106,16 @@ class Supervisor implements Probed {
 
   async stop(cause: string, drainMs = this.configured.settings.drainTimeout): Promise<void> {
     this.log.info(`draining after ${cause}`);
-    this.#current.readiness.expect('the work in hand', 'the service is stopping');
+    this.#current.readiness.expect('the work in progress', 'the service is stopping');
     this.#stop.abort();
     const timer = setTimeout(() => this.#cancel.abort(new Error('the service has stopped')), drainMs);
     await Promise.race([this.#ended, untilAborted(this.#cancel.signal).then(() => sleep(CANCEL_GRACE_MS))]);
     clearTimeout(timer);
     if (!this.#cancel.signal.aborted) this.log.info('stopped');
-    else this.log.warn(`stopped with work in hand after ${formatDuration(drainMs)}; another replica will take it up`);
+    else
+      this.log.warn(
+        `stopped with work in progress after ${formatDuration(drainMs)}; another replica will take it over`,
+      );
   }
 
   #waitingOnly(topic: string, reason: string): Pick<ServiceRun, 'metrics' | 'readiness'> {

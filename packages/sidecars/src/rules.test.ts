@@ -165,7 +165,7 @@ describe('a wrong rule is refused with its name and the cause', () => {
     [rule({ ordre: 1 }), 'ordre'],
     [rule({ match: { labels: 'a=b' } }), 'name the `containers` or the `images`'],
     [rule({ match: { containers: '^log-.+$' } }), '* stands for any text'],
-    [rule({ match: { containers: 'a', labels: 'a b' } }), 'no label requirement'],
+    [rule({ match: { containers: 'a', labels: 'a b' } }), 'not a label requirement'],
     [rule({ match: { containers: 'a', labels: { a: 'b' } } }), 'a selector as kubectl takes it'],
     [rule({ stop: 'reboot' }), 'reboot'],
     [rule({ stop: { exec: ['a'], signal: 'TERM' } }), 'exactly one'],

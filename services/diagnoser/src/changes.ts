@@ -64,7 +64,7 @@ export function changesFor(items: Diagnosed[], records: IncidentRecord[], openAf
   }
   for (const record of known.values()) {
     const other = held.get(subjectOf(record.incident));
-    const why = `The cause has changed, and it is not well yet: ${other?.why ?? ''}`;
+    const why = `The cause has changed, and it is not healthy yet: ${other?.why ?? ''}`;
     if (other) changes.update.push({ record, incident: shortened({ ...record.incident, why, next: other.next }) });
     else changes.cured.push(record);
   }

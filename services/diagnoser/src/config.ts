@@ -21,7 +21,7 @@ const label = parsed('name=value, such as cluster=prod', (text) => (/^[a-zA-Z_]\
 export const settings = defineSettings({
   ...commonSettings,
   alertmanagerUrl: optionalSetting(listOf(url), {
-    help: 'Alertmanager, as http://[user:password@]host:9093. Commas separate its replicas, each of which is told.',
+    help: 'Alertmanager, as http://[user:password@]host:9093. Commas separate its replicas, each of which gets every alert.',
     secret: true,
   }),
   webhookUrl: optionalSetting(url, {
@@ -39,7 +39,7 @@ export const settings = defineSettings({
   scanInterval: duration('15s', 'The shortest pause between two reads of a workload that keeps changing.'),
   openAfter: duration('1m', 'How long something must have been stuck before it is an incident.', 0),
   resolveAfter: duration('30s', 'How long its cause must have been gone before it is resolved.', 0),
-  alertInterval: duration('1m', 'How often Alertmanager is told again of each open incident.'),
+  alertInterval: duration('1m', 'How often each open incident is resent to Alertmanager.'),
   maxIncidents: integer(
     5000,
     'Open incidents. Further ones wait for room. A sink that is down is kept as many resolved ones.',

@@ -20,7 +20,7 @@ export class SinkHealth {
       ...[...this.#failures].map(([sink, why]) => `its sink ${sink} fails: ${why}`),
       ...rejections.map(
         ([sink, { count, last }]) =>
-          `its sink ${sink} has rejected ${count} of its events, which were set aside; the last: ${last}`,
+          `its sink ${sink} has rejected ${count} of its events, which were dropped; the last: ${last}`,
       ),
     ];
   }
@@ -41,12 +41,12 @@ export class SinkHealth {
     const count = (this.#rejections.get(sink)?.count ?? 0) + 1;
     this.#rejections.set(sink, { count, last: `${event} (${why})`, at: Date.now() });
     this.#undelivered.inc({ sink, why: 'rejected' });
-    this.manager.log.warn({ sink, event }, `set an event aside: ${why}`);
+    this.manager.log.warn({ sink, event }, `dropped an event: ${why}`);
   }
 
   dropped(sink: string, incident: string): void {
     this.#undelivered.inc({ sink, why: 'dropped' });
-    this.manager.log.warn({ sink, incident }, 'gave up telling of a resolved incident');
+    this.manager.log.warn({ sink, incident }, 'gave up reporting a resolved incident');
   }
 
   clear(): void {

@@ -84,7 +84,7 @@ export async function inspect(context: SharedContext, given: Request): Promise<I
   if (!facts) throw new NotFound(`there is no blob ${uri}`);
   const { metadata, blobBytes, leased } = facts;
   const why = METADATA.copying in metadata ? 'it is a clone that is not finished' : await disk.whyNoVhd(facts);
-  if (METADATA.growingFrom in metadata) throw new InvalidObject(`${uri} is not a disk: its growth was cut short`);
+  if (METADATA.growingFrom in metadata) throw new InvalidObject(`${uri} is not a disk: its growth was interrupted`);
   if (why) throw new InvalidObject(`${uri} is not a disk: ${why}`);
   const [user] = await objects.volumes(({ spec: { csi } }) => csi?.driver === DISK_DRIVER && csi.volumeHandle === uri);
   if (user) throw new InvalidObject(`${uri} already has the volume ${user.metadata.name}`);

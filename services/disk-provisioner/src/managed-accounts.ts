@@ -37,7 +37,7 @@ export class ManagedAccounts {
     const resourceManager = this.settings.group && (await this.azure.get()).resourceManager;
     if (resourceManager) return resourceManager;
     throw new Error(
-      'the disk-provisioner has no way to this account: give it a Secret (--azure-secret, or secretName in the class), or a resource group (--azure-resource-group)',
+      'the disk-provisioner has no credentials for this account: give it a Secret (--azure-secret, or secretName in the class), or a resource group (--azure-resource-group)',
     );
   }
 

@@ -24,10 +24,10 @@ export const settings = defineSettings({
   attachTimeout: duration('30s', 'How long an attach or a detach waits for Azure, or for the device to be closed.'),
   stallTimeout: duration(
     '10m',
-    'How long I/O waits for Azure, or for a disk-server, before the volume fails for good.',
+    'How long I/O waits for Azure, or for a disk-server, before the volume fails permanently.',
   ),
   parallelRequests: integer(16, 'Requests in flight for one volume.', { max: 128 }),
-  bufferMib: integer(16, 'MiB of reads and writes in hand for one volume.', { min: 4, max: 256 }),
+  bufferMib: integer(16, 'MiB of reads and writes in flight for one volume.', { min: 4, max: 256 }),
 });
 
 export type Settings = Parsed<typeof settings>;

@@ -93,7 +93,7 @@ async function take(calls: BlobCalls, terms: Terms): Promise<Taken> {
 
   const halfFormatted = METADATA.formatting in found.metadata;
   const mustFormat = intent === 'format' && (halfFormatted || !(await patiently(() => calls.hasPages(sizeBytes))));
-  refuse(halfFormatted && intent === 'inspect' ? 'its first mkfs was cut short; mount it writable once' : undefined);
+  refuse(halfFormatted && intent === 'inspect' ? 'its first mkfs was interrupted; mount it writable once' : undefined);
   // Each attempt raises the number first, which shuts out both the last holder's late writes and its own.
   let { sequenceNumber } = found;
   await patiently(async () => {

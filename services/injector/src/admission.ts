@@ -75,7 +75,7 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
   };
   const malformed = (reply: FastifyReply, cause: string): FastifyReply => {
     count('malformed');
-    return reply.code(400).send({ message: `this is no AdmissionReview of a pod: ${cause}` });
+    return reply.code(400).send({ message: `this is not an AdmissionReview of a pod: ${cause}` });
   };
 
   // A client that is still sending would see a broken connection, and not the status.

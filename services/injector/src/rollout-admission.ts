@@ -86,7 +86,7 @@ export function serveRolloutAdmission(server: FastifyInstance, manager: Manager<
 
   server.post(ROLLOUT_PATH, { bodyLimit: MAX_REVIEW_BYTES }, async ({ body }, reply) => {
     const { data: review, error } = reviewSchema.safeParse(body);
-    if (!review) return reply.code(400).send({ message: `this is no AdmissionReview: ${firstIssue(error)}` });
+    if (!review) return reply.code(400).send({ message: `this is not an AdmissionReview: ${firstIssue(error)}` });
     const { request } = review;
     try {
       const verdict =

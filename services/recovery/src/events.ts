@@ -31,7 +31,13 @@ export function eventsOf(
   return [
     ...(before ? [] : [tell('created', `A new application is ${state}`)]),
     ...(lost > 0
-      ? [tell('pods-lost', `${lost} of its pods vanished unseen, and their outcome is unknown`, 'Warning')]
+      ? [
+          tell(
+            'pods-lost',
+            `${lost} of its pods disappeared while podtender was not watching, and their outcome is unknown`,
+            'Warning',
+          ),
+        ]
       : []),
     ...(before && before.state !== state ? [tell('changed', `It was ${before.state}, and is ${state}`)] : []),
   ];
@@ -41,7 +47,7 @@ export function recovered({ id, gapSeconds, compared, totals }: RecoveryReport):
   const { applications, lost, found, finished } = totals;
   const changes = compared
     ? `after ${gapSeconds} s: ${lost} pods lost, ${found} found, ${finished} finished`
-    : 'with no earlier picture to compare';
+    : 'with no earlier state to compare';
   return {
     regarding: { apiVersion: API_VERSION, kind: 'RecoveryReport', name: id, uid: id },
     topic: 'recovery',

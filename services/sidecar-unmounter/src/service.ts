@@ -61,7 +61,7 @@ export default defineService({
       reconcile: (pod, { signal }) =>
         config.dryRun ? dryRun(manager, pod, signal) : reconciler.reconcile(pod, signal),
     });
-    manager.metrics.gauge('sidecar_stops_running', 'Stop commands in hand.', [], () => [[{}, attempts.size]]);
+    manager.metrics.gauge('sidecar_stops_running', 'Stop commands in progress.', [], () => [[{}, attempts.size]]);
 
     // Commands in hand keep their leases until they end, so that no other replica repeats them.
     manager.onStop(async (cancel) => {

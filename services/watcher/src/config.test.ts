@@ -43,7 +43,7 @@ test.for([
   ['resource: apps/v1/deployments', 'expected a plural with its group'],
   ['resource: [pods', 'at line 1'],
   ['- resource: pods\n\tfields: [spec]', 'indent with spaces'],
-  ['resource: pods\nlabelSelector: tier web', 'labelSelector: "tier web" is no label requirement'],
+  ['resource: pods\nlabelSelector: tier web', 'labelSelector: "tier web" is not a label requirement'],
 ])('%j is refused', ([content, message]) => {
   expect(() => watchedWith(content)).toThrow(/^--resources-file \(PODTENDER_RESOURCES_FILE\)[^\n]*$/);
   expect(() => watchedWith(content)).toThrow(message);

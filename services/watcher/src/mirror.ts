@@ -135,7 +135,7 @@ export class Mirror {
     const identity = identitySchema.safeParse(raw);
     if (!identity.success || !isJson(raw)) {
       this.feed.counters.refused++;
-      this.feed.log.error(`passed over an object: ${identity.error ? firstIssue(identity.error) : 'it is no object'}`);
+      this.feed.log.error(`skipped an object: ${identity.error ? firstIssue(identity.error) : 'it is not an object'}`);
       return undefined;
     }
     const { metadata } = identity.data;

@@ -33,7 +33,7 @@ nodeTest(
     );
     const before = await explainWithBus(testEnv, 'p', '--exit-code');
     expect(before).toMatchObject({ code: 4, stderr: '' });
-    expect(before.stdout).toContain('app has ended, but logs still runs and is no known sidecar.');
+    expect(before.stdout).toContain('app has ended, but logs still runs and is not a known sidecar.');
 
     await succeeds(kubectl(.../kubectl (annotate .*)/.exec(before.stdout)[1].split(' ')));
     await untilPhase(testEnv, 'p', 'Succeeded');
@@ -96,7 +96,7 @@ test('with no podtender and no NATS it only reads, and lists what is stuck, long
     'NAME|FOR|CPU|MEMORY|GPU|WHY',
     'pod/old|3h|3|3Gi|3|The work is done, but sidecars daprd and istio-proxy still run.',
     expect.stringMatching(/^pod\/skips\|20m\|-\|-\|-\|.*since it has the annotation podtender.io\/skip/),
-    'pod/recent|5m|500m|-|-|Container app has ended, but logs still runs and is no known sidecar.',
+    'pod/recent|5m|500m|-|-|Container app has ended, but logs still runs and is not a known sidecar.',
     '',
     '3 stuck, holding 3500m CPU, 3Gi of memory and 3 GPUs.',
     'podtender is not installed here. It knows how to stop the sidecars of 1 of these.',
@@ -238,6 +238,6 @@ test('what cannot be explained gets one line and an exit code', async ({ testEnv
     [2, '', expect.stringContaining('cannot explain')],
     [1, '', expect.stringContaining('no usable context "absent"')],
     [1, '', 'podtender: node "absent" not found\n'],
-    [2, '', expect.stringContaining('is no label requirement')],
+    [2, '', expect.stringContaining('is not a label requirement')],
   ]);
 });

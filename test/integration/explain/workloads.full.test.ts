@@ -101,7 +101,7 @@ describe.concurrent('a workload', { timeout: 240_000 }, () => {
       'No node has the labels that it selects (pool=gpu)',
     );
     expect(await explainedAs(testEnv, 'job/failed', 'job-failed')).toMatch(
-      /failed .* ago[^]*BackoffLimitExceeded.*etl has failed with exit code 7.\nLog: .*\n +no such table\nNext: +Mend[^]*does not run again/,
+      /failed .* ago[^]*BackoffLimitExceeded.*etl has failed with exit code 7.\nLog: .*\n +no such table\nNext: +Fix the error[^]*does not run again/,
     );
     expect(await explainedAs(testEnv, 'job/typo', 'job-retrying')).toMatch(
       /could not start it.*"pyhton": executable file not found[^]*Correct its command/,

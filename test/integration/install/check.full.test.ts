@@ -182,7 +182,7 @@ test('a user without rights is told which are missing, and nothing is installed'
   expect(await failures(asAda)).toEqual({ rights: expect.stringContaining('cli.subjects') });
   await kubectl('create', 'rolebinding', 'ada', '-n', 'strict', '--clusterrole=admin', '--user=ada');
   expect(await failures('--pre', '-n', 'strict', NO_VOLUME, asAda)).toEqual({
-    rights: expect.stringMatching(/you lack the rights to create .*clusterroles.*--export/),
+    rights: expect.stringMatching(/you lack permission to create .*clusterroles.*--export/),
   });
   expect([(await install('-n', 'strict', NO_VOLUME, asAda)).code, await helm('list', '-A', '-q')]).toEqual([1, '']);
 });

@@ -94,7 +94,7 @@ test('a refused login, a registry that is down, and a base that is absent or lac
       [expect.stringContaining('has no image for linux/arm64; it has linux/amd64. Choose among those with --platform')],
     ],
     [1, '', [expect.stringMatching(/there is no image.*The registry said: .*MANIFEST_UNKNOWN/)]],
-    [2, '', [expect.stringContaining('is no image name')]],
+    [2, '', [expect.stringContaining('is not an image name')]],
   ]);
   expect([await open.crane('catalog', open.host), await closed.crane('catalog', closed.host)]).toEqual(['node', '']);
 });

@@ -335,7 +335,7 @@ test('a Migrator that can make no Job says why, and holds up no other, whatever 
 
   for (const [name, reason, cause] of [
     ['no-spec', 'Error', 'no spec.selector'],
-    ['operator', 'Error', '"Near" is no operator'],
+    ['operator', 'Error', '"Near" is not an operator'],
     ['deadline', 'Error', 'podtender.io/job-deadline is "soon"'],
     ['container', 'Error', 'no template container found: spec.container is "gone"'],
     ['template', 'Error', 'no template pods found'],

@@ -107,7 +107,7 @@ export async function installedChecks(namespace: string | undefined, session: Cl
       return {
         name: 'rights',
         ...failed(
-          "you lack the right to list ConfigMaps, so podtender's release cannot be found",
+          "you lack permission to list ConfigMaps, so podtender's release cannot be found",
           `${ASK} Then pass -n.`,
         ),
       };

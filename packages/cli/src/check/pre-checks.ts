@@ -16,7 +16,7 @@ export async function preChecks(
     const outcome = await checkRights(kube, objects, release.namespace);
     // An upgrade that went on without the release's values would drop them.
     return outcome.status === 'passed' && doubt
-      ? failed(`the installed release cannot be read: ${messageOf(doubt)}`, 'Mend that, and try again.')
+      ? failed(`the installed release cannot be read: ${messageOf(doubt)}`, 'Fix that, and try again.')
       : outcome;
   });
   const helm = { name: 'helm', ...passed(`Helm ${program.version}`) };

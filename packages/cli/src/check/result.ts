@@ -24,7 +24,7 @@ export async function attempt(name: string, check: () => Promise<Outcome>): Prom
     return { name, ...(await check()) };
   } catch (error) {
     if (isApiError(error, 403)) return { name, ...warning(`not checked: ${error.status.message ?? 'you may not'}`) };
-    return { name, ...failed(messageOf(error), 'Mend that, and check again.') };
+    return { name, ...failed(messageOf(error), 'Fix that, and check again.') };
   }
 }
 

@@ -36,7 +36,7 @@ export function mayNot(rights: Right[]): string {
     ),
   ];
   const more = all.length > MAX_NAMED ? [`${all.length - MAX_NAMED} more`] : [];
-  return `you lack the rights to ${listed([...all.slice(0, MAX_NAMED), ...more])}`;
+  return `you lack permission to ${listed([...all.slice(0, MAX_NAMED), ...more])}`;
 }
 
 function toWrite(object: Manifest): Right[] {

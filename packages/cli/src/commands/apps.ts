@@ -76,7 +76,7 @@ function printReport({ to, gapSeconds, compared, totals, applications }: Recover
   const changes = `a gap of ${formatDuration(gapSeconds * 1000)}: ${lost} pods lost, ${found} found, ${finished} finished`;
   if (index > 0) print();
   print(
-    `Recovered ${totals.applications} applications ${age(to)} ago, ${compared ? `after ${changes}` : 'with no earlier picture to compare'}.`,
+    `Recovered ${totals.applications} applications ${age(to)} ago, ${compared ? `after ${changes}` : 'with no earlier state to compare'}.`,
   );
   const rows = applications.map((each) => [
     each.namespace,

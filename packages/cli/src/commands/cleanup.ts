@@ -26,7 +26,7 @@ async function assertRemoved(reader: ApiReader, ownNamespace: string | undefined
   });
   if (!pod) return;
   throw new Failure(
-    `podtender still runs (the pod ${keyOf(pod.metadata)}), and these are in its care; remove it first`,
+    `podtender still runs (the pod ${keyOf(pod.metadata)}), and still manages these; remove it first`,
     EXIT.failed,
   );
 }

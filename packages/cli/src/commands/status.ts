@@ -30,7 +30,7 @@ function printHealth({ services, feeds, problems }: Health): void {
   new Table(['FEED', 'NAMESPACE', 'STATE', 'OBJECTS', 'HEARTBEAT', 'WRITER']).print(feeds.map(feedRow));
   print();
   if (problems.length === 0) print(paint('green', 'All is well.'));
-  for (const problem of problems) print(`${paint('red', 'Unwell:')} ${harmless(problem)}`);
+  for (const problem of problems) print(`${paint('red', 'Unhealthy:')} ${harmless(problem)}`);
 }
 
 export function statusCommand(): Command {

@@ -43,7 +43,7 @@ async function check(namespace: string, release: string, revision: string, names
     'nothing would run these Migrators any more, so deploys would skip their migrations:',
     ...names.slice(0, MAX_NAMED).map((name) => `  ${name}`),
     ...(names.length > MAX_NAMED ? [`  and ${names.length - MAX_NAMED} more`] : []),
-    `Delete them first, or uninstall all the same: helm uninstall -n ${namespace} ${release} --no-hooks`,
+    `Delete them first, or uninstall anyway: helm uninstall -n ${namespace} ${release} --no-hooks`,
     howToKeep(namespace, release, revision),
   ];
   throw new Failure(lines.join('\n'), EXIT.failed);

@@ -17,7 +17,7 @@ const LABEL_WIDTH = 'History:  '.length;
 const MAX_NAMED = 3;
 const MAX_FINDINGS = 10;
 const MAX_SUMMARY = 300;
-const UNSURE = 'podtender is unsure: this cannot be told from healthy work.';
+const UNSURE = 'podtender is unsure: this may be normal progress.';
 const LEAST_WHY_WIDTH = 30;
 /** Of a row that goes into a pipe or a file. */
 const PIPED_WIDTH = 240;

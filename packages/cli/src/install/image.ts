@@ -26,7 +26,7 @@ export function platformsIn(given = ['amd64', 'arm64']): string[] {
     .flatMap((each) => each.toLowerCase().split(','))
     .map((name) => name.trim().replace(/^(?!.*\/)/, 'linux/'));
   const wrong = names.find((name) => !/^linux\/\w+(\/v\d+)?$/.test(name));
-  if (wrong) throw new Failure(`--platform: "${wrong}" is no platform such as linux/arm64`, EXIT.usage);
+  if (wrong) throw new Failure(`--platform: "${wrong}" is not a platform such as linux/arm64`, EXIT.usage);
   return [...new Set(names)].sort();
 }
 

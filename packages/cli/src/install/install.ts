@@ -76,7 +76,7 @@ async function undo(
   if (!mayUndo || (earlier && earlier.lastDeployed === undefined)) return LEFT;
   // Going back would remove the disk-holders, and disks may have been mounted since they started.
   const users = hadHolders ? '' : await podsNeedingHolders(kube, helm.release);
-  if (users) return { ...LEFT, state: `Taking it back would break the mounted disks of ${users}. ${LEFT.state}` };
+  if (users) return { ...LEFT, state: `Rolling it back would break the mounted disks of ${users}. ${LEFT.state}` };
   await helm.undo(earlier?.lastDeployed);
   if (earlier) return { state: 'The release is back as it was', isClean: true };
   await removeUnboundClaims(kube, helm.release);
@@ -108,7 +108,7 @@ async function applyOrUndo(
   } catch (error) {
     const mayUndo = options.rollback && !signal.aborted;
     const { state, isClean } = await undo(plan, kube, { mayUndo, hadHolders }).catch((failure: unknown) => ({
-      state: `It could not be taken back: ${messageOf(failure)}`,
+      state: `It could not be rolled back: ${messageOf(failure)}`,
       isClean: false,
     }));
     if (isNew && isClean) await kube.send({ method: 'DELETE', path: pathOf(NAMESPACES, undefined, namespace) });
@@ -126,7 +126,7 @@ export async function install(options: InstallOptions, session: ClusterSession):
   if (hasFailed(results)) throw new Error('the cluster is not ready for podtender, so nothing was pushed or installed');
   if (earlier && /^pending|^uninstalling/.test(earlier.status)) {
     const remedy = helm.commandToUndo(earlier.lastDeployed);
-    throw new Error(`the release is ${earlier.status}. If no one else is at work on it, run: ${remedy}`);
+    throw new Error(`the release is ${earlier.status}. If no one else is working on it, run: ${remedy}`);
   }
   await pushAndPin(helm, image, { ...options, signal: session.signal, kube: session.kube }, plan.values);
   const objects = await plan.objects();

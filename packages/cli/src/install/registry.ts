@@ -20,7 +20,7 @@ export function parseReference(text: string): Reference {
   const [, repository, tag, digest] = REFERENCE.exec(text.trim().replace(/^https?:\/\//, '')) ?? [];
   if (repository) return { repository, tag, digest };
   throw new Failure(
-    `"${text}" is no image name; write one such as registry.example.com/team/podtender:1.0, in lower case`,
+    `"${text}" is not an image name; write one such as registry.example.com/team/podtender:1.0, in lower case`,
     EXIT.usage,
   );
 }

@@ -73,7 +73,7 @@ function statusOf(name: string, namespace: string, revision: number, status: str
     ? withFinding(release, {
         cause: 'helm-pending',
         why,
-        next: ['If no Helm is at work on it, roll it back. See:', history],
+        next: ['If no Helm command is still running, roll it back. See:', history],
         passing: true,
       })
     : withFinding(release, { cause: 'helm-failed', why, next: ['For what Helm says, see:', history], final: true });

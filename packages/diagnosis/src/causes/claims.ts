@@ -49,7 +49,7 @@ function remedyForUnbound(
   found: { provisioner?: string | undefined } | undefined | typeof UNSEEN,
 ): string {
   if (!className) return 'It names no class. Make a volume that fits it, or mark a StorageClass as the default.';
-  if (!found) return `Create the StorageClass ${className}, or apply the claim anew with one that exists.`;
+  if (!found) return `Create the StorageClass ${className}, or recreate the claim with one that exists.`;
   const provisioner = seen(found)?.provisioner ?? `of the class ${className}`;
   if (provisioner === 'kubernetes.io/no-provisioner') return 'Its class makes no volumes. Make one that fits it.';
   return `See that the provisioner ${provisioner} runs, and read its log.`;
@@ -116,7 +116,7 @@ async function growing(claim: Claim, sources: Sources): Promise<Found> {
   return {
     ...about,
     why: warning ? `${wish}: ${warning.message}` : `${wish} yet.`,
-    next: ["Its driver's resizer has to grow it; read that one's log."],
+    next: ["Its driver's resizer has to grow it; read the resizer's log."],
     passing: !warning,
   };
 }

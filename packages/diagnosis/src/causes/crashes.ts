@@ -56,7 +56,7 @@ export function endOf(pod: Pod, name: string, end: End): { how: string; remedy: 
   if (exitCode === 0)
     return { how, remedy: 'It is restarted whenever it ends. Keep its process in the foreground, or run it as a Job.' };
   const hint = { 126: 'Its command is not executable. ', 127: 'A command was not found. ' }[exitCode] ?? '';
-  return { how, remedy: `${hint}Mend what its log shows, and roll that out.` };
+  return { how, remedy: `${hint}Fix the error in the container's log, then redeploy.` };
 }
 
 function startOf(end: End): number | undefined {
@@ -99,7 +99,7 @@ async function whyItEnds(pod: Pod, { name, state }: ContainerStatus, end: End, s
   if (killed) return killed;
   const cause: Found['cause'] = 'crash-loop';
   if (await sources.reader.warning(pod.metadata, /^FailedPostStartHook$/, name))
-    return { cause, why: `Container ${name} is killed, since its postStart hook fails.`, next: ['Mend the hook.'] };
+    return { cause, why: `Container ${name} is killed, since its postStart hook fails.`, next: ['Fix the hook.'] };
   const { how, remedy } = endOf(pod, name, end);
   const subject = state?.running ? 'Container' : 'CrashLoopBackOff: container';
   return {

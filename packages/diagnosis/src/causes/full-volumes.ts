@@ -39,9 +39,13 @@ export function fullByLog(pod: Pod, container: string, lines: string[]): Found |
   const [only] = mounts;
   if (!only) {
     const next = ["Free space on the node's disk, or give the container a volume to write to."];
-    return { cause: 'volume-full', why: `The file system of container ${container} is full, by its log.`, next };
+    return {
+      cause: 'volume-full',
+      why: `The file system of container ${container} is full, according to its log.`,
+      next,
+    };
   }
   const names = mounts.map(({ name, mountPath }) => `${name} (at ${mountPath})`);
-  const why = `${mounts.length > 1 ? 'One of the volumes' : 'Volume'} ${listed(names)} is full, by the log of container ${container}.`;
+  const why = `${mounts.length > 1 ? 'One of the volumes' : 'Volume'} ${listed(names)} is full, according to the log of container ${container}.`;
   return { cause: 'volume-full', why, next: [...new Set(mounts.map(({ name }) => remedyFor(pod, name)))] };
 }

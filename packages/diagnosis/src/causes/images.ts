@@ -5,8 +5,8 @@ import { containerOf, isAbout, type Pod } from '../objects.ts';
 function loginRemedy({ spec }: Pod): string {
   const secrets = spec.imagePullSecrets.flatMap(({ name }) => name ?? []);
   return secrets.length > 0
-    ? `The registry refuses the login of ${listed(secrets)}, or has no such image. Correct that Secret, or the image's name.`
-    : "The registry wants a login, or has no such image. Give the pod imagePullSecrets, or correct the image's name.";
+    ? `The registry rejects the credentials in ${listed(secrets)}, or has no such image. Correct that Secret, or the image's name.`
+    : "The registry requires credentials, or has no such image. Give the pod imagePullSecrets, or correct the image's name.";
 }
 
 interface PullFailure {
@@ -40,7 +40,7 @@ const FAILURES: PullFailure[] = [
   },
   {
     sign: /unauthorized|denied|forbidden|authoriz|auth credentials|status(?: code)?:? 40[13]\b/i,
-    summary: 'the registry wants another login',
+    summary: 'the registry requires other credentials',
     remedy: loginRemedy,
   },
   {

@@ -40,7 +40,7 @@ export function failureOf(pod: Pod): Finding {
     return {
       ...found,
       why: `It has failed: ${quoted(pod.status) || 'no cause is known.'}`,
-      next: ['Mend that, and run it again.'],
+      next: ['Fix that, and run it again.'],
       logOf: log,
       ...evictedForSpace(pod),
     };

@@ -82,7 +82,7 @@ function fenced({ metadata: { namespace, name } }: Migrator, release: string, by
   return {
     cause: 'release-fenced',
     why,
-    next: [`Roll out the release ${by} again, or let the old pods start all the same:`, allow],
+    next: [`Roll out the release ${by} again, or let the old pods start anyway:`, allow],
     final: true,
   };
 }

@@ -8,8 +8,8 @@ export function whyDown({ metadata: { name }, status }: Node): Found | undefined
   if (!ready || ready.status === 'True') return undefined;
   const remedy =
     ready.status === 'Unknown'
-      ? 'Its kubelet is silent. Start that machine, or its kubelet.'
-      : 'Mend that on the node.';
+      ? 'Its kubelet is not reporting. Start that machine, or its kubelet.'
+      : 'Fix that on the node.';
   const since = ready.lastTransitionTime ?? undefined;
   return { cause: 'node-not-ready', why: `Node ${name} is not ready: ${quoted(ready)}`, since, next: [remedy] };
 }

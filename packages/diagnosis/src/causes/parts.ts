@@ -25,7 +25,7 @@ export function failedParts(pod: Pod, working: string[]): Finding[] {
     const { how, remedy } = endOf(pod, name, end);
     const retry = controllerOf(metadata)
       ? ['Deleting the pod stops what still runs, and its controller tries again:', kubectl('delete', 'pod', metadata)]
-      : ['Then delete the pod, and make it anew.'];
+      : ['Then delete the pod, and create it again.'];
     const unsure = !working.some((each) => isApplication(pod, each));
     const other = `If ${name} was the pod's work, and the rest only serve it, name them in the annotation ${SIDECARS_ANNOTATION}.`;
     return {

@@ -94,7 +94,7 @@ const REMEDIES: [RegExp, string][] = [
   [/webhook "([^"]+\.podtender\.io)" denied/, "Apply the pod's Migrator, or give the template what that asks for."],
   [
     /failed calling webhook "([^"]+)"/,
-    'The webhook $1 does not answer. Bring its pods back. If its owner is gone, delete its configuration, which ends all that it enforces.',
+    'The webhook $1 does not answer. Bring its pods back. If its owner is gone, delete its configuration, which turns off everything that it enforces.',
   ],
   [
     /admission webhook "([^"]+)" denied/,

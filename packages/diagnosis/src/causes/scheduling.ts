@@ -25,7 +25,7 @@ function gated({ metadata }: Pod, gates: string[]): Found {
     };
   const schedulingGates = gates.filter((name) => name === GATE).map((name) => ({ name }));
   const next = [
-    'The controller that set it removes it, as a queue does when it has room. To start the pod without its consent:',
+    'The controller that set it removes it, as a queue does when it has room. To bypass it and start the pod:',
     patch('pod', metadata, { spec: { schedulingGates } }),
   ];
   const needs = [{ operation: 'UPDATE' as const, resource: 'pods', labels: metadata.labels }];

@@ -16,7 +16,7 @@ async function diskTrouble(pod: Pod, { reader }: Sources): Promise<Found[]> {
     const [why = '', remedy] = message.split(/(?<=\.) (?=Delete the pod)/);
     const found = { concerns: 'podtender' as const, why, since };
     if (reason === 'VolumeFailed') return [{ ...found, cause: 'disk-failed', next: remedy ? [`${remedy}.`] : [] }];
-    const next = ['It goes on by itself once that is over. If it lasts, see: podtender status'];
+    const next = ['It resumes by itself once that is over. If it lasts, see: podtender status'];
     return reason === 'VolumeStalled' ? [{ ...found, cause: 'disk-stalled', next, passing: true }] : [];
   });
 }

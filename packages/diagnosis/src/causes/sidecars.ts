@@ -49,7 +49,7 @@ async function unknownSidecars(pod: Pod, ended: string[], unknown: string[], { p
   const ownRule = "Write a rule for each sidecar in the chart's sidecarUnmounter.rules.";
   return {
     cause: 'unknown-sidecar',
-    why: `${done} ended, but ${stillRun(unknown)} and ${unknown.length === 1 ? 'is no known sidecar' : 'are no known sidecars'}.`,
+    why: `${done} ended, but ${stillRun(unknown)} and ${unknown.length === 1 ? 'is not a known sidecar' : 'are not known sidecars'}.`,
     next: [...(idle ? [idle] : []), ...(rule ? [...naming, ...lacks] : [ownRule])],
     // Unless it is the application that has ended, the rest may be at work too.
     ...(!ended.some((each) => isApplication(pod, each)) && { passing: true, unsure: true, notBefore: lateFrom(pod) }),
@@ -76,7 +76,7 @@ async function obstacleTo(pod: Pod, sidecar: Sidecar, { reader }: Sources): Prom
   return {
     cause: 'sidecar-stop-failed',
     why: `${held} has not stopped: ${failure.message.replace(/^.*?: /, '')}.`,
-    next: ['Mend that.', SPEC_IS_FIXED],
+    next: ['Fix that.', SPEC_IS_FIXED],
     logOf: logOf(pod, container),
   };
 }

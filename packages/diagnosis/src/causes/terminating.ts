@@ -28,7 +28,7 @@ export async function finalizerCauses(
     const next = idle
       ? [
           idle,
-          'If podtender is gone for good, `podtender cleanup --release` lets go of all that it holds, and leaves the disks in Azure.',
+          'If podtender is gone for good, `podtender cleanup --release` releases everything that it holds, and leaves the disks in Azure.',
         ]
       : ["podtender's disk-provisioner removes it once the disk is dealt with. Its Events say what it waits for."];
     return [{ ...found, concerns: 'podtender', next, passing: idle === undefined }];
@@ -42,7 +42,7 @@ export async function finalizerCauses(
     ];
   });
   const next = [
-    'The controller that added it is down, or failing. Mend that first. If it is gone for good, remove the finalizer; what it was to clean up, such as data or a cloud resource, is then left behind or lost:',
+    'The controller that added it is down, or failing. Fix that first. If it is gone for good, remove the finalizer; what it was to clean up, such as data or a cloud resource, is then left behind or lost:',
     patch(type, metadata, removals),
   ];
   return [{ ...found, concerns: 'kubernetes', next }];

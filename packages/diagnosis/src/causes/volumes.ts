@@ -30,7 +30,7 @@ export async function attachmentsOf(volume: string | undefined, { reader }: Sour
 /** For a volume that no pod holds any more. */
 export function undetached(why: string, attachment: Attachment | undefined): Found {
   const failure = attachment?.status?.detachError?.message;
-  const next = ["Its driver has to detach it; read that one's log."];
+  const next = ["Its driver has to detach it; read the driver's log."];
   return {
     cause: 'volume-attached',
     why: failure ? `${why} Its driver says: ${failure}` : why,
@@ -106,9 +106,7 @@ async function ownDisk(pod: Pod, claim: Claim, sources: Sources): Promise<Found 
   const refusal = await sources.reader.warning(pod.metadata, /^Failed(Mount|MapVolume)$/);
   if (!refusal?.message.includes(`"${claim.spec.volumeName ?? ''}"`)) return undefined;
   const idle = await sources.podtender.whyIdle('disk-attacher', pod.metadata.namespace);
-  const next = [
-    idle ?? `Mend that, and podtender's disk-attacher on node ${node} mounts it at the kubelet's next try.`,
-  ];
+  const next = [idle ?? `Fix that. podtender's disk-attacher on node ${node} then mounts it when the kubelet retries.`];
   return { cause: 'disk-not-mounted', concerns: 'podtender', why: quoted(refusal), next };
 }
 

@@ -73,12 +73,12 @@ function failedJob({ metadata, spec, status }: Workload, pods: Pod[]): Found[] {
   const last = failure.reason === 'DeadlineExceeded' ? undefined : lastFailure(pods);
   const remedy =
     failure.reason === 'DeadlineExceeded'
-      ? [`It is allowed ${spec.activeDeadlineSeconds ?? 0}s. Raise activeDeadlineSeconds, or mend what made it slow.`]
+      ? [`It is allowed ${spec.activeDeadlineSeconds ?? 0}s. Raise activeDeadlineSeconds, or fix what made it slow.`]
       : (last?.next ?? ['Its pods are gone, and their logs with them. With restartPolicy: Never they would stay.']);
   const again =
     controllerOf(metadata)?.kind === 'CronJob'
       ? 'Its CronJob makes a new one at its next time.'
-      : 'A failed Job does not run again. Delete it, and apply it anew.';
+      : 'A failed Job does not run again. Delete it, and apply it again.';
   const why = [`It has failed: ${quoted(failure)}.`, last?.why].filter(Boolean).join(' ');
   const since = failure.lastTransitionTime ?? undefined;
   const own: Found = {
@@ -139,8 +139,8 @@ export function outdatedPod(workload: Workload, pod: Pod, told: Explanation | un
   )
     return undefined;
   const remedy = final
-    ? 'Delete it, and it is made anew from the present template.'
-    : 'If the present template mends what holds it, delete it.';
+    ? 'Delete it, and it is recreated from the current template.'
+    : 'If the current template fixes the cause, delete the pod.';
   return {
     cause: 'outdated-pod',
     concerns: 'kubernetes',

@@ -68,7 +68,7 @@ async function findingFor(webhook: Webhook, held: string, sources: Sources): Pro
   const next = [
     'Bring its pods back:',
     command('podtender', 'explain', '-n', namespace, `service/${name}`),
-    'If its owner is gone for good, delete its configuration, which ends all that it enforces:',
+    'If its owner is gone for good, delete its configuration, which turns off everything that it enforces:',
     kubectl('delete', webhook.type, { name: webhook.configuration }),
   ];
   const why = `The webhook ${webhook.name} must approve ${held}, and ${down}`;

@@ -40,7 +40,7 @@ export function whyUnlabelled(pod: PodOutline, migrator: Migrator): string | und
 export function whyFenced({ metadata: { name, namespace } }: Migrator, release: string): string {
   return (
     'a later release has fenced it, by its post step or an exclusive migration, since its code may not fit the schema any more; roll forward, ' +
-    `or let it start all the same: podtender migrations allow -n ${namespace} ${name} --release ${shellQuote(release)}`
+    `or let it start anyway: podtender migrations allow -n ${namespace} ${name} --release ${shellQuote(release)}`
   );
 }
 

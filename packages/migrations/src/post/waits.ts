@@ -75,7 +75,7 @@ function forUsers(entry: Waiting, context: Context): Wait | undefined {
   const until = Date.parse(clearSince) + Math.max(delayOf(copy), addedLater ? context.settleMs : 0);
   if (until > context.now) {
     const step: Step = { action: 'wait', ms: until - context.now };
-    return { reason: 'WaitingForDelay', message: `waits out its delay, until ${timestamp(until)}`, step };
+    return { reason: 'WaitingForDelay', message: `waits for its delay to end at ${timestamp(until)}`, step };
   }
   const doubt = doubtAbout(entry, context);
   if (approvedBy || (copy?.approval !== 'Manual' && !doubt)) return undefined;

@@ -35,7 +35,7 @@ export const processSettings = {
     fallback: 'info',
     help: 'debug, info, warn or error.',
   }),
-  drainTimeout: duration('25s', 'How long work in hand may go on after SIGTERM.'),
+  drainTimeout: duration('25s', 'How long work in progress may continue after SIGTERM.'),
 };
 export type ProcessSettings = SettingsOf<typeof processSettings>;
 

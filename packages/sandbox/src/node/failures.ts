@@ -20,7 +20,7 @@ const REMEDIES: [RegExp, string][] = [
     /iptables|nf_tables|veth|bridge|unknown device type|setup network|cannot reach/i,
     'The kernel may lack a network module: run `modprobe -a bridge br_netfilter veth nf_tables nft_compat`.',
   ],
-  [/not permitted|permission denied/i, 'The node needs every right of root. In a container, use --privileged.'],
+  [/not permitted|permission denied/i, 'The node needs full root privileges. In a container, use --privileged.'],
   [/^gave up after/, 'The machine is too slow or too busy. Stop other work, and try again.'],
 ];
 

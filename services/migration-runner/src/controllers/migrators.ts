@@ -126,7 +126,7 @@ export class MigratorReconciler {
       return text === undefined ? undefined : plan;
     } catch (error) {
       if (!isApiError(error, ...REFUSALS)) throw error;
-      const message = `The history would not outlast the Migrator, since the ControllerRevision ${name} was refused: ${messageOf(error)}`;
+      const message = `The history would be lost if the Migrator were deleted, since the ControllerRevision ${name} was refused: ${messageOf(error)}`;
       return { ...plan, notices: [...plan.notices, { what: 'history-pruned', series: name, message, data: {} }] };
     }
   }
