@@ -54,7 +54,7 @@ async function install({ testEnv, azurite, onTestFinished }, container) {
 }
 
 test(
-  'V1, V2: PostgreSQL under pgbench notices neither ten kills of the disk-server nor its upgrade',
+  'PostgreSQL under pgbench notices neither ten kills of the disk-server nor its upgrade',
   { timeout: 1_200_000 },
   async ({ testEnv, azurite, makeMachine, onTestFinished }) => {
     await Promise.all([
@@ -138,7 +138,7 @@ test(
 );
 
 test(
-  "Y1: a StatefulSet's claim is enlarged and its pod deleted at once, and the next pod starts with the new size, ten times of ten",
+  "a StatefulSet's claim is enlarged and its pod deleted at once, and the next pod starts with the new size, ten times of ten",
   { timeout: 1_200_000 },
   async ({ testEnv, azurite, onTestFinished }) => {
     const command = ['sh', '-ec', 'stat -f -c "%b * %S" /data >/dev/shm/size; trap exit TERM; sleep 3600 & wait'];

@@ -14,7 +14,7 @@ async function start(testEnv) {
 }
 
 nodeTest(
-  'W1, W2: an Indexed Job with a failed index is Failed, and a step that succeeds on a retry is Succeeded',
+  'an Indexed Job with a failed index is Failed, and a step that succeeds on a retry is Succeeded',
   async ({ testEnv }) => {
     const becomes = await start(testEnv);
     const template = {
@@ -38,7 +38,7 @@ nodeTest(
 );
 
 // The sandbox's kubelet cannot resize a pod, so the test writes its status.
-test('W3: a pod that is resized in place counts as the scheduler counts it', async ({ testEnv }) => {
+test('a pod that is resized in place counts as the scheduler counts it', async ({ testEnv }) => {
   const becomes = await start(testEnv);
   const containers = (cpu) => [{ name: 'app', image: 'app:1', resources: { requests: { cpu } } }];
   const given = (cpu, conditions = []) =>

@@ -119,9 +119,7 @@ function plugin(testEnv, script) {
   return { apiVersion: EXEC, command: './bin/sign-in', interactiveMode: 'IfAvailable' };
 }
 
-test('K1: an exec plugin beside the kubeconfig runs once, gets KUBERNETES_EXEC_INFO, and is heard', async ({
-  testEnv,
-}) => {
+test('an exec plugin beside the kubeconfig runs once, gets KUBERNETES_EXEC_INFO, and is heard', async ({ testEnv }) => {
   const env = [{ name: 'token', value: await prepare(testEnv) }];
   const exec = {
     ...plugin(testEnv, 'echo "signing in $1: $KUBERNETES_EXEC_INFO" >&2'),
@@ -137,7 +135,7 @@ test('K1: an exec plugin beside the kubeconfig runs once, gets KUBERNETES_EXEC_I
   expect([await codes(results), theirs.length, ours]).toEqual([[0, 0], 1, theirs]);
 });
 
-test('K1: a plugin may ask on the terminal, and one that must is refused without it', async ({ testEnv }) => {
+test('a plugin may ask on the terminal, and one that must is refused without it', async ({ testEnv }) => {
   const token = await prepare(testEnv);
   const exec = { ...plugin(testEnv, 'printf "Token: " >&2; read token'), interactiveMode: 'Always' };
   for (const command of commandsFor(testEnv, direct, { exec })) {
@@ -153,7 +151,7 @@ test('K1: a plugin may ask on the terminal, and one that must is refused without
   expect([await codes(results), results[1].stderr]).toEqual([[1, 1], expect.stringContaining('needs a terminal')]);
 });
 
-test('K1: a plugin that is missing shows its installHint, and one that prints nonsense is not quoted', async ({
+test('a plugin that is missing shows its installHint, and one that prints nonsense is not quoted', async ({
   testEnv,
 }) => {
   const absent = {
@@ -168,7 +166,7 @@ test('K1: a plugin that is missing shows its installHint, and one that prints no
   expect([ours.code, ours.stderr]).toEqual([1, expect.stringMatching(/^(?![^]*hunter2).*printed no ExecCredential/)]);
 });
 
-test('K2: HTTPS_PROXY is used unless NO_PROXY has the address, and a SOCKS proxy reaches an IP address', async ({
+test('HTTPS_PROXY is used unless NO_PROXY has the address, and a SOCKS proxy reaches an IP address', async ({
   testEnv,
 }) => {
   const [user, server] = [{ token: await prepare(testEnv) }, await front(testEnv)];
@@ -200,15 +198,13 @@ test('K2: HTTPS_PROXY is used unless NO_PROXY has the address, and a SOCKS proxy
   ]);
 });
 
-test('K3: an intermediate certificate serves as the authority, and another does not', async ({ testEnv }) => {
+test('an intermediate certificate serves as the authority, and another does not', async ({ testEnv }) => {
   const [user, server] = [{ token: await prepare(testEnv) }, await front(testEnv)];
   expect(await codes(both(testEnv, server, user))).toEqual([0, 0]);
   expect(await codes(both(testEnv, { ...direct, server: server.server }, user))).toEqual([1, 1]);
 });
 
-test('K4: an http:// server, as kubectl proxy gives, works, and gets no credentials in the clear', async ({
-  testEnv,
-}) => {
+test('an http:// server, as kubectl proxy gives, works, and gets no credentials in the clear', async ({ testEnv }) => {
   const [token, port] = [await prepare(testEnv), await freePort()];
   const command = [new Programs().path('kubectl'), 'proxy', `--port=${port}`, `--kubeconfig=${cluster.kubeconfig}`];
   const proxy = testEnv.workDir.processes.start('kubectl-proxy', command);
@@ -228,7 +224,7 @@ test('K4: an http:// server, as kubectl proxy gives, works, and gets no credenti
   expect([...sent]).toEqual([undefined]);
 });
 
-test('K5: as-groups gives the rights of those groups', async ({ testEnv }) => {
+test('as-groups gives the rights of those groups', async ({ testEnv }) => {
   await grantView(testEnv, { kind: 'Group', name: 'oncall' });
   await prepare(testEnv);
   const user = { ...admin, as: 'ada', 'as-uid': '7', 'as-user-extra': { 'example.com/reason': ['test'] } };
@@ -236,7 +232,7 @@ test('K5: as-groups gives the rights of those groups', async ({ testEnv }) => {
   expect(await codes(both(testEnv, direct, { ...user, 'as-groups': ['staff'] }))).toEqual([1, 1]);
 });
 
-test('K6: 429 with Retry-After is tried again after that long', async ({ testEnv }) => {
+test('429 with Retry-After is tried again after that long', async ({ testEnv }) => {
   const [user, server] = [{ token: await prepare(testEnv) }, await front(testEnv)];
   const isPod = ({ path }) => path.endsWith('/pods/p');
   const before = () => testEnv.proxy.fault(isPod, answer(429, undefined, { 'retry-after': '1' }));

@@ -24,7 +24,7 @@ async function download(dir) {
   return join(dir, 'root', 'usr', 'sbin', 'nats-server');
 }
 
-test('C10: a new NATS opens what the old one stored, and acknowledgements in the new form are allowed', async ({
+test('a new NATS opens what the old one stored, and acknowledgements in the new form are allowed', async ({
   testEnv,
 }) => {
   const { workDir } = testEnv;

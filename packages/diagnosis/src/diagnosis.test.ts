@@ -117,7 +117,7 @@ test.for([
   expect(await listedIn({ pods: [healthy] }, events)).toEqual([]);
 });
 
-test('E13: a pod that crashes every minute is listed while it is ready', async () => {
+test('a pod that crashes every minute is listed while it is ready', async () => {
   const crashing = pod('p', {
     app: { state: running(0.5), ready: true, restartCount: 12, lastState: ended(1, 6.5, 5.5) },
   });
@@ -150,7 +150,7 @@ test("an incident quotes neither an exec probe's output nor a hook's", async () 
   expect([incidents.length, JSON.stringify(incidents).includes('hunter2')]).toEqual([2, false]);
 });
 
-test('E1: a Job that gets only some of its pods is listed, with a quota that would fit the rest', async () => {
+test('a Job that gets only some of its pods is listed, with a quota that would fit the rest', async () => {
   const job = { metadata: named('train'), spec: { parallelism: 8, completions: 8 }, status: { active: 6 } };
   const quota = { metadata: named('gpus'), spec: { hard: { pods: '6' } }, status: { used: { pods: '6' } } };
   const sources = sourcesOf({ jobs: [job], resourcequotas: [quota] }, [
@@ -172,7 +172,7 @@ test('a Job that failed long ago is listed, and is no incident', async () => {
 test.for([
   ['an image that is invalid', { state: { waiting: { reason: 'InvalidImageName' } } }, ['outdated-pod'], 'failed'],
   ['a slow start', { state: running(10) }, ['outdated-pod', 'not-ready'], 'waiting'],
-])("E3: a StatefulSet's old pod with %s", async ([, app, causes, outcome]) => {
+])("a StatefulSet's old pod with %s", async ([, app, causes, outcome]) => {
   const set = { metadata: named('db'), spec: { template: {} }, status: { replicas: 1, updateRevision: 'new' } };
   const old = pod(
     'db-0',

@@ -193,7 +193,7 @@ const courseFor = (container, more) => {
   return courseOf(pod, assess(pod, policyOf()).sidecars[0]);
 };
 
-test("C11: Fluid's prefetcher is a sidecar, so the mount is stopped, and it is named with what would end it", () => {
+test("Fluid's prefetcher is a sidecar, so the mount is stopped, and it is named with what would end it", () => {
   expect(due(podWith(['fluid-fuse-0', 'fluid-file-prefetcher']))).toEqual(['fluid-fuse-0:fluid']);
   expect(courseFor('fluid-file-prefetcher')).toMatchObject({
     stages: [],
@@ -209,13 +209,13 @@ test.for([
     { stop: { request: { method: 'GET', port: 15_000, path: '/drain' } } },
   ],
   [{ httpGet: { port: 80, host: 'example.com', path: '/', httpHeaders: [] } }, undefined],
-])('W4: the hook %j comes first as %j', ([preStop, hook]) => {
+])('the hook %j comes first as %j', ([preStop, hook]) => {
   expect(
     courseFor({ name: 'istio-proxy', ports: [{ name: 'admin', containerPort: 15_000 }], lifecycle: { preStop } }),
   ).toMatchObject({ hook });
 });
 
-test('E9: a port that may come from envFrom is named as the cause, unless the spec gives one', () => {
+test('a port that may come from envFrom is named as the cause, unless the spec gives one', () => {
   const proxy = { name: 'cloud-sql-proxy', envFrom: [{}] };
   expect(courseFor(proxy).advice[0]).toContain('cannot read a CSQL_PROXY_ADMIN_PORT');
   expect(courseFor({ ...proxy, args: ['--admin-port=9092'] }).advice).toHaveLength(1);

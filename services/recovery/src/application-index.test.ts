@@ -222,7 +222,7 @@ test('in an application of 10,000 pods one change touches one bounded page, and 
   expect(new Set(parts.flatMap(({ applications }) => applications.flatMap(({ found }) => found))).size).toBe(10_000);
 });
 
-describe('W1, W2: a failure is over only when the same work succeeds later', () => {
+describe('a failure is over only when the same work succeeds later', () => {
   const indexed = (index) => ({ labels: { 'job-name': 'j', 'batch.kubernetes.io/job-completion-index': index } });
   const step = (name) => ({
     labels: { 'workflows.argoproj.io/workflow': 'w' },

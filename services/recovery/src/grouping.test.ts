@@ -100,7 +100,7 @@ test('a rule with nothing to group by is refused', () => {
   expect(() => ruleSchema.parse({ name: 'x', queueLabel: 'q' })).toThrow('needs a `label` or an `annotation`');
 });
 
-test("W5: YuniKorn's id for pods that have none leaves them to their Job, or to Spark", () => {
+test("YuniKorn's id for pods that have none leaves them to their Job, or to Spark", () => {
   const labelled = { applicationId: 'yunikorn-NS-autogen', 'yunikorn.apache.org/app-id': 'yunikorn-NS-autogen' };
   const ids = [{ 'job-name': 'etl' }, { 'spark-app-selector': 'spark-1' }, {}].map((labels) =>
     idOf({ ...pod({ ...labelled, ...labels }), namespace: 'NS' }),

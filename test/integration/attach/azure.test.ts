@@ -12,11 +12,7 @@ import { MIB } from './support/blobs.ts';
 import { test } from './support/fixtures.ts';
 import { EIO, FUA, READ, WRITE } from './support/nbd-client.ts';
 
-test('Z2: a conflict that may pass is waited out, and one that cannot fails the volume', async ({
-  disk,
-  serve,
-  proxy,
-}) => {
+test('a conflict that may pass is waited out, and one that cannot fails the volume', async ({ disk, serve, proxy }) => {
   const { client } = await serve(disk);
   const conflicts = ['BlobModifiedWhileReading', 'SomethingNew'];
   proxy.fault = (call) => (conflicts.length > 0 ? call.refuse(409, conflicts.shift()) : undefined);
@@ -25,10 +21,7 @@ test('Z2: a conflict that may pass is waited out, and one that cannot fails the 
   expect(await client.errorOf(READ, 0, 512)).toBe(EIO);
 });
 
-test('Z5: on an account with versioning, a disk that stays on its node gets no new version', async ({
-  disk,
-  proxy,
-}) => {
+test('on an account with versioning, a disk that stays on its node gets no new version', async ({ disk, proxy }) => {
   proxy.fault = async (call) => {
     const answer = await call.deliver();
     call.reply({ ...answer, headers: { ...answer.headers, 'x-ms-version-id': '2026-01-01T00:00:00.0000000Z' } });
@@ -42,7 +35,7 @@ test('Z5: on an account with versioning, a disk that stays on its node gets no n
   expect(proxy.of('metadata')).toHaveLength(1);
 });
 
-test('Z6: a node reaches its account through the proxy that its environment names', async ({
+test('a node reaches its account through the proxy that its environment names', async ({
   azurite,
   disk,
   serve,
@@ -63,7 +56,7 @@ test('Z6: a node reaches its account through the proxy that its environment name
   expect([await disk.bytes(0, 512), tunnels]).toEqual([Buffer.alloc(512, 'p'), ['0.0.0.0:1']]);
 });
 
-test('Z7: a slow transfer is not given up while it makes progress', async ({ disk, serve, proxy }) => {
+test('a slow transfer is not given up while it makes progress', async ({ disk, serve, proxy }) => {
   const { client, calls } = await serve(disk);
   calls.access.timeoutMs = 2000;
   const before = proxy.calls.length;

@@ -4,7 +4,7 @@ import { eventually } from '../../support/test-env.ts';
 import { nodeTest as test } from './support/fixtures.ts';
 import { BLOCK, forPod } from './support/machine.ts';
 
-test('V5: the pods of a failed volume that have a controller are replaced within their budget, unless that is turned off', async ({
+test('the pods of a failed volume that have a controller are replaced within their budget, unless that is turned off', async ({
   testEnv,
   makeMachine,
   disk,

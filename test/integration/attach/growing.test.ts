@@ -14,7 +14,7 @@ async function expectGrown(disk, gib) {
   expect(await disk.metadata()).not.toHaveProperty(METADATA.growingFrom);
 }
 
-test('Y1: xfs grows while it is written to, at a republish and at an expand', async ({ machine, disk }) => {
+test('xfs grows while it is written to, at a republish and at an expand', async ({ machine, disk }) => {
   const volume = machine.volume(disk, mountAs({ fsType: 'xfs' }));
   const writers = startWriters(machine, await volume.up(), 2);
   await writers.untilMore(2);
@@ -29,7 +29,7 @@ test('Y1: xfs grows while it is written to, at a republish and at an expand', as
   await verify(machine, await volume.up(), writers);
 });
 
-test('Y1: ext4 has grown for a pod that follows without a new stage', async ({ machine, disk }) => {
+test('ext4 has grown for a pod that follows without a new stage', async ({ machine, disk }) => {
   const volume = machine.volume(disk);
   await machine.sh('echo kept >"$1/file"', await volume.up());
   await volume.publish('one', wanting(disk, 2));
@@ -41,7 +41,7 @@ test('Y1: ext4 has grown for a pod that follows without a new stage', async ({ m
   ]);
 });
 
-test("a node's growth is finished by the next server, and Z4: a blob's tier is raised first", async ({
+test("a node's growth is finished by the next server, and a blob's tier is raised first", async ({
   machine,
   disk,
   proxy,

@@ -50,7 +50,7 @@ test('a write that has landed is never replayed over a later one', async ({ disk
   expect([await disk.bytes(0, 512), proxy.of('write').length]).toEqual([page('new'), 2]);
 });
 
-test('V6: a torn tail was never answered, and is passed over', async ({ disk, serve, proxy }) => {
+test('a torn tail was never answered, and is passed over', async ({ disk, serve, proxy }) => {
   const first = await serve(disk);
   holdWrites(proxy);
   await first.client.send(WRITE, 0, page('whole'));
@@ -78,7 +78,7 @@ test('a journal that has lost an answered write fails the volume', async ({ disk
 });
 
 test.skipIf(process.platform !== 'linux')(
-  "V6: while the node's disk is full, a write is answered only once Azure has it",
+  "while the node's disk is full, a write is answered only once Azure has it",
   async ({ disk, serve, proxy }) => {
     const { client } = await serve(disk, { journalFile: '/dev/full' });
     const held = holdWrites(proxy);

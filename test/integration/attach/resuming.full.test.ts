@@ -10,7 +10,7 @@ import { firstSector, untilExpired, WRITE } from './support/survival.ts';
 const KILLS = FULL ? 50 : 4;
 
 test(
-  `V1: fio verifies every byte of writes that are never flushed, across ${KILLS} kills of the server`,
+  `fio verifies every byte of writes that are never flushed, across ${KILLS} kills of the server`,
   { timeout: 900_000 },
   async ({ machine, disk, proxy }) => {
     const programs = new Programs();
@@ -56,7 +56,7 @@ test(
 );
 
 describe.concurrent('a server that is away', () => {
-  test('V3: past the lease is waited for, and the pod is told', async ({ testEnv, machine, disk, proxy }) => {
+  test('past the lease is waited for, and the pod is told', async ({ testEnv, machine, disk, proxy }) => {
     const volume = machine.volume(disk, BLOCK);
     await volume.stage();
     await volume.publish('one', forPod(testEnv, 'one'));

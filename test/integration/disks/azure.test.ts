@@ -5,7 +5,7 @@ import { refuse } from '../../support/blob-proxy.ts';
 import { eventually } from '../../support/test-env.ts';
 import { cloneOf, expectWhole, fill, test } from './fixtures.ts';
 
-test('Z1: a clone finishes while a third of its requests get 503, and writes each range once', async ({ diskEnv }) => {
+test('a clone finishes while a third of its requests get 503, and writes each range once', async ({ diskEnv }) => {
   await diskEnv.start();
   const source = await diskEnv.disk('source');
   const intact = await fill(source.blob, 40 * 2 ** 20);
@@ -21,7 +21,7 @@ test('Z1: a clone finishes while a third of its requests get 503, and writes eac
   ).toHaveLength(13);
 });
 
-test('Z1: a copy that fails goes on from where it was', async ({ diskEnv }) => {
+test('a copy that fails goes on from where it was', async ({ diskEnv }) => {
   await diskEnv.start();
   const source = await diskEnv.disk('source');
   const intact = await fill(source.blob, 40 * 2 ** 20);
@@ -32,7 +32,7 @@ test('Z1: a copy that fails goes on from where it was', async ({ diskEnv }) => {
   expect(ranges().filter((range) => range.startsWith('bytes=0-'))).toHaveLength(1);
 });
 
-test('Z3: a SAS suits an account whose expiration policy blocks any that lacks a start or lasts over seven days', async ({
+test('a SAS suits an account whose expiration policy blocks any that lacks a start or lasts over seven days', async ({
   diskEnv,
 }) => {
   await diskEnv.start();
@@ -43,9 +43,7 @@ test('Z3: a SAS suits an account whose expiration policy blocks any that lacks a
   expect((await fetch(`${uri}?${await diskEnv.sasOf(volume)}`, { method: 'HEAD' })).status).toBe(200);
 });
 
-test('Z4: a small Premium disk is made with its tier, which is raised before it grows past that', async ({
-  diskEnv,
-}) => {
+test('a small Premium disk is made with its tier, which is raised before it grows past that', async ({ diskEnv }) => {
   const { proxy } = diskEnv;
   let tier;
   const noteTier = ({ headers }) => ((tier = headers['x-ms-access-tier']), delete headers['x-ms-access-tier']);
@@ -88,7 +86,7 @@ test('Z4: a small Premium disk is made with its tier, which is raised before it 
   ]);
 });
 
-test('Z5: a claim is told that its account keeps versions', async ({ testEnv, diskEnv }) => {
+test('a claim is told that its account keeps versions', async ({ testEnv, diskEnv }) => {
   diskEnv.proxy.fault('create', ({ pass }) => pass({ 'x-ms-version-id': '2026-01-01T00:00:00.0000000Z' }), Infinity);
   await diskEnv.start();
   await diskEnv.disk('data');

@@ -91,7 +91,7 @@ test('a long copy goes on where it was after a restart, and its source outlasts 
   await diskEnv.gone(source.name);
 });
 
-test('Y2: a clone that its source outgrows gets one Event, and keeps no blob', async ({ testEnv, diskEnv }) => {
+test('a clone that its source outgrows gets one Event, and keeps no blob', async ({ testEnv, diskEnv }) => {
   await diskEnv.start();
   const source = await diskEnv.disk('source');
   let detach;

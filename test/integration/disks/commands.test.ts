@@ -109,7 +109,6 @@ test("the old controller's disk is imported, gets a SAS, can grow, and is kept w
     spec: { persistentVolumeReclaimPolicy: 'Delete' },
   });
   await diskEnv.deleteClaim('old');
-  // Y5
   expect((await diskEnv.volumeEvent(volume.metadata.name, 'VolumeKept')).message).toContain(uri);
   await testEnv.api('DELETE', `${VOLUMES}/${volume.metadata.name}`);
   await eventually('its record to go', async () => (await diskEnv.records()).length === 0);
@@ -118,7 +117,7 @@ test("the old controller's disk is imported, gets a SAS, can grow, and is kept w
   expect((await blob.getProperties()).metadata).toEqual({ createdby: 'k8sAzureDataDisk' });
 });
 
-test("Y3, Y4: a retained disk is imported under its old claim and class, by the class's Secret, and a wrong class or a claim that exists is refused", async ({
+test("a retained disk is imported under its old claim and class, by the class's Secret, and a wrong class or a claim that exists is refused", async ({
   testEnv,
   diskEnv,
 }) => {

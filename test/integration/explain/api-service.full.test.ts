@@ -5,7 +5,7 @@ import { startSharedCluster } from '../../support/shared-cluster.ts';
 import { eventually, podtender, TestEnv } from '../../support/test-env.ts';
 import { paste, untilGone } from './scene.ts';
 
-test('E5: a namespace names the APIService that is down', async ({ onTestFinished }) => {
+test('a namespace names the APIService that is down', async ({ onTestFinished }) => {
   const { cluster, stop } = await startSharedCluster('none');
   const testEnv = new TestEnv(cluster);
   onTestFinished(() => testEnv.close().then(stop));

@@ -10,7 +10,7 @@ import { answer, causes, explain, explainedAs, paste, workload } from './scene.t
 const ALWAYS = { restartPolicy: 'Always' };
 
 describe.concurrent('a container', () => {
-  test('E13: one that crashes now and then is told while it runs too, and has been stuck since the start', async ({
+  test('one that crashes now and then is told while it runs too, and has been stuck since the start', async ({
     testEnv,
   }) => {
     const { metadata } = await runPod(testEnv, 'p', [app('echo started; sleep 8; exit 2')], ALWAYS);
@@ -32,7 +32,7 @@ describe.concurrent('a container', () => {
       ]);
   });
 
-  test('E8: one that has failed is named with its log, and the application is not taken for a sidecar', async ({
+  test('one that has failed is named with its log, and the application is not taken for a sidecar', async ({
     testEnv,
   }) => {
     const containers = [
@@ -54,7 +54,7 @@ describe.concurrent('a container', () => {
     await explainedAs(testEnv, 'job/etl', 'job-failed');
   });
 
-  test('E9: a postStart hook that hangs, a sidecar in back-off and a port from envFrom are each named', async ({
+  test('a postStart hook that hangs, a sidecar in back-off and a port from envFrom are each named', async ({
     testEnv,
   }) => {
     await testEnv.api('POST', `/api/v1/namespaces/${testEnv.namespace}/configmaps`, {
@@ -92,7 +92,7 @@ describe.concurrent('a container', () => {
     );
   });
 
-  test('E10: a missing Secret, ConfigMap or key is named, and the command supplies it', async ({ testEnv }) => {
+  test('a missing Secret, ConfigMap or key is named, and the command supplies it', async ({ testEnv }) => {
     await testEnv.api('POST', `/api/v1/namespaces/${testEnv.namespace}/secrets`, { metadata: { name: 'present' } });
     const needing = (valueFrom) => [app('true', { env: [{ name: 'A', valueFrom }] })];
     const volumes = [{ name: 'files', configMap: { name: 'settings', items: [{ key: 'app.ini', path: 'app.ini' }] } }];
@@ -106,7 +106,7 @@ describe.concurrent('a container', () => {
     for (const [name] of pods) await untilPhase(testEnv, name, 'Succeeded');
   });
 
-  test("E10: an image that cannot be pulled has the registry's answer, and a kill for memory the limit", async ({
+  test("an image that cannot be pulled has the registry's answer, and a kill for memory the limit", async ({
     testEnv,
   }) => {
     const { host, port } = await startRegistry(testEnv.workDir);
@@ -122,7 +122,7 @@ describe.concurrent('a container', () => {
     expect(await explainedAs(testEnv, 'pod/memory', 'failed')).toContain('(OOMKilled), at its memory limit of 24Mi');
   });
 
-  test('E11: a probe that kills a slow container, or a slow native sidecar, is named with its answer and its time', async ({
+  test('a probe that kills a slow container, or a slow native sidecar, is named with its answer and its time', async ({
     testEnv,
   }) => {
     const slow = (name, more) => container(name, 'trap "exit 0" TERM; sleep 600 & wait', more);
@@ -141,7 +141,7 @@ describe.concurrent('a container', () => {
     }
   });
 
-  test("E12: a command that does not exist has the runtime's message", async ({ testEnv }) => {
+  test("a command that does not exist has the runtime's message", async ({ testEnv }) => {
     await runPod(testEnv, 'p', [app('', { command: ['/srv/absent'] })], ALWAYS);
     expect(await explainedAs(testEnv, 'pod/p', 'crash-loop')).toMatch(
       /the runtime could not start it: .*"\/srv\/absent".*no such file/,

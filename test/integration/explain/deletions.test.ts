@@ -39,7 +39,7 @@ const serve = (testEnv, name) =>
   testEnv.setStatus(name, { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] });
 
 describe.concurrent('what stays', () => {
-  test('E5: a namespace names the object and its finalizer, whatever that holds, and says what removing it may lose', async ({
+  test('a namespace names the object and its finalizer, whatever that holds, and says what removing it may lose', async ({
     testEnv,
   }) => {
     const name = `${testEnv.namespace}-old`;
@@ -62,7 +62,7 @@ describe.concurrent('what stays', () => {
   });
 
   nodeTest(
-    'E5: a volume waits for its claim, which waits for a pod that has ended, which waits for its finalizer',
+    'a volume waits for its claim, which waits for a pod that has ended, which waits for its finalizer',
     async ({ testEnv }) => {
       const { claim, volume } = await boundClaim(testEnv, { hostPath: { path: join(testEnv.workDir.dir, 'volume') } });
       await runPod(testEnv, 'backup', [app()], using);
@@ -85,7 +85,7 @@ describe.concurrent('what stays', () => {
     },
   );
 
-  test("E5: podtender's own finalizer is called its own, and no command removes it", async ({ testEnv }) => {
+  test("podtender's own finalizer is called its own, and no command removes it", async ({ testEnv }) => {
     const { claim } = await boundClaim(testEnv, { hostPath: { path: '/absent' } });
     await testEnv.api('PATCH', claim, { metadata: { finalizers: ['blobdisk.podtender.io/provisioning'] } });
     await testEnv.api('DELETE', claim);
@@ -98,7 +98,7 @@ describe.concurrent('what stays', () => {
     await testEnv.api('PATCH', claim, { metadata: { finalizers: null } });
   });
 
-  test('E6: a node that does not drain names the budget, and why it allows no eviction', async ({ testEnv }) => {
+  test('a node that does not drain names the budget, and why it allows no eviction', async ({ testEnv }) => {
     const nodeName = await addNode(testEnv, 'old');
     await workload(testEnv, 'StatefulSet', 'db', [app()], { nodeName });
     await eventually('its pod', () => serve(testEnv, 'db-0'));
@@ -122,7 +122,7 @@ describe.concurrent('what stays', () => {
     await eventually('the eviction', evict);
   });
 
-  test('E7: a volume that is attached elsewhere names the node and the pod that hold it', async ({ testEnv }) => {
+  test('a volume that is attached elsewhere names the node and the pod that hold it', async ({ testEnv }) => {
     const driver = `${testEnv.namespace}.example.com`;
     await boundClaim(testEnv, { csi: { driver, volumeHandle: 'disk' } });
     const [first, second] = await Promise.all(['first', 'second'].map((name) => addNode(testEnv, name)));

@@ -12,9 +12,7 @@ const hasField = (testEnv, path, holds) =>
 const MINUTES = { timeoutMs: 160_000 };
 
 describe.concurrent('a workload', { timeout: 240_000 }, () => {
-  test('E4: a CronJob names the Job that Forbid waits for, down to the claim that its pod lacks', async ({
-    testEnv,
-  }) => {
+  test('a CronJob names the Job that Forbid waits for, down to the claim that its pod lacks', async ({ testEnv }) => {
     const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'reports' } }];
     await workload(testEnv, 'CronJob', 'nightly', serves, { volumes, spec: { concurrencyPolicy: 'Forbid' } });
     const hung = await workload(testEnv, 'CronJob', 'hung', serves, { spec: { concurrencyPolicy: 'Forbid' } });
@@ -28,7 +26,7 @@ describe.concurrent('a workload', { timeout: 240_000 }, () => {
     await hasField(testEnv, hung, (status) => status.lastScheduleTime > lastScheduleTime);
   });
 
-  test('E4: a CronJob that is suspended, or has missed its deadline, says so', async ({ testEnv }) => {
+  test('a CronJob that is suspended, or has missed its deadline, says so', async ({ testEnv }) => {
     const late = await workload(testEnv, 'CronJob', 'late', [app()], { spec: { startingDeadlineSeconds: 0 } });
     const paused = await workload(testEnv, 'CronJob', 'paused', [app()], { spec: { suspend: true } });
     const told = await explainedAs(testEnv, 'cronjob/late', 'cronjob-missed', MINUTES);
@@ -40,7 +38,7 @@ describe.concurrent('a workload', { timeout: 240_000 }, () => {
     for (const path of [late, paused]) await hasField(testEnv, path, ({ lastScheduleTime }) => lastScheduleTime);
   });
 
-  test('E1: every kind whose pods are refused names the account, and is listed once', async ({ testEnv }) => {
+  test('every kind whose pods are refused names the account, and is listed once', async ({ testEnv }) => {
     const kinds = {
       deploy: 'Deployment',
       sts: 'StatefulSet',
@@ -66,7 +64,7 @@ describe.concurrent('a workload', { timeout: 240_000 }, () => {
     expect(await explain(testEnv)).toMatchObject({ stdout: '', stderr: expect.stringContaining('Nothing is stuck') });
   });
 
-  test('E1: a quota is named and raised by enough, and a policy is named', async ({ testEnv }) => {
+  test('a quota is named and raised by enough, and a policy is named', async ({ testEnv }) => {
     const quotas = `/api/v1/namespaces/${testEnv.namespace}/resourcequotas`;
     await testEnv.api('POST', quotas, { metadata: { name: 'budget' }, spec: { hard: { 'requests.memory': '10Mi' } } });
     await hasField(testEnv, `${quotas}/budget`, ({ used }) => used);
@@ -89,7 +87,7 @@ describe.concurrent('a workload', { timeout: 240_000 }, () => {
     ).toContain('meet the restricted:latest standard');
   });
 
-  test("E2, E12: a Job that is Pending has its pod's cause, and one that has failed its exit code, its log and a next step", async ({
+  test("a Job that is Pending has its pod's cause, and one that has failed its exit code, its log and a next step", async ({
     testEnv,
   }) => {
     await workload(testEnv, 'Job', 'pending', [app()], { nodeSelector: { pool: 'gpu' } });
@@ -109,7 +107,7 @@ describe.concurrent('a workload', { timeout: 240_000 }, () => {
     expect((await answer(testEnv, '-l', 'app=failed')).items.map(causes)).toEqual([['job-failed']]);
   });
 
-  test('E3: a StatefulSet that was rolled back names the pod to delete', async ({ testEnv }) => {
+  test('a StatefulSet that was rolled back names the pod to delete', async ({ testEnv }) => {
     const path = await workload(testEnv, 'StatefulSet', 'db', serves);
     await hasField(testEnv, path, ({ readyReplicas }) => readyReplicas === 1);
     await workload(testEnv, 'StatefulSet', 'db', [app('', { image: 'Not An Image' })]);

@@ -13,7 +13,7 @@ test(
 );
 
 test(
-  'P8: a runner that is killed after each of its writes runs the post step once and keeps its fence, with the bus wiped each time',
+  'a runner that is killed after each of its writes runs the post step once and keeps its fence, with the bus wiped each time',
   { timeout: 400_000 },
   ({ testEnv }) => killAfterEachWriteOfPostStep(testEnv),
 );

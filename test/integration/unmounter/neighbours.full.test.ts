@@ -12,7 +12,7 @@ const untilOpen = (port) =>
   `until grep -qis ':${port.toString(16).padStart(4, '0')} 0*:0000 0A' /proc/net/tcp*; do sleep 0.2; done`;
 
 test(
-  "W4: Vault's agent revokes its token in its preStop hook, and then quits",
+  "Vault's agent revokes its token in its preStop hook, and then quits",
   { timeout: 600_000 },
   async ({ testEnv }) => {
     const image = await imageOf('vault');

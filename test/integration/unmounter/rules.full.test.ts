@@ -241,9 +241,7 @@ test('a wrong rule stops the service with its name and the cause', async () => {
   });
 });
 
-test('W4: a preStop hook runs once before the stop, and one that hangs has only the grace period', async ({
-  testEnv,
-}) => {
+test('a preStop hook runs once before the stop, and one that hangs has only the grace period', async ({ testEnv }) => {
   const hooked = (script, more) =>
     httpSidecar('vault-agent', 8200, 'POST /agent/v1/quit', {
       lifecycle: { preStop: { exec: { command: ['sh', '-c', script] } } },

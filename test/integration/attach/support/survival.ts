@@ -44,7 +44,7 @@ export const verify = (machine, dir, { list }) =>
 
 export function testStalledNode(cases) {
   test.for(cases)(
-    'V4: a node whose server is %s never writes again once another has had the disk and %s',
+    'a node whose server is %s never writes again once another has had the disk and %s',
     async ([away, fate], { testEnv, makeMachine, disk, proxy }) => {
       const [a, b] = await Promise.all([makeMachine('a').start(), makeMachine('b').start()]);
       const [onA, onB] = [a.volume(disk, BLOCK), b.volume(disk, BLOCK)];
