@@ -1,6 +1,6 @@
 import type { Guard } from '@podtender/async';
 import type { Disk } from '@podtender/azure-disks';
-import type { ObjectName } from '@podtender/contracts';
+import type { Claim, ObjectName } from '@podtender/contracts';
 import { InUse } from '@podtender/disks';
 import { waiting, type Logger, type Outcome } from '@podtender/runtime';
 import type { Accounts, Whereabouts } from './accounts.ts';
@@ -8,7 +8,7 @@ import type { Settings } from './config.ts';
 import type { DiskEvents } from './events.ts';
 import type { Objects } from './objects.ts';
 import type { Pool } from './pool.ts';
-import type { DiskRecordStore } from './record-store.ts';
+import type { DiskRecordStore, Entry } from './record-store.ts';
 import type { Views } from './views.ts';
 
 /** What look-ups and reconciles both work with. Every call to Azure and every write ends with `guard`. */
@@ -26,6 +26,14 @@ export interface SharedContext {
 /** A claim that waits for its source's disk, or a volume that waits for its own. */
 export type Waiter = { disk: Whereabouts | undefined } & ({ claim: ObjectName } | { volume: string });
 
+/** A claim whose volume exists, but whose record is still `pending` and whose finalizer is still set. */
+export interface Provisioned {
+  claim: Claim;
+  entry: Entry;
+  /** An earlier create of the blob may still be in flight. */
+  repeated: boolean;
+}
+
 /** What a leader keeps in memory. None of it is carried over from an earlier term. */
 export interface TermState {
   records: DiskRecordStore;
@@ -34,10 +42,10 @@ export interface TermState {
   expiredSince: Map<string, number>;
   /** The volumes of the clones that are being copied now. */
   copying: Set<string>;
-  /** Leaves the end of a claim's reconcile until no other claim is waiting. If it is lost, the next one does the same. */
-  afterOthers: (claim: ObjectName, rest: (context: ReconcileContext) => Promise<void>) => void;
   enqueue: {
     claim(name: ObjectName): void;
+    /** Queues the claim's last writes at low priority, behind claims that have no volume yet. If they are lost, its next reconcile makes them. */
+    finish(provisioned: Provisioned): void;
     /** Only if it looks as if it needs work. */
     volume(name: string): void;
     account(name: string): void;

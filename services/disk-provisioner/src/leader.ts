@@ -2,14 +2,15 @@
 import { every, messageOf, sleep, type Guard } from '@podtender/async';
 import { keyOf, nameOf, type Claim, type ObjectName } from '@podtender/contracts';
 import { classNameOf, isSourceOf, pendingSourceOf, wantsDisk, wantsMore } from '@podtender/disks';
-import { done, watch, type Term } from '@podtender/runtime';
+import { watch, type Term } from '@podtender/runtime';
 import type { Whereabouts } from './accounts.ts';
-import type { ReconcileContext, SharedContext, TermState } from './context.ts';
+import type { Provisioned, ReconcileContext, SharedContext, TermState } from './context.ts';
 import { AccountReconciler } from './controllers/accounts.ts';
 import { reconcileClaim } from './controllers/claims.ts';
 import { LeaseWatcher } from './controllers/leases.ts';
 import { reconcileVolume, volumeNeedsWork, volumesWithOldKeys } from './controllers/volumes.ts';
 import { Pool } from './pool.ts';
+import { finishProvision } from './provision.ts';
 import { DiskRecordStore } from './record-store.ts';
 import { claimNeedsWork } from './views.ts';
 
@@ -30,31 +31,31 @@ function startControllers(
   stored: Pick<TermState, 'records' | 'pool'>,
 ): ReconcileContext {
   const { settings, views } = contextFor(term.guard);
-  const rests = new Map<string, (context: ReconcileContext) => Promise<void>>();
+  const unfinished = new Map<string, Provisioned>();
   const state: TermState = {
     ...stored,
     expiredSince: new Map(),
     copying: new Set(),
-    afterOthers(claim, rest) {
-      rests.set(keyOf(claim), rest);
-      void claims.add(claim, 'resync');
-    },
     enqueue: {
       claim: (name) => void claims.add(name),
+      finish(provisioned) {
+        const { metadata } = provisioned.claim;
+        unfinished.set(keyOf(metadata), provisioned);
+        void claims.add(metadata, 'resync');
+      },
       volume: (name) => void (volumeNeedsWork(context, name) && volumes.add(name)),
       account: (name) => void accounts.add(name),
-      whenFree({ disk, ...waiter }) {
-        if (!disk) return;
-        if ('claim' in waiter) leaseWatcher.add(disk, keyOf(waiter.claim), () => void claims.add(waiter.claim));
-        else leaseWatcher.add(disk, waiter.volume, () => void volumes.add(waiter.volume));
-        leases.addAfter(disk, settings.inUseInterval);
+      whenFree(waiter) {
+        if (!waiter.disk) return;
+        leaseWatcher.add(waiter.disk, waiter);
+        leases.addAfter(waiter.disk, settings.inUseInterval);
       },
     },
   };
   const within = (guard: Guard): ReconcileContext => ({ ...contextFor(guard), ...state });
   const context = within(term.guard);
   const limits = { concurrency: settings.concurrency, timeoutMs: RECONCILE_TIMEOUT_MS };
-  const needsWork = (claim: Claim): boolean => claimNeedsWork(claim) && !rests.has(keyOf(claim.metadata));
+  const needsWork = (claim: Claim): boolean => claimNeedsWork(claim) && !unfinished.has(keyOf(claim.metadata));
 
   const claims = term.control<ObjectName>({
     ...limits,
@@ -80,9 +81,9 @@ function startControllers(
       ],
     },
     reconcile(name, guard) {
-      const rest = rests.get(keyOf(name));
-      rests.delete(keyOf(name));
-      return rest ? rest(within(guard)).then(() => done) : reconcileClaim(within(guard), name);
+      const provisioned = unfinished.get(keyOf(name));
+      unfinished.delete(keyOf(name));
+      return provisioned ? finishProvision(within(guard), provisioned) : reconcileClaim(within(guard), name);
     },
   });
 
@@ -122,7 +123,9 @@ function startControllers(
     }),
   );
 
-  const leaseWatcher = new LeaseWatcher();
+  const leaseWatcher = new LeaseWatcher(
+    (waiter) => void ('claim' in waiter ? claims.add(waiter.claim) : volumes.add(waiter.volume)),
+  );
   const leases = term.control<Whereabouts>({
     ...limits,
     name: 'leases',

@@ -15,7 +15,7 @@ import {
 import { isApiError } from '@podtender/kube';
 import { again, done, stalled, waiting, type Outcome } from '@podtender/runtime';
 import type { Cloning } from './cloning.ts';
-import type { ReconcileContext } from './context.ts';
+import type { Provisioned, ReconcileContext } from './context.ts';
 import { holds } from './objects.ts';
 import { markMade, resolvePending } from './pending-records.ts';
 import { sameKind, type DiskRecord } from './record.ts';
@@ -161,10 +161,17 @@ export class Provision {
     const volume = { name: this.#volume, uri, sizeBytes, fsType, secretName, ownNamespace: settings.ownNamespace };
     await objects.createVolume(provisionedVolume(volume, claim, order.storageClass));
     await recording;
-    this.context.afterOthers(claim.metadata, async (later) => {
-      await markMade(later, entry, repeated);
-      await later.objects.removeFinalizer(claim, PROVISIONING_FINALIZER);
-    });
+    this.context.enqueue.finish({ claim, entry, repeated });
     return done;
   }
+}
+
+/** Step 3 of a `Provision`, which runs in a reconcile of its own. */
+export async function finishProvision(
+  context: ReconcileContext,
+  { claim, entry, repeated }: Provisioned,
+): Promise<Outcome> {
+  await markMade(context, entry, repeated);
+  await context.objects.removeFinalizer(claim, PROVISIONING_FINALIZER);
+  return done;
 }

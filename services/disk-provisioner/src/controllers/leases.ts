@@ -1,21 +1,24 @@
 // Azure tells nobody when a node lets go of a disk, so its blob is asked. The API server is read only once that has changed.
+import { keyOf } from '@podtender/contracts';
 import { again, done, type Outcome } from '@podtender/runtime';
 import type { Whereabouts } from '../accounts.ts';
-import type { SharedContext } from '../context.ts';
+import type { SharedContext, Waiter } from '../context.ts';
 
 export class LeaseWatcher {
-  /** By the disk's URI: what to wake, by its own key, and the blob as it was last seen. */
-  readonly #waits = new Map<string, { wakes: Map<string, () => void>; seen?: string }>();
+  /** By the disk's URI: the claims and volumes that wait for it, and the blob as it was last seen. */
+  readonly #waits = new Map<string, { waiters: Map<string, Waiter>; seen?: string }>();
 
-  add({ uri }: Whereabouts, key: string, wake: () => void): void {
-    const wait = this.#waits.get(uri) ?? { wakes: new Map<string, () => void>() };
+  constructor(private readonly enqueue: (waiter: Waiter) => void) {}
+
+  add({ uri }: Whereabouts, waiter: Waiter): void {
+    const wait = this.#waits.get(uri) ?? { waiters: new Map<string, Waiter>() };
     this.#waits.set(uri, wait);
-    wait.wakes.set(key, wake);
+    wait.waiters.set('claim' in waiter ? keyOf(waiter.claim) : waiter.volume, waiter);
   }
 
   async reconcile({ openDisk, settings }: SharedContext, disk: Whereabouts): Promise<Outcome> {
     const wait = this.#waits.get(disk.uri);
-    const facts = wait?.wakes.size
+    const facts = wait?.waiters.size
       ? await openDisk(disk)
           .then((opened) => opened.facts())
           .catch(() => undefined)
@@ -23,9 +26,9 @@ export class LeaseWatcher {
     const seen = facts && JSON.stringify([facts.leased, facts.leaseExpired, facts.blobBytes, facts.metadata]);
     // Whoever waits deals with a blob that cannot be read.
     if (wait && (!facts?.leased || seen !== wait.seen)) {
-      for (const wake of wait.wakes.values()) wake();
-      const wasWaitedFor = wait.wakes.size > 0;
-      wait.wakes.clear();
+      for (const waiter of wait.waiters.values()) this.enqueue(waiter);
+      const wasWaitedFor = wait.waiters.size > 0;
+      wait.waiters.clear();
       if (seen && wasWaitedFor) wait.seen = seen;
       else this.#waits.delete(disk.uri);
     }
