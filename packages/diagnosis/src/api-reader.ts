@@ -15,9 +15,17 @@ import {
 } from '@podtender/kube';
 import { MIGRATOR_TYPE, readSnapshot, type Snapshot } from '@podtender/migrations';
 import * as z from 'zod';
-import type { ContainerLog } from './finding.ts';
 import { claimsOf, eventSchema, isAbout, podSchema, type KubeEvent, type Pod } from './objects.ts';
-import { once, seen, UNSEEN, type Listing, type Named, type Reader, type Subject } from './reader.ts';
+import {
+  once,
+  seen,
+  UNSEEN,
+  type ContainerLog,
+  type Listing,
+  type Named,
+  type Reader,
+  type Subject,
+} from './reader.ts';
 
 const volumesSchema = z.object({ spec: podSchema.shape.spec.pick({ volumes: true }).strip() });
 

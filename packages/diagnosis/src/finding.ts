@@ -2,16 +2,7 @@ import { shellQuote } from '@podtender/async';
 import type { Labels } from '@podtender/kube';
 import type { Policy } from '@podtender/sidecars';
 import type { Cause } from './cause.ts';
-import type { Named, Reader } from './reader.ts';
-
-export interface ContainerLog {
-  namespace: string;
-  pod: string;
-  container: string;
-  previous?: boolean;
-  /** Differs for each run of the container. */
-  run?: string;
-}
+import type { ContainerLog, Named, Reader } from './reader.ts';
 
 /** A request to the API server, as a webhook's rules name it. */
 export interface ApiRequest {

@@ -2,7 +2,6 @@
 import type { ResourceType } from '@podtender/kube';
 import type { Snapshot } from '@podtender/migrations';
 import type * as z from 'zod';
-import type { ContainerLog } from './finding.ts';
 import type { KubeEvent, Pod } from './objects.ts';
 
 /** A read that was refused or failed. It is no absence. */
@@ -21,6 +20,15 @@ export interface Listing<T> {
 export interface Named {
   namespace?: string | undefined;
   name: string;
+}
+
+export interface ContainerLog {
+  namespace: string;
+  pod: string;
+  container: string;
+  previous?: boolean;
+  /** Differs for each run of the container. */
+  run?: string;
 }
 
 /** An object that Events are about. */

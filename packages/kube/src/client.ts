@@ -3,24 +3,12 @@ import https from 'node:https';
 import { formatDuration, messageOf, sleep, TimedOut } from '@podtender/async';
 import { firstIssue, VERSION } from '@podtender/contracts';
 import type * as z from 'zod';
+import type { Call, Query } from './call.ts';
 import { Credentials, type RequestOptions } from './credentials.ts';
 import { ApiError, isApiError, parseStatus, unless } from './errors.ts';
 import type { ClusterChoice } from './kubeconfig.ts';
 import { listAll, type Collection } from './list.ts';
 import type { KubeReads } from './reads.ts';
-
-export type Query = Record<string, string | number | undefined>;
-
-export interface Call {
-  method?: string;
-  path: string;
-  query?: Query;
-  body?: unknown;
-  /** A PATCH is a merge patch, or a JSON patch if its body is a list, unless this says otherwise. */
-  contentType?: string;
-  signal?: AbortSignal | undefined;
-  timeoutMs?: number;
-}
 
 export interface KubeOptions extends ClusterChoice {
   /** Names the caller in the API server's audit log and in managedFields. */

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import type { Kube } from './client.ts';
+import type { Caller } from './call.ts';
 import { PageReader, pageSchema, type PageMetadata } from './page-reader.ts';
 
 export interface Collection {
@@ -20,7 +20,7 @@ const PAGE_SIZE = 500;
 
 /** One consistent list, a few items at a time. The server prepares the next page while this one is read. */
 export async function* listInParts(
-  kube: Kube,
+  kube: Caller,
   { path, labelSelector, fieldSelector, cached }: Collection,
   { pageSize, signal }: { pageSize: number; signal: AbortSignal | undefined },
 ): AsyncGenerator<ListPart> {
@@ -52,7 +52,7 @@ export async function* listInParts(
 
 /** What `select` makes of each item. An item for which it gives undefined takes no memory. */
 export async function listAll<T>(
-  kube: Kube,
+  kube: Caller,
   collection: Collection,
   select: (item: unknown) => T | undefined,
   signal?: AbortSignal,
@@ -75,6 +75,6 @@ async function* readPage(chunks: AsyncIterable<Buffer>): AsyncGenerator<{ metada
 }
 
 /** Where the server's storage stands now. */
-export async function currentResourceVersion(kube: Kube, path: string, signal: AbortSignal): Promise<string> {
+export async function currentResourceVersion(kube: Caller, path: string, signal: AbortSignal): Promise<string> {
   return (await kube.read({ path, query: { limit: 1 }, signal }, pageSchema)).metadata.resourceVersion;
 }

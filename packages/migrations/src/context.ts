@@ -4,12 +4,10 @@ import type { Backup } from './api/backup.ts';
 import type { Migrator, MigratorStatus } from './api/migrator.ts';
 import type { Options } from './api/options.ts';
 import type { Warning } from './job/blockers.ts';
-import type { JobRequest } from './job/model.ts';
+import type { JobRequest } from './job/request.ts';
 import type { Job, Run } from './job/run.ts';
 import type { ForeignController } from './post/controllers.ts';
-import type { Unmet } from './pre/prerequisites.ts';
 import type { SelectedPod } from './releases/pods.ts';
-import type { Target, Want } from './releases/wanted.ts';
 import type { Owner, PodSource, Workload } from './releases/workloads.ts';
 
 /** What the post step must know of the rest of the namespace. */
@@ -19,6 +17,15 @@ export interface Neighbours {
   /** What makes selected pods, or pods of a release of the history. */
   sources: PodSource[];
   controllers: ForeignController[];
+}
+
+/** A prerequisite that is not met. */
+export interface Unmet {
+  /** As kubectl names it, such as `job/backup`. */
+  name: string;
+  why: string;
+  /** Waiting will not help. */
+  stalled?: boolean;
 }
 
 /** As the API server has it. */
@@ -65,6 +72,24 @@ export interface Observed extends Snapshot, Limits {
   selected: SelectedPod[];
   options: Options;
   now: number;
+}
+
+export interface Want {
+  release: string;
+  /** The names of the revision, of which the first never changes. Empty for what goes by its release alone. */
+  revision: string[];
+  workload?: Workload;
+  /** The pod that stands in. */
+  pod?: SelectedPod;
+}
+
+/** A release that needs a Job. */
+export interface Target {
+  release: string;
+  /** All that are wanted of it. One run covers them all. */
+  revisions: string[];
+  workloads: Workload[];
+  rerun: string | undefined;
 }
 
 export interface Context extends Observed {

@@ -1,7 +1,7 @@
-import { every, messageOf, withDeadline, type Guard } from '@podtender/async';
+import { every, messageOf, withDeadline, type Guard, type Task } from '@podtender/async';
 import type { Priority } from '@podtender/bus';
+import type { Logger } from './log.ts';
 import type { Metrics } from './metrics.ts';
-import type { Scope } from './scope.ts';
 import { WorkQueue } from './work-queue.ts';
 
 /** How a reconcile ends. One that throws is retried with back-off. */
@@ -66,6 +66,15 @@ export interface ControllerOptions<Key> {
   reconcile(key: Key, guard: Guard): Promise<Outcome>;
 }
 
+/** What a controller needs of the `Scope` that it runs in. */
+interface ControllerScope {
+  signal: AbortSignal;
+  guard: Guard;
+  log: Logger;
+  run(task: Task): void;
+  repeat(options: { topic: string; everyMs: number }, step: (signal: AbortSignal) => unknown): () => void;
+}
+
 type Counts = WorkQueue<unknown>['counts'];
 
 /** The metrics of a service's controllers. They outlast a leader's term, which a queue does not. */
@@ -100,7 +109,7 @@ const RESULTS = { done: 'done', again: 'deferred', waiting: 'deferred', stalled:
 const STALENESS_CHECK_MS = 250;
 
 /** Gives a function that checks the sources at once, and not only on the timer. */
-function startResync<Key>(scope: Scope, queue: WorkQueue<Key>, options: ControllerOptions<Key>): () => void {
+function startResync<Key>(scope: ControllerScope, queue: WorkQueue<Key>, options: ControllerOptions<Key>): () => void {
   const { name, sources = [], resync } = options;
   if (!resync) return () => undefined;
   const { everyMs, whileStaleMs = everyMs, topic = `the resync of ${name}` } = resync;
@@ -132,7 +141,7 @@ function startResync<Key>(scope: Scope, queue: WorkQueue<Key>, options: Controll
 }
 
 export function startController<Key>(
-  scope: Scope,
+  scope: ControllerScope,
   metrics: ControllerMetrics,
   options: ControllerOptions<Key>,
 ): Controller<Key> {

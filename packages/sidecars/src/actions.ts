@@ -6,19 +6,8 @@ import { fluidMountPoint } from './fluid.ts';
 import { wordsOf, type HttpHook, type LiveContainer, type LivePod } from './live-pod.ts';
 import type { Rule } from './rules/resolve.ts';
 import type { Action, HttpAction } from './rules/schema.ts';
+import type { Impossible, Stop } from './stop.ts';
 import { drainOf, RCLONE_UNMOUNT, whyUnsafeToStop } from './write-back.ts';
-
-export type Stop = {
-  /** How users are told of it. Arguments, queries and headers may hold secrets, so they are never shown. */
-  method: string;
-} & (
-  | { command: string[] }
-  | { request: { method: string; port: number; path: string; headers: Record<string, string> | undefined } }
-);
-
-export interface Impossible {
-  impossible: string;
-}
 
 export interface Stage {
   stop: Stop;

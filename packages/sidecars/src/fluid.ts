@@ -1,6 +1,6 @@
 // Where Fluid's contract says that a FUSE sidecar has its mount.
-import type { Impossible } from './actions.ts';
 import type { LiveContainer } from './live-pod.ts';
+import type { Impossible } from './stop.ts';
 
 const REMEDY = 'give it a preStop command, or set FLUID_FUSE_MOUNTPOINT to a literal path';
 const MOUNT_TYPES = new Set(['jindofs', 'alluxio', 'juicefs']);

@@ -11,4 +11,5 @@ export * from './rules/resolve.ts';
 export * from './rules/schema.ts';
 export * from './settings.ts';
 export * from './stop-lease.ts';
+export * from './stop.ts';
 export * from './verdict.ts';

@@ -1,9 +1,10 @@
 import type { Pod } from '@podtender/contracts';
-import { courseOf, type Course, type Stop } from './actions.ts';
+import { courseOf, type Course } from './actions.ts';
 import { assess, restartsAfter, statusOf, type Policy, type Sidecar } from './assess.ts';
 import { nextProgress } from './escalation.ts';
 import type { LivePod } from './live-pod.ts';
 import type { StopLease, Progress } from './stop-lease.ts';
+import type { Stop } from './stop.ts';
 import type { Verdict } from './verdict.ts';
 
 export type Step =

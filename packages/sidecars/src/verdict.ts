@@ -1,6 +1,6 @@
 import { formatDuration } from '@podtender/async';
 import type { CallResult, ExecResult } from '@podtender/kube';
-import type { Stop } from './actions.ts';
+import type { Stop } from './stop.ts';
 
 interface Failure {
   why: string;

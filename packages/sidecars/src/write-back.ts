@@ -1,8 +1,8 @@
 // Mounts that answer a write once it is in their cache, and drop what they have not uploaded when they are stopped.
-import type { Stop } from './actions.ts';
 import juicefs from './juicefs.sh?raw';
 import { wordsOf, type LiveContainer } from './live-pod.ts';
 import rclone from './rclone.sh?raw';
+import type { Stop } from './stop.ts';
 
 export const RCLONE_UNMOUNT: Stop = { method: 'umount', command: ['sh', '-c', rclone, 'sh', 'unmount'] };
 

@@ -1,6 +1,6 @@
 // Why a container has ended, or keeps ending.
 import { formatDuration } from '@podtender/async';
-import { counted, type ContainerLog, type Found, type Sources } from '../finding.ts';
+import { counted, type Found, type Sources } from '../finding.ts';
 import {
   containerOf,
   isAbout,
@@ -10,6 +10,7 @@ import {
   type End,
   type Pod,
 } from '../objects.ts';
+import type { ContainerLog } from '../reader.ts';
 import { crashingUntil, SETTLED_MS } from '../suspects.ts';
 import { allowedMs, reportOn } from './probes.ts';
 

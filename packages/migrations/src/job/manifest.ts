@@ -4,9 +4,9 @@ import { jobName, labelValue, MIGRATION_POD, NO_WAIT, postJobName } from '../api
 import { optionsOf } from '../api/options.ts';
 import { jobHashOf, specHashOf } from '../api/spec.ts';
 import { applicationOf, releaseOf } from '../releases/release.ts';
-import type { JobRequest } from './model.ts';
 import { placementOf } from './placement.ts';
 import { asSubmitted, podSpecOf } from './pod.ts';
+import type { JobRequest } from './request.ts';
 import {
   JOB_ALIAS,
   JOB_ATTEMPT,

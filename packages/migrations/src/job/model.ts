@@ -3,7 +3,6 @@ import type { Pod } from '@podtender/contracts';
 import type { Selector } from '@podtender/kube';
 import { selectorOf, type Migrator } from '../api/migrator.ts';
 import { NO_WAIT } from '../api/names.ts';
-import type { Work } from '../api/work.ts';
 import type { Context } from '../context.ts';
 import { isMigrated } from '../releases/history.ts';
 import { workloadOf, type SelectedPod } from '../releases/pods.ts';
@@ -11,26 +10,8 @@ import { repositoryOf, type PodOutline } from '../releases/release.ts';
 import { podsOf } from '../releases/wanted.ts';
 import { placeOf, type Workload } from '../releases/workloads.ts';
 import { STATEFUL_POD } from './placement.ts';
+import type { Model } from './request.ts';
 import { templateSchema, type Template } from './template.ts';
-
-export interface Model {
-  /** As kubectl names it, such as `deployment/web`. */
-  name: string;
-  /** The pod as it is, or as it will be: with its node, its claims and what webhooks have changed. */
-  pod: Template;
-  /** What the pod is made from. For a pod that stands in, it is yet to be read, by way of `standIn`. */
-  template?: Template | undefined;
-  standIn?: Pod;
-}
-
-export interface JobRequest {
-  release: string;
-  model: Model;
-  work: Work;
-  revisions?: string[];
-  rerun?: string | undefined;
-  attempt?: string | undefined;
-}
 
 /** A pod that runs for a short while is the likeliest to have fewer permissions. */
 const MODEL_ORDER = [

@@ -7,11 +7,11 @@ import { hasEnded, type Pod } from '@podtender/contracts';
 import type { Progress } from '../api/conditions.ts';
 import type { Migrator, MigratorStatus } from '../api/migrator.ts';
 import { EXCLUSIVE } from '../api/names.ts';
-import type { Context, Step } from '../context.ts';
+import type { Context, Step, Target } from '../context.ts';
 import { LOOK_AGAIN } from '../job/steps.ts';
 import { amended, entryOf, isCovered, isMigrated, latestOf, olderThan, withForerunners } from '../releases/history.ts';
 import { runsMigration, selectedPodOf, workloadOf } from '../releases/pods.ts';
-import { withStatus, type Target } from '../releases/wanted.ts';
+import { withStatus } from '../releases/wanted.ts';
 import { controllerOf } from '../releases/workloads.ts';
 
 const MAX_NAMED = 5;

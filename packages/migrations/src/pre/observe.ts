@@ -2,7 +2,7 @@
 import type { HistoryEntry, MigratorStatus, RunRecord } from '../api/migrator.ts';
 import { jobHashOf, specHashOf, specIsFor, workOf } from '../api/spec.ts';
 import { timestamp } from '../api/time.ts';
-import type { Context } from '../context.ts';
+import type { Context, Target } from '../context.ts';
 import { modelFor, rankOf } from '../job/model.ts';
 import type { Run } from '../job/run.ts';
 import { transition as postTransition } from '../post/state.ts';
@@ -18,7 +18,7 @@ import {
 } from '../releases/history.ts';
 import { selectedPodOf } from '../releases/pods.ts';
 import { withRun } from '../releases/runs.ts';
-import { isInUse, withStatus, type Target } from '../releases/wanted.ts';
+import { isInUse, withStatus } from '../releases/wanted.ts';
 import { rolloutCounterOf } from '../releases/workloads.ts';
 import { withOlderFenced } from './exclusive.ts';
 import { podsAheadOf } from './rollouts.ts';

@@ -7,18 +7,10 @@ import type { Progress } from '../api/conditions.ts';
 import { MIGRATOR_TYPE, selectorOf, type Migrator, type Prerequisite } from '../api/migrator.ts';
 import { NO_WAIT } from '../api/names.ts';
 import { runsBeforeDeploy } from '../admission/start.ts';
+import type { Unmet } from '../context.ts';
 import { jobSchema } from '../job/run.ts';
 import { getWorkload, type Reading } from '../releases/read.ts';
 import { isRolledOut, kindOf, WORKLOAD_TYPES, type WorkloadKind } from '../releases/workloads.ts';
-
-/** A prerequisite that is not met. */
-export interface Unmet {
-  /** As kubectl names it, such as `job/backup`. */
-  name: string;
-  why: string;
-  /** Waiting will not help. */
-  stalled?: boolean;
-}
 
 type Verdict = Omit<Unmet, 'name'> | undefined;
 

@@ -2,29 +2,11 @@
 // whatever has no template that podtender can follow: bare pods, a Job's, and those of an unknown controller.
 import type { MigratorStatus } from '../api/migrator.ts';
 import { NO_WAIT } from '../api/names.ts';
-import type { Context, Observed } from '../context.ts';
+import type { Context, Observed, Target, Want } from '../context.ts';
 import { entryOf, fencedBy, isCovered, isMigrated, knownAs } from './history.ts';
 import type { SelectedPod } from './pods.ts';
 import { labelledReleaseOf, releaseOf } from './release.ts';
 import { placeOf, type Workload } from './workloads.ts';
-
-export interface Want {
-  release: string;
-  /** The names of the revision, of which the first never changes. Empty for what goes by its release alone. */
-  revision: string[];
-  workload?: Workload;
-  /** The pod that stands in. */
-  pod?: SelectedPod;
-}
-
-/** A release that needs a Job. */
-export interface Target {
-  release: string;
-  /** All that are wanted of it. One run covers them all. */
-  revisions: string[];
-  workloads: Workload[];
-  rerun: string | undefined;
-}
 
 export function podsOf({ revisions }: Workload, selected: SelectedPod[]): SelectedPod[] {
   return selected.filter(({ revision }) => revisions.some(({ name }) => name === revision));
