@@ -129,11 +129,11 @@ describe('a sandbox', () => {
     });
     const can = (service, right) =>
       `kubectl auth can-i ${right} --as system:serviceaccount:podtender:podtender-${service} || true`;
-    const rights = await inShell(
+    const permissions = await inShell(
       dir,
       [can('watcher', 'watch nodes'), can('watcher', 'list secrets'), can('sidecar-unmounter', 'list pods')].join(';'),
     );
-    expect(rights.stdout).toBe('yes\nno\nno\n');
+    expect(permissions.stdout).toBe('yes\nno\nno\n');
     expect(await inShell(dir, 'podtender status; helm version')).toMatchObject({
       code: 0,
       stdout: expect.stringMatching(/nodes .* fresh/),

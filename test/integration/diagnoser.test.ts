@@ -99,12 +99,12 @@ test('a sink that is down is named and told later, in order, and holds up no oth
   );
 
   const calls = testEnv.proxy.calls.length;
-  const mend = testEnv.proxy.fault(({ path }) => path.endsWith('/events'), answer(500), Infinity);
+  const clearFault = testEnv.proxy.fault(({ path }) => path.endsWith('/events'), answer(500), Infinity);
   await eventually(
     'failed reads',
     () => testEnv.proxy.calls.slice(calls).filter(({ path }) => path.endsWith('/events')).length > 3,
   );
-  mend();
+  clearFault();
   await workload(testEnv, 'Job', 'second', [app()], { serviceAccountName: 'nobody' });
   await eventually('the bound', () => diagnoser.log().includes('raise --max-incidents'));
   expect(await testEnv.busEvents()).toHaveLength(1);

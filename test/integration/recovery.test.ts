@@ -195,7 +195,7 @@ test('a wait names the unsettled application; after a crash half way, the report
   await first.stop();
   await duringOutage(testEnv);
   testEnv.proxy.fault('watch', answer(410));
-  const mend = testEnv.proxy.fault('list', answer(500), Infinity);
+  const clearFault = testEnv.proxy.fault('list', answer(500), Infinity);
   await denyPublishing(testEnv, `podtender.state.applications~podtender~io.${testEnv.namespace}.gone`);
   await testEnv.start('watcher');
   const doomed = await testEnv.start('recovery');
@@ -204,7 +204,7 @@ test('a wait names the unsettled application; after a crash half way, the report
   );
   expect(await first.client.applications({ state: 'Gone' })).toMatchObject({ items: [], synced: false });
 
-  mend();
+  clearFault();
   await eventually('the others to settle', async () => (await states(first.client)).new);
   const waited = await testEnv.cli('apps', 'wait', '--timeout', '3s');
   expect([waited.code, waited.stderr]).toEqual([

@@ -149,7 +149,11 @@ test('before the marker a name is not synced, and after a marker with no classes
   scene,
   testEnv,
 }) => {
-  const mend = testEnv.proxy.fault(({ kind, path }) => kind === 'list' && path === CLASSES, answer(500), Infinity);
+  const clearFault = testEnv.proxy.fault(
+    ({ kind, path }) => kind === 'list' && path === CLASSES,
+    answer(500),
+    Infinity,
+  );
   await Promise.all([scene.startWatcher(), scene.startReplicas()]);
   const { view, ways } = bothWays(scene.client);
   await eventually('a replica to answer', () => ways[0](''));
@@ -159,7 +163,7 @@ test('before the marker a name is not synced, and after a marker with no classes
   }
   expect((await testEnv.cli('runtime-class', 'sandbox')).code).toBe(3);
 
-  mend();
+  clearFault();
   await Promise.all([view.whenFresh(), ...scene.replicas.map(({ ready }) => ready())]);
   for (const resolve of ways) await expect(resolve('sandbox')).rejects.toThrow(NotFound);
   expect((await testEnv.cli('runtime-class', 'sandbox')).code).toBe(1);

@@ -20,7 +20,7 @@ export type Answer<Request extends z.ZodType, Reply extends z.ZodType> = (
   request: z.output<Request>,
 ) => z.output<Reply> | Promise<z.output<Reply>>;
 
-const MAX_IN_HAND = 1000;
+const MAX_IN_FLIGHT = 1000;
 const MAX_HEADER_LENGTH = 2000;
 
 function readRequest<Request extends z.ZodType>(schema: Request, text: string): z.output<Request> {
@@ -39,7 +39,7 @@ function readRequest<Request extends z.ZodType>(schema: Request, text: string): 
 export class Responder {
   readonly #endpoints: ((service: Service) => void)[] = [];
   #registered: Service | undefined;
-  #inHand = 0;
+  #inFlight = 0;
 
   constructor(
     private readonly bus: Bus,
@@ -88,8 +88,8 @@ export class Responder {
 
   async #reply(method: string, message: ServiceMsg, answer: () => unknown): Promise<void> {
     try {
-      if (++this.#inHand > MAX_IN_HAND)
-        throw new NotSynced(`this replica has ${MAX_IN_HAND} requests in flight; try again later`);
+      if (++this.#inFlight > MAX_IN_FLIGHT)
+        throw new NotSynced(`this replica has ${MAX_IN_FLIGHT} requests in flight; try again later`);
       message.respond(Buffer.from(JSON.stringify(await answer())));
       this.onAnswered(method, 200);
     } catch (error) {
@@ -102,7 +102,7 @@ export class Responder {
         message.respondError(refusal.code, header, Buffer.from(JSON.stringify({ error: refusal })));
       this.onAnswered(method, refusal.code);
     } finally {
-      this.#inHand--;
+      this.#inFlight--;
     }
   }
 }

@@ -30,7 +30,7 @@ export interface SharedWork<O> {
   /** A resync decodes only the messages with this text in them, since decoding is nearly all of its time. */
   resyncOnly: string;
   /** Sees every change, and takes none away from the replicas that share them. For a dry run. */
-  onlooker?: boolean;
+  observeOnly?: boolean;
 }
 
 const ACK_WAIT_MS = 10_000;
@@ -65,7 +65,7 @@ export async function shareWork<O>(bus: Bus, work: SharedWork<O>, signal: AbortS
   const topic = `changes of ${work.resource}`;
   const filter = stateFilter(work.resource);
   const schema = stateSchemaOf(work.schema);
-  const inHand = new Set<JsMsg>();
+  const inFlight = new Set<JsMsg>();
   const offer = async ({ subject, text }: { subject: string; text: string }, priority: Priority): Promise<void> => {
     const { value: state, why = '' } = parseMessage(text, schema);
     if (state && !state.oversize) return work.onState(state, priority);
@@ -73,13 +73,13 @@ export async function shareWork<O>(bus: Bus, work: SharedWork<O>, signal: AbortS
     return identity?.oversize ? work.onOversize(identity.object, priority) : bus.observer.setAside(subject, why);
   };
   const onMessage = (message: JsMsg): void => {
-    inHand.add(message);
+    inFlight.add(message);
     void offer({ subject: message.subject, text: message.string() }, 'change').then(() => {
-      if (inHand.delete(message) && bus.connected) message.ack();
+      if (inFlight.delete(message) && bus.connected) message.ack();
     });
   };
   // Without this, NATS would hand work that takes longer than the ack wait to another replica.
-  const extend = (): void => inHand.forEach((message) => bus.connected && message.working());
+  const extend = (): void => inFlight.forEach((message) => bus.connected && message.working());
   const onStored = (message: StoredMessage): void => {
     if (message.text.includes(work.resyncOnly) || message.text.includes('"oversize"')) void offer(message, 'resync');
   };
@@ -87,7 +87,7 @@ export async function shareWork<O>(bus: Bus, work: SharedWork<O>, signal: AbortS
   bus.observer.expect(topic, 'subscribing');
   await supervise({ signal, onFailure: (reason) => bus.observer.waiting(topic, reason) }, async () => {
     await bus.whenConnected(signal);
-    if (work.onlooker) {
+    if (work.observeOnly) {
       return replay(
         bus,
         { filter, onMessage: (message) => void offer(message, 'change') },
@@ -105,7 +105,7 @@ export async function shareWork<O>(bus: Bus, work: SharedWork<O>, signal: AbortS
         (scope) => every(jitter(work.resyncMs), scope, () => scan(bus, { filter, onMessage: onStored }, scope)),
         (scope) => every(ACK_WAIT_MS / 3, scope, extend),
       ]);
-    }).finally(() => inHand.clear());
+    }).finally(() => inFlight.clear());
   });
 }
 

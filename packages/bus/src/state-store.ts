@@ -37,7 +37,7 @@ export class StateStore {
   }
 
   async get(subject: string): Promise<StoredMessage | undefined> {
-    if (await this.#mayBeUnborn()) return undefined;
+    if (await this.#mayBeInCreation()) return undefined;
     const request = () => this.bus.manager.streams.getMessage(STATE_STREAM, { last_by_subj: subject });
     return stored(await this.bus.call(request, JetStreamCode.noMessage));
   }
@@ -49,7 +49,7 @@ export class StateStore {
   }
 
   /** NATS 2.9.10 crashes when it is asked for a message of a stream that it is still creating, and that looks empty. */
-  async #mayBeUnborn(): Promise<boolean> {
+  async #mayBeInCreation(): Promise<boolean> {
     if (!this.bus.connection.info?.version.startsWith('2.9.')) return false;
     return (await this.bus.call(() => this.bus.manager.streams.info(STATE_STREAM))).state.last_seq === 0;
   }

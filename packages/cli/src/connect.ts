@@ -65,7 +65,7 @@ export function durationOption(flag: string, help: string, fallback: string): Op
 }
 
 /** For a command that waits: its `--timeout` is for the whole wait, and not for one answer. */
-export function withPatience(command: Command, fallback: string): Command {
+export function withTimeoutOption(command: Command, fallback: string): Command {
   return command.addOption(durationOption('--timeout', 'how long to wait', fallback));
 }
 

@@ -3,13 +3,13 @@ import { askEveryReplica, backlogOf, readCheckpoints, type Backlog, type Bus } f
 import { feedName, isUnused, whyStale, type Checkpoint, type ReplicaStatus } from '@podtender/contracts';
 import { SERVICE_NAMES } from '@podtender/manifests';
 
-export interface ServiceSighting {
+export interface ObservedService {
   name: string;
   replicas: ReplicaStatus[];
   backlog: Backlog | undefined;
 }
 
-export interface ServiceHealth extends ServiceSighting {
+export interface ServiceHealth extends ObservedService {
   /** Keys and changes that wait for a replica. */
   workWaiting: number;
 }
@@ -21,7 +21,7 @@ export interface Health {
   feeds: (Checkpoint & { fresh: boolean })[];
 }
 
-function problemsOf({ name, replicas }: ServiceSighting): string[] {
+function problemsOf({ name, replicas }: ObservedService): string[] {
   if (replicas.length === 0) return [`${name} is not running`];
   return replicas.flatMap(({ replica, waitingFor, troubles = [] }) => [
     ...waitingFor.map((wait) => `${name} (${replica}) is waiting for ${wait}`),
@@ -35,14 +35,14 @@ function oversizeOf({ resource, oversize = [] }: Checkpoint): string[] {
 }
 
 /** A service is expected when the watcher names it. If that names none, having work queued for it counts. */
-export function judgeHealth(sightings: ServiceSighting[], checkpoints: Checkpoint[], now: number): Health {
-  const answered = sightings.flatMap(({ replicas }) => replicas);
+export function judgeHealth(observed: ObservedService[], checkpoints: Checkpoint[], now: number): Health {
+  const answered = observed.flatMap(({ replicas }) => replicas);
   const named = answered.flatMap(({ expects = [], expectsOnNodes = [] }) => [...expects, ...expectsOnNodes]);
-  const spokenFor: ReplicaStatus[] = answered.flatMap(({ speaksFor }) => speaksFor ?? []);
-  const services = sightings
+  const reportedByOthers: ReplicaStatus[] = answered.flatMap(({ speaksFor }) => speaksFor ?? []);
+  const services = observed
     .map((each) => ({
       ...each,
-      replicas: [...each.replicas, ...spokenFor.filter(({ service }) => service === each.name)],
+      replicas: [...each.replicas, ...reportedByOthers.filter(({ service }) => service === each.name)],
     }))
     .filter(
       ({ name, replicas, backlog }) =>
@@ -70,7 +70,7 @@ const ANSWER_WINDOW_MS = 750;
 export async function readHealth(bus: Bus, signal: AbortSignal): Promise<Health> {
   const troubles = new Set<string>();
   const note = (error: unknown): undefined => void troubles.add(`cannot read the stream: ${messageOf(error)}`);
-  const [sightings, stored] = await Promise.all([
+  const [observed, stored] = await Promise.all([
     Promise.all(
       SERVICE_NAMES.map(async (name) => ({
         name,
@@ -83,6 +83,6 @@ export async function readHealth(bus: Bus, signal: AbortSignal): Promise<Health>
   const checkpoints = (stored ?? [])
     .map(({ checkpoint }) => checkpoint)
     .sort((a, b) => feedName(a).localeCompare(feedName(b)));
-  const health = judgeHealth(sightings, checkpoints, Date.now());
+  const health = judgeHealth(observed, checkpoints, Date.now());
   return { ...health, healthy: health.healthy && troubles.size === 0, problems: [...troubles, ...health.problems] };
 }

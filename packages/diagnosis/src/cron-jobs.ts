@@ -7,7 +7,7 @@ import { explanation, inside, type Explanation } from './explanation.ts';
 import { kubectl, patch, type Finding, type Found, type Sources } from './finding.ts';
 import { TYPES } from './kinds.ts';
 import { conditionOf, controllerOf, metadataSchema, quoted, workloadSchema, type Workload } from './objects.ts';
-import { LONG_PATIENCE_MS } from './patience.ts';
+import { LONG_STUCK_AFTER_MS } from './stuck-after.ts';
 import { inBatches } from './reader.ts';
 import { nextRun } from './schedule.ts';
 import { explainWorkload } from './workloads.ts';
@@ -70,7 +70,13 @@ function blockedBy(
     'Set activeDeadlineSeconds in its jobTemplate, so that a hung run ends. Deleting that Job stops its work, and lets the next one start:',
     kubectl('delete', 'job', job.metadata),
   ];
-  return { why, next, passing: true, unsure: true, notBefore: startOf(job) + (TOO_LONG * usualMs || LONG_PATIENCE_MS) };
+  return {
+    why,
+    next,
+    passing: true,
+    unsure: true,
+    notBefore: startOf(job) + (TOO_LONG * usualMs || LONG_STUCK_AFTER_MS),
+  };
 }
 
 async function unstarted(cronJob: CronJob, sources: Sources): Promise<Found> {

@@ -17,7 +17,7 @@ import {
 } from './objects.ts';
 import { explainPod } from './pods.ts';
 import { inBatches, seen } from './reader.ts';
-import { looksWell, workloadLooksWell } from './suspects.ts';
+import { looksHealthy, workloadLooksHealthy } from './suspects.ts';
 import { explainWorkload } from './workloads.ts';
 
 const generation = z.coerce.number().optional().catch(undefined);
@@ -85,14 +85,14 @@ async function ownedCauses({ namespace, uid }: Metadata, sources: Sources): Prom
   const { reader, now } = sources;
   const owned = async <T extends { metadata: Metadata }>(all: T[]): Promise<T[]> =>
     (await inBatches(all, async (each) => ((await isOwnedBy(each.metadata, uid, sources)) ? [each] : []))).flat();
-  const skip = (pod: unknown): boolean => looksWell(pod, now);
+  const skip = (pod: unknown): boolean => looksHealthy(pod, now);
   const pods = await owned(await reader.listIfAllowed(PODS, podSchema, { namespace, skip }));
   const ofPods = merged(await inBatches(pods, (pod) => explainPod(pod, sources)));
   if (ofPods.length > 0) return ofPods;
   const ofWorkloads = (['deployment', 'statefulset', 'daemonset', 'job'] as const).map(async (kind) => {
     const all = await reader.listIfAllowed(TYPES[kind], workloadSchema, {
       namespace,
-      keep: (each) => !workloadLooksWell(kind, each),
+      keep: (each) => !workloadLooksHealthy(kind, each),
     });
     const told = await inBatches(await owned(all), (each) => explainWorkload(kind, each, undefined, sources));
     return told.flatMap((each) => inside(`${kind}/${each.name}`, each));

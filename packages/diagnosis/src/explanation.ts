@@ -4,7 +4,7 @@ import { formatQuantity, podRequests } from '@podtender/kube';
 import type { Cause } from './cause.ts';
 import { inOrder, type Finding } from './finding.ts';
 import type { Pod } from './objects.ts';
-import { isStuck } from './patience.ts';
+import { isStuck } from './stuck-after.ts';
 
 export interface Explanation {
   /** In lower case. */

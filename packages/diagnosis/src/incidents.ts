@@ -2,7 +2,7 @@
 import type { Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
 import { ownerOf, type Owner } from './owners.ts';
-import { isStuck } from './patience.ts';
+import { isStuck } from './stuck-after.ts';
 import { inBatches } from './reader.ts';
 import type { StuckObjects } from './stuck.ts';
 import { FAILURE_MS } from './suspects.ts';
@@ -19,10 +19,10 @@ export interface Incident extends Owner, Pick<Finding, 'cause' | 'concerns' | 'w
 function isOwnCause({ kind }: Explanation, finding: Finding, now: number): boolean {
   const { cause, link, since, pods, involves } = finding;
   // What a node or a namespace only repeats of a pod or a claim is an incident of that one's workload.
-  const isBorrowed =
+  const belongsElsewhere =
     (kind === 'node' || kind === 'namespace') && cause !== 'drain-blocked' && Boolean(pods ?? involves);
   const isOld = cause === 'job-failed' && now - Date.parse(since ?? '') >= FAILURE_MS;
-  return !link && !isBorrowed && !isOld && isStuck(finding, now);
+  return !link && !belongsElsewhere && !isOld && isStuck(finding, now);
 }
 
 /** An object that is not well, and the workload that a person would name for it. */

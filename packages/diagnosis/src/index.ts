@@ -21,14 +21,14 @@ export {
   type Kind,
   type Target,
 } from './kinds.ts';
-export { migratorLooksWell } from './migrators.ts';
+export { migratorLooksHealthy } from './migrators.ts';
 export { isDraining } from './nodes.ts';
 export { anyObjectSchema, controllerOf, nodeSchema, workloadSchema } from './objects.ts';
 export { ownerOf } from './owners.ts';
-export { isStuck, stuckFrom } from './patience.ts';
+export { isStuck, stuckFrom } from './stuck-after.ts';
 export { inBatches, once } from './reader.ts';
 export { rootCausesOf, type RootCause } from './root-causes.ts';
 export { findStuck, type Search, type StuckObjects } from './stuck.ts';
-export { claimLooksWell, crashingUntil, suspectUntil, troubledUntil } from './suspects.ts';
+export { claimLooksHealthy, crashingUntil, suspectUntil, troubledUntil } from './suspects.ts';
 export { explainTarget, NotFound } from './target.ts';
-export { volumeLooksWell } from './volumes.ts';
+export { volumeLooksHealthy } from './volumes.ts';

@@ -8,7 +8,7 @@ import { metadataSchema } from './objects.ts';
 import { seen } from './reader.ts';
 
 /** From the API server or the bus. */
-export function migratorLooksWell({ metadata, status }: Migrator): boolean {
+export function migratorLooksHealthy({ metadata, status }: Migrator): boolean {
   return (
     !metadata.deletionTimestamp &&
     !status.conditions?.some(({ type, status }) => type.endsWith('MigrationsReady') && status === 'False')

@@ -73,9 +73,9 @@ async function blockedBy(budget: Budget, pods: Pod[], sources: Sources): Promise
     maxUnavailable: null,
     ...(!pods.every(isReady) && { unhealthyPodEvictionPolicy: 'AlwaysAllow' }),
   };
-  const cure = currentHealthy < expectedPods ? 'Fix its pods that are not ready' : 'Add a replica';
+  const remedy = currentHealthy < expectedPods ? 'Fix its pods that are not ready' : 'Add a replica';
   const next = [
-    `${cure}, or loosen the budget, which lets the application run with one pod fewer:`,
+    `${remedy}, or loosen the budget, which lets the application run with one pod fewer:`,
     patch('poddisruptionbudget', metadata, { spec: loosened }),
   ];
   const own: Finding = {

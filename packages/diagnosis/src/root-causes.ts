@@ -1,7 +1,7 @@
 // From the answers about a release's objects to one entry for each root cause.
 import type { Explanation } from './explanation.ts';
 import type { Finding } from './finding.ts';
-import { isStuck } from './patience.ts';
+import { isStuck } from './stuck-after.ts';
 
 export interface RootCause extends Finding {
   stuck: boolean;

@@ -10,7 +10,7 @@ import type { Sources } from './finding.ts';
 import { withNextHops } from './hops/follow.ts';
 import { isNamespaced, KIND_NAMES, TYPES, WORKLOAD_KINDS, type Kind, type WorkloadKind } from './kinds.ts';
 import { ListedWorkloads } from './listed-workloads.ts';
-import { explainMigrator, migratorLooksWell } from './migrators.ts';
+import { explainMigrator, migratorLooksHealthy } from './migrators.ts';
 import { explainNamespace, namespaceSchema } from './namespaces.ts';
 import { explainNode, isDraining } from './nodes.ts';
 import {
@@ -24,8 +24,8 @@ import {
 } from './objects.ts';
 import { explainClaim, explainPod } from './pods.ts';
 import { inBatches, seen } from './reader.ts';
-import { claimLooksWell, looksWell, suspectUntil, workloadLooksWell } from './suspects.ts';
-import { explainVolume, volumeLooksWell } from './volumes.ts';
+import { claimLooksHealthy, looksHealthy, suspectUntil, workloadLooksHealthy } from './suspects.ts';
+import { explainVolume, volumeLooksHealthy } from './volumes.ts';
 import { explainWorkload } from './workloads.ts';
 
 export interface Search {
@@ -80,7 +80,7 @@ class Finder {
     // A pod whose disk has failed may look well.
     const warned = podtender.installed === false ? [] : await reader.allWarnings(DISK_TROUBLE);
     const uids = new Set(warned.map(({ uid }) => uid));
-    const skip = (item: unknown): boolean => looksWell(item, now, uids);
+    const skip = (item: unknown): boolean => looksHealthy(item, now, uids);
     return reader.list(PODS, podSchema, {
       namespace: reader.namespace,
       labelSelector: this.search.labelSelector,
@@ -93,14 +93,14 @@ class Finder {
     const { reader } = this.sources;
     const ownerOf = ({ metadata }: Workload) => controllerOf(metadata);
     const isRun = (each: Workload): boolean => ownerOf(each)?.kind === 'CronJob';
-    const found = await this.list(kind, workloadSchema, (each) => !workloadLooksWell(kind, each) || isRun(each));
+    const found = await this.list(kind, workloadSchema, (each) => !workloadLooksHealthy(kind, each) || isRun(each));
     const runs =
       this.search.only && found.some(isRun)
         ? await reader.listIfAllowed(TYPES.job, workloadSchema, { namespace: reader.namespace, keep: isRun })
         : found;
     return found.filter((workload) => {
       const owner = ownerOf(workload);
-      if (workloadLooksWell(kind, workload) || /^(Deployment|Migrator)$/.test(owner?.kind ?? '')) return false;
+      if (workloadLooksHealthy(kind, workload) || /^(Deployment|Migrator)$/.test(owner?.kind ?? '')) return false;
       const current = isRun(workload)
         ? currentJobs(runs.filter((each) => ownerOf(each)?.uid === owner?.uid))
         : [workload];
@@ -119,15 +119,15 @@ class Finder {
     const isDeleted = ({ metadata }: { metadata: Metadata }): boolean => metadata.deletionTimestamp !== undefined;
     const all = await Promise.all([
       among('cronjob', cronJobSchema, (each) => isOverdue(each, now) || isDeleted(each), explainCronJob),
-      among('pvc', claimSchema, (each) => !claimLooksWell(each), explainClaim),
+      among('pvc', claimSchema, (each) => !claimLooksHealthy(each), explainClaim),
       among(
         'migrator',
         migratorSchema,
         // With no runner, its status may be out of date.
-        (each) => !migratorLooksWell(each) || podtender.installed === false,
+        (each) => !migratorLooksHealthy(each) || podtender.installed === false,
         (each, sources) => explainMigrator(each, sources, { withPods: !this.kinds.includes('pod') }),
       ),
-      among('pv', volumeSchema, (each) => !volumeLooksWell(each), explainVolume),
+      among('pv', volumeSchema, (each) => !volumeLooksHealthy(each), explainVolume),
       among('namespace', namespaceSchema, isDeleted, explainNamespace),
       among('node', nodeSchema, isDraining, explainNode),
     ]);
@@ -150,8 +150,10 @@ export async function findStuck(sources: Sources, search: Search = {}): Promise<
       return hasPods ? workloads.ownTrouble(kind, workload) : explainWorkload(kind, workload, undefined, sources);
     });
   const others = await Promise.all([...WORKLOAD_KINDS.map(ofKind), finder.others()]);
-  const unwell = [...explained.map(({ told }) => told), ...others.flat()].filter(({ findings }) => findings.length > 0);
-  const all = await inBatches(unwell, (told) => withNextHops(told, sources));
+  const unhealthy = [...explained.map(({ told }) => told), ...others.flat()].filter(
+    ({ findings }) => findings.length > 0,
+  );
+  const all = await inBatches(unhealthy, (told) => withNextHops(told, sources));
   const order = ({ since, namespace, name }: Explanation): string => `${since ?? '~'} ${namespace} ${name}`;
   const items = all.filter(({ stuck }) => stuck).sort((a, b) => (order(a) < order(b) ? -1 : 1));
   const stuckUids = new Set(items.map(({ uid }) => uid));

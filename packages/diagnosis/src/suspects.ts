@@ -23,11 +23,11 @@ export function crashingUntil(status: {
   if (!running) return Infinity;
   const before = lastRunSchema.safeParse(status.lastState).data?.terminated;
   const lengthMs = Date.parse(before?.finishedAt ?? '') - Date.parse(before?.startedAt ?? '') || 0;
-  const patienceMs = before && lengthMs < SETTLED_MS ? Math.min(SETTLED_MS, 2 * lengthMs + 30_000) : 0;
-  return Date.parse(running.startedAt ?? '') + patienceMs || 0;
+  const graceMs = before && lengthMs < SETTLED_MS ? Math.min(SETTLED_MS, 2 * lengthMs + 30_000) : 0;
+  return Date.parse(running.startedAt ?? '') + graceMs || 0;
 }
 
-const glanceStatuses = z
+const quickStatuses = z
   .array(
     z.object({
       ready: z.boolean().optional(),
@@ -39,20 +39,20 @@ const glanceStatuses = z
   .optional();
 
 /** Far cheaper than the whole schema. */
-const glanceSchema = z.object({
+const quickSchema = z.object({
   metadata: z.object({ uid: z.string(), deletionTimestamp: z.string().optional() }),
   status: z
     .object({
       phase: z.string().optional(),
       conditions: z.array(z.object({ type: z.string(), status: z.string() })).optional(),
-      containerStatuses: glanceStatuses,
-      initContainerStatuses: glanceStatuses,
+      containerStatuses: quickStatuses,
+      initContainerStatuses: quickStatuses,
     })
     .optional(),
 });
 
 /** Until when, in milliseconds since 1970, a pod may be stuck if it stays as it is. 0 for one that looks well. */
-export function suspectUntil(pod: z.infer<typeof glanceSchema> | Pod): number {
+export function suspectUntil(pod: z.infer<typeof quickSchema> | Pod): number {
   const { metadata, status: { phase, conditions, containerStatuses = [], initContainerStatuses = [] } = {} } = pod;
   if (metadata.deletionTimestamp) return Infinity;
   if (hasEnded(pod)) return 0;
@@ -67,12 +67,12 @@ export function suspectUntil(pod: z.infer<typeof glanceSchema> | Pod): number {
 }
 
 /** For a pod that has not been checked against its schema. Those with the uids in `except` never do. */
-export function looksWell(item: unknown, now: number, except?: ReadonlySet<string | undefined>): boolean {
-  const pod = glanceSchema.safeParse(item).data;
+export function looksHealthy(item: unknown, now: number, except?: ReadonlySet<string | undefined>): boolean {
+  const pod = quickSchema.safeParse(item).data;
   return pod !== undefined && suspectUntil(pod) <= now && !except?.has(pod.metadata.uid);
 }
 
-export function claimLooksWell(claim: Claim): boolean {
+export function claimLooksHealthy(claim: Claim): boolean {
   return claim.status?.phase === 'Bound' && !claim.metadata.deletionTimestamp && !wantsMore(claim);
 }
 
@@ -121,7 +121,7 @@ export function lacksPods(kind: WorkloadKind, workload: Workload): boolean {
 }
 
 /** Queues keep thousands of Jobs suspended on purpose, so that is no trouble here. */
-export function workloadLooksWell(kind: WorkloadKind, workload: Workload): boolean {
+export function workloadLooksHealthy(kind: WorkloadKind, workload: Workload): boolean {
   const { metadata, spec, status } = workload;
   if (metadata.deletionTimestamp) return false;
   if (spec.suspend || spec.paused) return true;
@@ -133,7 +133,8 @@ export function workloadLooksWell(kind: WorkloadKind, workload: Workload): boole
 /** Until when, in milliseconds since 1970, a workload may have an incident of its own if it stays as it is. */
 export function troubledUntil(kind: WorkloadKind, workload: Workload): number {
   const { metadata, status } = workload;
-  if (workloadLooksWell(kind, workload) || /^(Deployment|Migrator)$/.test(controllerOf(metadata)?.kind ?? '')) return 0;
+  if (workloadLooksHealthy(kind, workload) || /^(Deployment|Migrator)$/.test(controllerOf(metadata)?.kind ?? ''))
+    return 0;
   if (kind !== 'job' || metadata.deletionTimestamp) return Infinity;
   const failure =
     conditionOf(status.conditions, 'Failed', 'True') ?? conditionOf(status.conditions, 'FailureTarget', 'True');

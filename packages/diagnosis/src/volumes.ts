@@ -15,7 +15,7 @@ const detailsSchema = z
   .object({ message: z.string().optional(), lastPhaseTransitionTime: z.string().optional() })
   .prefault({});
 
-export function volumeLooksWell({ metadata, spec, status }: Volume): boolean {
+export function volumeLooksHealthy({ metadata, spec, status }: Volume): boolean {
   const toBeDeleted = status?.phase === 'Released' && spec.persistentVolumeReclaimPolicy === 'Delete';
   return !metadata.deletionTimestamp && status?.phase !== 'Failed' && !toBeDeleted;
 }
@@ -58,7 +58,7 @@ async function unreclaimed({ metadata, spec, status }: Volume, sources: Sources)
 
 async function holds(volume: Volume, sources: Sources): Promise<Found[]> {
   const { name } = volume.metadata;
-  if (volumeLooksWell(volume)) return [];
+  if (volumeLooksHealthy(volume)) return [];
   if (volume.status?.phase === 'Bound') return stillClaimed(volume, sources);
   const [attachment] = await attachmentsOf(name, sources);
   if (!attachment) return unreclaimed(volume, sources);

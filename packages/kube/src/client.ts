@@ -84,7 +84,7 @@ export class Kube implements KubeReads {
 
   /** Makes a call and gives its answer as text. */
   async send(call: Call): Promise<string> {
-    const { response, deadline } = await this.#openPatiently(call);
+    const { response, deadline } = await this.#openWithRetries(call);
     const timer = setTimeout(() => response.destroy(this.#timedOut(call)), deadline - performance.now());
     try {
       return await readBody(response);
@@ -114,7 +114,7 @@ export class Kube implements KubeReads {
 
   /** Resolves when the headers of a good answer have come. The body is the caller's to read, and to time. */
   async open(call: Call): Promise<IncomingMessage> {
-    return (await this.#openPatiently(call)).response;
+    return (await this.#openWithRetries(call)).response;
   }
 
   close(): void {
@@ -122,7 +122,7 @@ export class Kube implements KubeReads {
   }
 
   /** The deadline is that of the last try, so signing in and waiting to retry take none of its time. */
-  async #openPatiently(call: Call): Promise<{ response: IncomingMessage; deadline: number }> {
+  async #openWithRetries(call: Call): Promise<{ response: IncomingMessage; deadline: number }> {
     for (let retried = 0, reloaded = false; ;) {
       const signingIn = this.credentials.requestOptions();
       const options = await signingIn;

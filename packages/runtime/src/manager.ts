@@ -35,7 +35,7 @@ export interface Role {
 
 const FRESHNESS_CHECK_MS = 250;
 /** A view's first replay is not worth a warning unless it takes longer. */
-const REPLAY_PATIENCE_MS = 5000;
+const REPLAY_GRACE_MS = 5000;
 
 function busObserver({ readiness, log, metrics }: ServiceRun): BusObserver {
   const setAside = metrics.counter('messages_set_aside_total', 'Bus messages that failed their schema.');
@@ -93,11 +93,11 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
   /** Keeps a resource from the bus in memory. The service is ready only while the view is fresh. */
   view<O extends KubeObject, T>(options: ViewOptions<O, T>): View<O, T> {
     const view = new View(this.bus, options);
-    const patientUntil = performance.now() + REPLAY_PATIENCE_MS;
+    const graceUntil = performance.now() + REPLAY_GRACE_MS;
     const check = (): void => {
       const reason = view.whyStale();
       if (reason === undefined || view.isUnused) this.readiness.settled(view.resource);
-      else this.readiness[performance.now() < patientUntil ? 'expect' : 'waiting'](view.resource, reason);
+      else this.readiness[performance.now() < graceUntil ? 'expect' : 'waiting'](view.resource, reason);
     };
     this.#views.push(view);
     view.listeners.add({ onHeartbeat: check });

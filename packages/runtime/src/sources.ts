@@ -31,7 +31,7 @@ export interface SharedChanges<O, Key> {
   /** A resync looks only at the messages with this text in them. */
   resyncOnly: string;
   /** Sees every change, and takes none away from the replicas that share them. For a dry run. */
-  onlooker?: boolean;
+  observeOnly?: boolean;
 }
 
 /** Gives each change of a resource to one replica. No replica keeps the objects in memory. */

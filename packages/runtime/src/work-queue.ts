@@ -37,13 +37,13 @@ const DEFAULT_BACKOFF: Backoff = { firstMs: 100, maxMs: 30_000 };
 const DEFAULT_CAPACITY = 50_000;
 const LANES: Lane[] = ['change', 'retry', 'resync'];
 /** How often a lane may be passed over in a row, so that a flood of changes starves nothing. */
-const PATIENCE: Record<Lane, number> = { change: Infinity, retry: 1, resync: 16 };
+const MAX_SKIPS: Record<Lane, number> = { change: Infinity, retry: 1, resync: 16 };
 
 /** Merges repeats of a key, gives a key to one call at a time, and takes changes first. */
 export class WorkQueue<Key> {
   readonly #items = new Map<string, Item<Key>>();
   readonly #lanes: Record<Lane, Set<Item<Key>>> = { change: new Set(), retry: new Set(), resync: new Set() };
-  readonly #passedOver: Record<Lane, number> = { change: 0, retry: 0, resync: 0 };
+  readonly #skipped: Record<Lane, number> = { change: 0, retry: 0, resync: 0 };
   readonly #active = new Map<Item<Key>, Promise<void>>();
   readonly #delayed = new Map<string, NodeJS.Timeout>();
 
@@ -98,9 +98,9 @@ export class WorkQueue<Key> {
 
   #next(): Item<Key> | undefined {
     const waiting = LANES.filter((lane) => this.#lanes[lane].size > 0);
-    const chosen = waiting.findLast((lane) => this.#passedOver[lane] >= PATIENCE[lane]) ?? waiting[0];
+    const chosen = waiting.findLast((lane) => this.#skipped[lane] >= MAX_SKIPS[lane]) ?? waiting[0];
     if (!chosen) return undefined;
-    for (const lane of waiting) this.#passedOver[lane] = lane === chosen ? 0 : this.#passedOver[lane] + 1;
+    for (const lane of waiting) this.#skipped[lane] = lane === chosen ? 0 : this.#skipped[lane] + 1;
     const [item] = this.#lanes[chosen];
     return item;
   }

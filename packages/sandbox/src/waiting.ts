@@ -37,7 +37,7 @@ function saturationMeter(): () => boolean {
 }
 
 /** Says whether a text has a line not seen before. A retry's line differs only in its times and ids, so is not new. */
-function noveltyMeter(): (text: string) => boolean {
+function newLineDetector(): (text: string) => boolean {
   const seen = new Set<string>();
   return (text) => {
     const before = seen.size;
@@ -52,7 +52,7 @@ function noveltyMeter(): (text: string) => boolean {
  */
 export async function waitWhileProgressing<T>(what: string, probe: Probe<T>, options: ProgressOptions): Promise<T> {
   const { log, signal, stallTimeoutMs = STALL_TIMEOUT_MS, timeoutMs = STEP_TIMEOUT_MS } = options;
-  const [isBusy, isNew] = [options.isBusy ?? saturationMeter(), noveltyMeter()];
+  const [isBusy, isNew] = [options.isBusy ?? saturationMeter(), newLineDetector()];
   const began = performance.now();
   let [progressedAt, sampledAt] = [began, began];
   for (;;) {

@@ -18,7 +18,7 @@ export interface Stage {
 /** A container's own preStop hook, with the time that the kubelet would give it. */
 export type Hook = { ms: number; stop?: Stop };
 
-export interface Course {
+export interface StopSequence {
   /** Must succeed before each attempt, or the sidecar would lose data. */
   drain?: Stop | undefined;
   /** Runs once before the first action, as it would if the pod were deleted. Its failure stops nothing. */
@@ -127,7 +127,10 @@ function stagesOf(pod: LivePod, container: LiveContainer, rule: Rule): { stages:
   return { stages, obstacles };
 }
 
-export function courseOf(pod: LivePod, { container: name, rule }: Pick<Sidecar, 'container' | 'rule'>): Course {
+export function stopSequenceOf(
+  pod: LivePod,
+  { container: name, rule }: Pick<Sidecar, 'container' | 'rule'>,
+): StopSequence {
   const container = pod.spec.containers.find((each) => each.name === name) ?? { name };
   if (restartsAfter(pod, container, 0))
     return { stages: [], advice: ['its own restartPolicy would start it again; remove that policy'] };

@@ -1,5 +1,5 @@
 import type { Pod } from '@podtender/contracts';
-import { courseOf, type Course } from './actions.ts';
+import { stopSequenceOf, type StopSequence } from './actions.ts';
 import { assess, restartsAfter, statusOf, type Policy, type Sidecar } from './assess.ts';
 import { nextProgress } from './escalation.ts';
 import type { LivePod } from './live-pod.ts';
@@ -9,13 +9,20 @@ import type { Verdict } from './verdict.ts';
 
 export type Step =
   /** Take the sidecar's lease and run its stop command. */
-  | { do: 'stop'; sidecar: Sidecar; lease: StopLease | undefined; course: Course; progress: Progress; stop: Stop }
+  | {
+      do: 'stop';
+      sidecar: Sidecar;
+      lease: StopLease | undefined;
+      stopSequence: StopSequence;
+      progress: Progress;
+      stop: Stop;
+    }
   /** Nothing can be run; say so. */
   | { do: 'give-up'; sidecar: Sidecar; lease: StopLease | undefined; why: string }
   /** Our command is still running: keep the lease alive. */
   | { do: 'renew'; lease: StopLease }
   /** Our command has ended and the sidecar still runs: note when to try next. */
-  | { do: 'record'; lease: StopLease; course: Course; verdict: Verdict }
+  | { do: 'record'; lease: StopLease; stopSequence: StopSequence; verdict: Verdict }
   /** The lease holds: another replica's command is running, or the next attempt is not due. */
   | { do: 'wait'; lease: StopLease }
   /** The leased container shows terminated. */
@@ -41,21 +48,21 @@ export function sidecarsToStop(pod: Pod | undefined, policy: Policy): Sidecar[] 
 }
 
 function stepForRunning(pod: LivePod, sidecar: Sidecar, situation: Situation): Step {
-  const course = courseOf(pod, sidecar);
+  const stopSequence = stopSequenceOf(pod, sidecar);
   const lease = situation.leases.find(({ containerID }) => containerID === sidecar.containerID);
   const attempt = situation.attemptOn(sidecar.containerID);
   if (lease && attempt)
-    return attempt.verdict ? { do: 'record', lease, course, verdict: attempt.verdict } : { do: 'renew', lease };
+    return attempt.verdict ? { do: 'record', lease, stopSequence, verdict: attempt.verdict } : { do: 'renew', lease };
   // A pause that was earned under another rule is cut short, so that mending the annotation works at once.
   const sameRule = lease?.rule === undefined || lease.rule === sidecar.rule.name;
   const idle = lease?.failure !== undefined;
   if (lease && situation.now < lease.heldUntil && (sameRule || !idle)) return { do: 'wait', lease };
   const earlier = lease && !sameRule ? { ...lease, progress: undefined, method: undefined } : lease;
-  const progress = nextProgress(course.stages, earlier, situation.now);
-  const stop = course.stages[progress.stage]?.stop;
+  const progress = nextProgress(stopSequence.stages, earlier, situation.now);
+  const stop = stopSequence.stages[progress.stage]?.stop;
   return stop
-    ? { do: 'stop', sidecar, lease, course, progress, stop }
-    : { do: 'give-up', sidecar, lease, why: course.advice.join('. ') };
+    ? { do: 'stop', sidecar, lease, stopSequence, progress, stop }
+    : { do: 'give-up', sidecar, lease, why: stopSequence.advice.join('. ') };
 }
 
 function stepForLeftover(pod: LivePod | undefined, lease: StopLease): Step {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { courseOf } from './actions.ts';
+import { stopSequenceOf } from './actions.ts';
 import { assess, mayHaveFinished } from './assess.ts';
 import { plan } from './plan.ts';
 import { BUILT_IN_RULES } from './rules/built-in.ts';
@@ -94,9 +94,9 @@ describe('which sidecars are due', () => {
 });
 
 describe('what is done', () => {
-  function course(container, more, entries) {
+  function stopSequence(container, more, entries) {
     const pod = podWith([container], more);
-    const { stages, advice } = courseOf(pod, assess(pod, policyOf(entries)).due[0]);
+    const { stages, advice } = stopSequenceOf(pod, assess(pod, policyOf(entries)).due[0]);
     return stages.length > 0 ? stages.map(({ stop }) => stop.command?.join(' ') ?? stop.method).join() : advice[0];
   }
   const sql = (more) => ({ name: 'cloud-sql-proxy', ...more });
@@ -108,16 +108,16 @@ describe('what is done', () => {
     [sql({ args: ['--admin-port=$(PORT)'], ...env('PORT', '4') }), 4],
     [sql(env('CSQL_PROXY_ADMIN_PORT', '2')), 2],
     [sql({ args: ['--admin-port=evil.example:80'] }), 9091],
-  ])('the port of %j is %i', ([container, port]) => expect(course(container)).toBe(`POST :${port}/quitquitquit`));
+  ])('the port of %j is %i', ([container, port]) => expect(stopSequence(container)).toBe(`POST :${port}/quitquitquit`));
 
   test('an annotation never moves a port', () => {
     const moved = naming('22', 'vault.hashicorp.com/agent-cache-listener-port');
-    expect(course({ name: 'vault-agent' }, moved)).toBe('POST :8200/agent/v1/quit');
+    expect(stopSequence({ name: 'vault-agent' }, moved)).toBe('POST :8200/agent/v1/quit');
   });
 
   test("no call is made to the node's loopback", () => {
-    expect(course({ name: 'daprd' }, { hostNetwork: true })).toContain('hostNetwork');
-    expect(course({ name: 'istio-proxy' }, { hostNetwork: true })).toBe('pilot-agent request POST quitquitquit');
+    expect(stopSequence({ name: 'daprd' }, { hostNetwork: true })).toContain('hostNetwork');
+    expect(stopSequence({ name: 'istio-proxy' }, { hostNetwork: true })).toBe('pilot-agent request POST quitquitquit');
   });
 
   test.for([
@@ -125,7 +125,7 @@ describe('what is done', () => {
     ['$WHERE', env('WHERE', '/mnt/x'), 'umount /mnt/x'],
     ['$WHERE', {}, 'its WHERE has no literal value to unmount'],
   ])('unmount: %s', ([unmount, more, expected]) => {
-    expect(course({ name: 'a', ...more }, naming('a'), [{ name: 'named', stop: { unmount } }])).toBe(expected);
+    expect(stopSequence({ name: 'a', ...more }, naming('a'), [{ name: 'named', stop: { unmount } }])).toBe(expected);
   });
 
   test('no built-in rule sends a signal, and each is one that an operator could have written', () => {
@@ -190,7 +190,7 @@ describe('a wrong rule is refused with its name and the cause', () => {
 
 const courseFor = (container, more) => {
   const pod = podWith([container], more);
-  return courseOf(pod, assess(pod, policyOf()).sidecars[0]);
+  return stopSequenceOf(pod, assess(pod, policyOf()).sidecars[0]);
 };
 
 test("Fluid's prefetcher is a sidecar, so the mount is stopped, and it is named with what would end it", () => {

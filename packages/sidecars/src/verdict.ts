@@ -36,7 +36,7 @@ function withoutCommand(message: string): string {
 
 const NO_PROGRAM = /executable file not found|exec: "[^"]*": stat .*no such file/i;
 /** The endpoint is switched off, or wants a credential. */
-const LASTING_STATUSES = [401, 403, 404, 405];
+const PERMANENT_STATUSES = [401, 403, 404, 405];
 
 function couldNotRun(message: string, { method }: Stop): Failure {
   const why = `the container runtime could not run ${method}`;
@@ -59,7 +59,7 @@ function failureOf(result: ExecResult | CallResult, stop: Stop, timeoutMs: numbe
       if (status >= 200 && status < 300) return undefined;
       return {
         why: `${method} was answered with ${status}`,
-        lasting: LASTING_STATUSES.includes(status),
+        lasting: PERMANENT_STATUSES.includes(status),
         advisable: true,
       };
     }

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { courseOf } from './actions.ts';
+import { stopSequenceOf } from './actions.ts';
 
 const rule = { name: 'mine', stop: [{ unmount: '$POINT' }] };
 const courseFor = (container, point = '/mnt') => {
   const containers = [{ name: 'mount', env: [{ name: 'POINT', value: point }], ...container }];
-  return courseOf(
+  return stopSequenceOf(
     { metadata: { name: 'p' }, spec: { restartPolicy: 'Never', containers } },
     { container: 'mount', rule },
   );

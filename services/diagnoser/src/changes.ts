@@ -7,7 +7,7 @@ export interface Changes {
   open: Incident[];
   update: { record: IncidentRecord; incident: IncidentRecord['incident'] }[];
   /** Their workloads are well. */
-  cured: IncidentRecord[];
+  recovered: IncidentRecord[];
 }
 
 const MAX_TEXT = 1000;
@@ -55,7 +55,7 @@ export function changesFor(items: Diagnosed[], records: IncidentRecord[], openAf
     ),
   );
   const held = stillHeld(items, stuck, Math.min(now, ...new Set(items.map(({ readAt }) => readAt))));
-  const changes: Changes = { open: [], update: [], cured: [] };
+  const changes: Changes = { open: [], update: [], recovered: [] };
   for (const incident of stuck) {
     const record = known.get(keyOf(incident));
     known.delete(keyOf(incident));
@@ -66,13 +66,13 @@ export function changesFor(items: Diagnosed[], records: IncidentRecord[], openAf
     const other = held.get(subjectOf(record.incident));
     const why = `The cause has changed, and it is not healthy yet: ${other?.why ?? ''}`;
     if (other) changes.update.push({ record, incident: shortened({ ...record.incident, why, next: other.next }) });
-    else changes.cured.push(record);
+    else changes.recovered.push(record);
   }
   // The wording changes with each restart of a container, which is no news.
-  const gist = ({ pods, next, why }: IncidentRecord['incident']): string =>
+  const summary = ({ pods, next, why }: IncidentRecord['incident']): string =>
     `${pods} ${next.join()} ${why.slice(0, 20)}`;
   return {
     ...changes,
-    update: changes.update.filter(({ record, incident }) => gist(record.incident) !== gist(incident)),
+    update: changes.update.filter(({ record, incident }) => summary(record.incident) !== summary(incident)),
   };
 }

@@ -3,7 +3,7 @@ import { hash } from 'node:crypto';
 import { backoffMs } from '@podtender/async';
 import { kindOf, stuckFrom, type Kind, type Owned } from '@podtender/diagnosis';
 import type { Settings } from './config.ts';
-import type { Groups, Lasting } from './suspect-index.ts';
+import type { Groups, TrackedSuspect } from './suspect-index.ts';
 
 type Timing = Pick<Settings, 'openAfter' | 'scanInterval'>;
 
@@ -41,20 +41,20 @@ const MAX_EXAMPLES = 10;
 /** The longest pause between two reads of what the bus does not show. */
 const MAX_REREAD_MS = 600_000;
 
-function current(members: Iterable<Lasting> | undefined, now: number): Lasting[] {
+function current(members: Iterable<TrackedSuspect> | undefined, now: number): TrackedSuspect[] {
   return [...(members ?? [])].filter(({ from, until }) => from <= now && now < until);
 }
 
-const likenessOf = ({ kind, state, detail, settlesAt }: Lasting, now: number): string =>
+const likenessOf = ({ kind, state, detail, settlesAt }: TrackedSuspect, now: number): string =>
   `${kind} ${state} ${detail} ${now >= settlesAt}`;
 
-function signatureOf(suspects: Lasting[], now: number): string {
+function signatureOf(suspects: TrackedSuspect[], now: number): string {
   const lines = suspects.map((each) => `${each.name} ${likenessOf(each, now)}`);
   return lines.length === 0 ? '' : hash('sha1', lines.sort().join('\n'), 'base64');
 }
 
-function examplesOf(suspects: Lasting[], now: number): Reading['objects'] {
-  const alike = new Map<string, Lasting[]>();
+function examplesOf(suspects: TrackedSuspect[], now: number): Reading['objects'] {
+  const alike = new Map<string, TrackedSuspect[]>();
   for (const suspect of suspects.toSorted((a, b) => a.since - b.since)) {
     const key = suspect.kind === 'pod' ? likenessOf(suspect, now) : suspect.kind;
     alike
@@ -131,11 +131,11 @@ export class Diagnoses {
     return times.sort((a, b) => a.at - b.at || 0);
   }
 
-  #readAt(group: string, members: Lasting[], now: number): number {
+  #readAt(group: string, members: TrackedSuspect[], now: number): number {
     const { openAfter, scanInterval } = this.timing;
     const known = this.#byGroup.get(group);
     const suspects = current(members, now);
-    const lastedAt = (each: Lasting): number => Math.max(each.since, each.from) + openAfter;
+    const lastedAt = (each: TrackedSuspect): number => Math.max(each.since, each.from) + openAfter;
     const first = Math.min(
       ...members.map((each) => (lastedAt(each) < each.until && now < each.until ? lastedAt(each) : Infinity)),
     );

@@ -16,7 +16,7 @@ const RESYNC_MS = 600_000;
 /** How long changes are collected before their namespace is looked at. */
 const BURST_MS = 200;
 /** A new process needs a moment to replay its views, and must not list the whole cluster meanwhile. */
-const REPLAY_PATIENCE_MS = 30_000;
+const REPLAY_GRACE_MS = 30_000;
 
 interface Leading {
   term: Term;
@@ -115,7 +115,7 @@ export default defineService({
   setUp(manager) {
     const suspects = new SuspectIndex(manager);
     const health = new SinkHealth(manager);
-    const patientUntil = performance.now() + Math.min(REPLAY_PATIENCE_MS, SLOW * manager.settings.scanInterval);
+    const graceUntil = performance.now() + Math.min(REPLAY_GRACE_MS, SLOW * manager.settings.scanInterval);
     let leading: Leading | undefined;
     manager.lead({ role: 'incidents', topic: 'its controllers' }, async (term) => {
       health.clear();
@@ -127,7 +127,7 @@ export default defineService({
         startDeliveries(manager, term, records, health),
       );
       leading = { term, records, reconciler };
-      while (suspects.whyStale() && performance.now() < patientUntil && !term.signal.aborted)
+      while (suspects.whyStale() && performance.now() < graceUntil && !term.signal.aborted)
         await sleep(BURST_MS, term.signal);
       startIncidents(manager, suspects, { term, records, reconciler });
     });

@@ -8,13 +8,13 @@ import { suspectOf, unknownSuspect, WATCHED_KINDS, type Suspect } from './suspec
 
 export const READS: string[] = WATCHED_KINDS.map((kind) => resourceOf(TYPES[kind]));
 
-export interface Lasting extends Suspect {
+export interface TrackedSuspect extends Suspect {
   /** Since when it has been in its state, in milliseconds since 1970. */
   since: number;
 }
 
 /** By group, and then by KIND/NAME. */
-export type Groups = ReadonlyMap<string, ReadonlyMap<string, Lasting>>;
+export type Groups = ReadonlyMap<string, ReadonlyMap<string, TrackedSuspect>>;
 
 /** A change of these may change the cause of another object. */
 const DEPENDED_ON: Kind[] = ['pvc', 'migrator', 'job'];
@@ -35,7 +35,7 @@ export interface SuspectListener {
 }
 
 export class SuspectIndex {
-  readonly #scopes = new Map<string, Map<string, Map<string, Lasting>>>();
+  readonly #scopes = new Map<string, Map<string, Map<string, TrackedSuspect>>>();
   readonly #groupOf = new Map<string, string>();
   readonly #views: View<KubeObject, Suspect>[];
   readonly #listeners = new Set<SuspectListener>();
@@ -63,7 +63,7 @@ export class SuspectIndex {
   }
 
   groupsIn(scope: string): Groups {
-    return this.#scopes.get(scope) ?? new Map<string, Map<string, Lasting>>();
+    return this.#scopes.get(scope) ?? new Map<string, Map<string, TrackedSuspect>>();
   }
 
   /** Brings a scope to the controller a moment after each change in it, so that a burst is one reconcile. */
@@ -95,15 +95,15 @@ export class SuspectIndex {
     if (isNews) for (const listener of this.#listeners) listener(scope, touched);
   }
 
-  #add(suspect: Lasting): void {
+  #add(suspect: TrackedSuspect): void {
     const { kind, namespace, name, group } = suspect;
-    const groups = this.#scopes.get(namespace) ?? new Map<string, Map<string, Lasting>>();
-    const members = groups.get(group) ?? new Map<string, Lasting>();
+    const groups = this.#scopes.get(namespace) ?? new Map<string, Map<string, TrackedSuspect>>();
+    const members = groups.get(group) ?? new Map<string, TrackedSuspect>();
     this.#scopes.set(namespace, groups.set(group, members.set(`${kind}/${name}`, suspect)));
     this.#groupOf.set(`${namespace} ${kind}/${name}`, group);
   }
 
-  #remove(scope: string, label: string): Lasting | undefined {
+  #remove(scope: string, label: string): TrackedSuspect | undefined {
     const group = this.#groupOf.get(`${scope} ${label}`);
     if (group === undefined) return undefined;
     const groups = this.#scopes.get(scope);

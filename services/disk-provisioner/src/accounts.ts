@@ -29,12 +29,12 @@ const SECRET_MAX_AGE_MS = 5000;
 const REFETCH_EVERY_MS = 30_000;
 
 /** A blob, and the Secret that gives its account if that is known. */
-export interface Whereabouts {
+export interface BlobLocation {
   uri: string;
   secretName?: string | undefined;
 }
 
-export function whereaboutsOf({ metadata, spec }: Volume): Whereabouts {
+export function blobLocationOf({ metadata, spec }: Volume): BlobLocation {
   return { uri: spec.csi?.volumeHandle ?? '', secretName: metadata.annotations?.[ACCOUNT_SECRET_ANNOTATION] };
 }
 
@@ -63,7 +63,7 @@ export class Accounts {
   }
 
   /** Without a Secret's name, it is the usual Secret's account or else Resource Manager's. */
-  async resolve({ uri, secretName }: Whereabouts): Promise<AccountRef> {
+  async resolve({ uri, secretName }: BlobLocation): Promise<AccountRef> {
     const { account } = parseDiskUri(uri);
     const { azureSecret, group } = this.manager.settings;
     if (secretName || !azureSecret) return { account, secretName };
@@ -104,9 +104,9 @@ export class Accounts {
     );
   }
 
-  async disk(whereabouts: Whereabouts, guard: Guard): Promise<Disk> {
-    const address = parseDiskUri(whereabouts.uri);
-    const blobs = await this.open(await this.resolve(whereabouts));
+  async disk(location: BlobLocation, guard: Guard): Promise<Disk> {
+    const address = parseDiskUri(location.uri);
+    const blobs = await this.open(await this.resolve(location));
     if (blobs.endpoint !== address.endpoint)
       throw new Error(`the account ${address.account} is at ${blobs.endpoint}, not at ${address.endpoint}`);
     return new (await this.azure.get()).sdk.Disk(blobs, address, guard);

@@ -11,7 +11,7 @@ import {
   type Metadata,
   type Order,
 } from '@podtender/disks';
-import { whereaboutsOf, type Whereabouts } from './accounts.ts';
+import { blobLocationOf, type BlobLocation } from './accounts.ts';
 import type { ReconcileContext } from './context.ts';
 import { holds } from './objects.ts';
 import type { DiskRecord } from './record.ts';
@@ -31,7 +31,7 @@ function explained(error: unknown, source: string): unknown {
 
 export class Cloning {
   /** The source that this reconcile has looked at. */
-  sourceDisk: Whereabouts | undefined;
+  sourceDisk: BlobLocation | undefined;
 
   constructor(private readonly context: ReconcileContext) {}
 
@@ -45,7 +45,7 @@ export class Cloning {
     if (why) throw new Error(why);
     if (!isOwnVolume(volume, settings.ownNamespace))
       throw new Error(`the claim ${name} belongs to another installation`);
-    this.sourceDisk = whereaboutsOf(volume);
+    this.sourceDisk = blobLocationOf(volume);
     const facts = await (await this.context.openDisk(this.sourceDisk)).facts();
     try {
       (await accounts.azure.get()).sdk.assertCopyable(facts, order.sizeBytes);
@@ -56,7 +56,7 @@ export class Cloning {
       name,
       uid: volume.spec.claimRef?.uid ?? '',
       fsType: volume.spec.csi?.fsType ?? 'ext4',
-      ...whereaboutsOf(volume),
+      ...blobLocationOf(volume),
     };
   }
 

@@ -3,7 +3,7 @@ import type { Disk } from '@podtender/azure-disks';
 import type { Claim, ObjectName } from '@podtender/contracts';
 import { InUse } from '@podtender/disks';
 import { waiting, type Logger, type Outcome } from '@podtender/runtime';
-import type { Accounts, Whereabouts } from './accounts.ts';
+import type { Accounts, BlobLocation } from './accounts.ts';
 import type { Settings } from './config.ts';
 import type { DiskEvents } from './events.ts';
 import type { Objects } from './objects.ts';
@@ -20,11 +20,11 @@ export interface SharedContext {
   guard: Guard;
   objects: Objects;
   events: DiskEvents;
-  openDisk: (whereabouts: Whereabouts) => Promise<Disk>;
+  openDisk: (location: BlobLocation) => Promise<Disk>;
 }
 
 /** A claim that waits for its source's disk, or a volume that waits for its own. */
-export type Waiter = { disk: Whereabouts | undefined } & ({ claim: ObjectName } | { volume: string });
+export type Waiter = { disk: BlobLocation | undefined } & ({ claim: ObjectName } | { volume: string });
 
 /** A claim whose volume exists, but whose record is still `pending` and whose finalizer is still set. */
 export interface Provisioned {

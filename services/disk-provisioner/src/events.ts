@@ -4,10 +4,10 @@ import { HeldBack } from '@podtender/disks';
 import { isApiError } from '@podtender/kube';
 import type { EventRecorder } from '@podtender/runtime';
 
-type What = (typeof DISK_EVENT_KINDS)[number];
+type DiskEventKind = (typeof DISK_EVENT_KINDS)[number];
 
 /** The reasons are those of other provisioners and resizers. */
-const REASONS: Record<What, string | undefined> = {
+const REASONS: Record<DiskEventKind, string | undefined> = {
   provisioning: 'Provisioning',
   provisioned: 'ProvisioningSucceeded',
   'provisioning-failed': 'ProvisioningFailed',
@@ -47,7 +47,7 @@ export class DiskEvents {
   /** However often the same thing is recorded, users get one Event in half an hour. */
   async record(
     { namespace, name, uid }: Subject,
-    what: What,
+    what: DiskEventKind,
     message: string,
     { uri, reason = REASONS[what], severity = what.endsWith('-failed') ? 'Warning' : 'Normal' }: Details = {},
   ): Promise<void> {
@@ -67,7 +67,7 @@ export class DiskEvents {
   }
 
   /** A lost race or a short pause is no news, and a replica that has lost its Lease has none to give. */
-  async failure(subject: Subject, what: What, error: unknown): Promise<void> {
+  async failure(subject: Subject, what: DiskEventKind, error: unknown): Promise<void> {
     if (isApiError(error, 409) || (error instanceof HeldBack && error.retryAfterMs < SHORT_PAUSE_MS)) return;
     this.guard.assertActive();
     await this.record(subject, what, messageOf(error));

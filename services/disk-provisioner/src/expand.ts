@@ -12,7 +12,7 @@ import {
   type Expansion,
 } from '@podtender/disks';
 import { done, type Outcome } from '@podtender/runtime';
-import { whereaboutsOf } from './accounts.ts';
+import { blobLocationOf } from './accounts.ts';
 import { afterFailure, type ReconcileContext } from './context.ts';
 import type { Entry } from './record-store.ts';
 
@@ -89,7 +89,7 @@ async function growVolume(
   const { growing, asked: earlier } = entry.record;
   const asked = wantedBytes === 0 || wantedBytes === earlier?.bytes ? earlier : { bytes: wantedBytes, at: Date.now() };
   const begun = growing && asked === earlier ? entry : await records.update(entry, { growing: true, asked });
-  const disk = await context.openDisk(whereaboutsOf(volume));
+  const disk = await context.openDisk(blobLocationOf(volume));
   const facts = await disk.facts();
   const inUse = whyWaiting(facts.metadata[METADATA.node], asked?.at);
   if (mayComeBack(context, facts)) throw inUse;
@@ -113,7 +113,7 @@ export async function expand(context: ReconcileContext, volume: Volume, entry: E
   const seen = growingClaimOf(context, volume);
   let claim = seen && (await context.objects.claim(seen.metadata));
   try {
-    const ref = claim && (await context.accounts.resolve(whereaboutsOf(volume)));
+    const ref = claim && (await context.accounts.resolve(blobLocationOf(volume)));
     const sku = ref && !ref.secretName ? (await context.accounts.managed.facts(ref.account)).sku : undefined;
     const expansion: Expansion = claim ? judgeExpansion(claim, volume, sku) : { step: 'none' };
     const wantedBytes = expansion.step === 'grow' ? expansion.sizeBytes : 0;
@@ -123,6 +123,6 @@ export async function expand(context: ReconcileContext, volume: Volume, entry: E
     return done;
   } catch (error) {
     await tellOf(context, (claim ?? volume).metadata, error);
-    return afterFailure(context, error, { disk: whereaboutsOf(volume), volume: volume.metadata.name });
+    return afterFailure(context, error, { disk: blobLocationOf(volume), volume: volume.metadata.name });
   }
 }

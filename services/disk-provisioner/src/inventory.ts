@@ -15,7 +15,7 @@ import {
   readParameters,
   volumeNameOf,
 } from '@podtender/disks';
-import { whereaboutsOf, type Whereabouts } from './accounts.ts';
+import { blobLocationOf, type BlobLocation } from './accounts.ts';
 import type { SharedContext } from './context.ts';
 import { kindOf } from './managed-accounts.ts';
 import type { AccountRef, DiskRecord } from './record.ts';
@@ -30,7 +30,7 @@ export interface Findings<T> {
   problems: string[];
 }
 
-interface Stock {
+interface AccountContents {
   ref: AccountRef;
   /** This installation's, and those that its volumes name. */
   blobs: BlobFacts[];
@@ -47,38 +47,40 @@ export class Inventory {
 
   async accounts(): Promise<Findings<DiskAccount>> {
     const { accounts, settings } = this.context;
-    const stocks = await this.#stocks(await this.#volumes());
-    const items = stocks.map(async ({ ref: { account, secretName }, blobs, problem }): Promise<DiskAccount> => {
-      const own = accounts.managed.own().find(({ name }) => name === account);
-      const facts = own ?? (secretName ? undefined : await accounts.managed.facts(account).catch(() => undefined));
-      const kind = own ? kindOf(own).kind : secretName ? 'Secret' : 'Dedicated';
-      return {
-        account,
-        kind,
-        sku: facts?.sku ?? null,
-        location: facts?.location ?? null,
-        disks: problem ? null : blobs.length,
-        maxDisks: kind === 'Shared' ? settings.disksPerAccount : null,
-        sizeGiB: problem ? null : blobs.reduce((sum, blob) => sum + sizeGiBOf(blob), 0),
-        problem,
-      };
-    });
+    const accountContents = await this.#accountContents(await this.#volumes());
+    const items = accountContents.map(
+      async ({ ref: { account, secretName }, blobs, problem }): Promise<DiskAccount> => {
+        const own = accounts.managed.own().find(({ name }) => name === account);
+        const facts = own ?? (secretName ? undefined : await accounts.managed.facts(account).catch(() => undefined));
+        const kind = own ? kindOf(own).kind : secretName ? 'Secret' : 'Dedicated';
+        return {
+          account,
+          kind,
+          sku: facts?.sku ?? null,
+          location: facts?.location ?? null,
+          disks: problem ? null : blobs.length,
+          maxDisks: kind === 'Shared' ? settings.disksPerAccount : null,
+          sizeGiB: problem ? null : blobs.reduce((sum, blob) => sum + sizeGiBOf(blob), 0),
+          problem,
+        };
+      },
+    );
     return { items: await Promise.all(items), problems: [...this.#problems] };
   }
 
   /** The lists are not of one moment, so each suspect is looked at again before it is named. */
   async audit(): Promise<Findings<DiskFinding>> {
     const volumes = await this.#volumes();
-    const stocks = await this.#stocks(volumes);
-    const named = new Set(volumes.map((volume) => whereaboutsOf(volume).uri));
-    const present = new Set(stocks.flatMap(({ blobs }) => blobs.map(({ uri }) => uri)));
+    const accountContents = await this.#accountContents(volumes);
+    const named = new Set(volumes.map((volume) => blobLocationOf(volume).uri));
+    const present = new Set(accountContents.flatMap(({ blobs }) => blobs.map(({ uri }) => uri)));
     const items: (DiskFinding | undefined)[] = [];
-    for (const { ref, blobs } of stocks) {
+    for (const { ref, blobs } of accountContents) {
       for (const blob of blobs) if (!named.has(blob.uri)) items.push(await this.#noting(() => this.#orphan(blob, ref)));
     }
-    const unread = stocks.flatMap(({ ref, problem }) => (problem ? ref.account : []));
+    const unread = accountContents.flatMap(({ ref, problem }) => (problem ? ref.account : []));
     for (const volume of this.#own(volumes)) {
-      if (!present.has(whereaboutsOf(volume).uri)) items.push(await this.#noting(() => this.#missing(volume, unread)));
+      if (!present.has(blobLocationOf(volume).uri)) items.push(await this.#noting(() => this.#missing(volume, unread)));
     }
     return { items: items.filter((item) => item !== undefined), problems: [...this.#problems] };
   }
@@ -89,31 +91,28 @@ export class Inventory {
     const record = (await this.#records.read(name))?.record;
     if (record?.state === 'pending' && record.uri === uri) return undefined;
     const volume = await this.context.objects.volume(name);
-    if ((volume && whereaboutsOf(volume).uri === uri) || !(await this.#exists({ uri, secretName }))) return undefined;
+    if ((volume && blobLocationOf(volume).uri === uri) || !(await this.#exists({ uri, secretName }))) return undefined;
     return { problem: 'orphan', uri, volume: null, claim: metadata[METADATA.claim] ?? null, sizeGiB: sizeGiBOf(blob) };
   }
 
   async #missing(listed: Volume, unread: string[]): Promise<DiskFinding | undefined> {
-    const whereabouts = whereaboutsOf(listed);
-    if (
-      unread.includes((await this.context.accounts.resolve(whereabouts)).account) ||
-      (await this.#exists(whereabouts))
-    )
+    const location = blobLocationOf(listed);
+    if (unread.includes((await this.context.accounts.resolve(location)).account) || (await this.#exists(location)))
       return undefined;
     const volume = await this.context.objects.volume(listed.metadata.name);
     if (!volume || judgeVolume(volume) === 'reclaim') return undefined;
     const sizeGiB = bytesOf(volume.spec.capacity?.storage) / GIB;
     return {
       problem: 'missing',
-      uri: whereabouts.uri,
+      uri: location.uri,
       volume: volume.metadata.name,
       claim: claimKeyOf(volume),
       sizeGiB,
     };
   }
 
-  async #exists(whereabouts: Whereabouts): Promise<boolean> {
-    return (await (await this.context.openDisk(whereabouts)).find()) !== undefined;
+  async #exists(location: BlobLocation): Promise<boolean> {
+    return (await (await this.context.openDisk(location)).find()) !== undefined;
   }
 
   #volumes(): Promise<Volume[]> {
@@ -124,12 +123,12 @@ export class Inventory {
     return volumes.filter((volume) => isOwnVolume(volume, this.context.settings.ownNamespace));
   }
 
-  async #stocks(volumes: Volume[]): Promise<Stock[]> {
+  async #accountContents(volumes: Volume[]): Promise<AccountContents[]> {
     const { accounts } = this.context;
     await this.#records.load();
-    const own = this.#own(volumes).map(whereaboutsOf);
+    const own = this.#own(volumes).map(blobLocationOf);
     const named = new Set(own.map(({ uri }) => uri));
-    const stocks = (await this.#refs(own, this.#records.all())).map(async (ref): Promise<Stock> => {
+    const accountContents = (await this.#refs(own, this.#records.all())).map(async (ref): Promise<AccountContents> => {
       try {
         const installation = await accounts.installation.get();
         const blobs = await (await accounts.open(ref)).list(DISK_CONTAINER);
@@ -142,11 +141,11 @@ export class Inventory {
         return { ref, blobs: [], problem: messageOf(error) };
       }
     });
-    return Promise.all(stocks);
+    return Promise.all(accountContents);
   }
 
   /** Every account that may hold a disk: by its tag, or since a setting, class, record or volume leads to it. */
-  async #refs(volumes: Whereabouts[], records: DiskRecord[]): Promise<AccountRef[]> {
+  async #refs(volumes: BlobLocation[], records: DiskRecord[]): Promise<AccountRef[]> {
     const { accounts, settings } = this.context;
     const refs: (AccountRef | undefined)[] = await this.#refsOfClasses();
     const { azureSecret } = settings;

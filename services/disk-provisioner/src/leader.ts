@@ -3,7 +3,7 @@ import { every, messageOf, sleep, type Guard } from '@podtender/async';
 import { keyOf, nameOf, type Claim, type ObjectName } from '@podtender/contracts';
 import { classNameOf, isSourceOf, pendingSourceOf, wantsDisk, wantsMore } from '@podtender/disks';
 import { watch, type Term } from '@podtender/runtime';
-import type { Whereabouts } from './accounts.ts';
+import type { BlobLocation } from './accounts.ts';
 import type { Provisioned, ReconcileContext, SharedContext, TermState } from './context.ts';
 import { AccountReconciler } from './controllers/accounts.ts';
 import { reconcileClaim } from './controllers/claims.ts';
@@ -18,7 +18,7 @@ import { claimNeedsWork } from './views.ts';
 const RECONCILE_TIMEOUT_MS = 600_000;
 
 /** All of a claim that can call for another reconcile. The provisioner's own writes change none of it. */
-function gist(claim: Claim | undefined): string {
+function summary(claim: Claim | undefined): string {
   const { uid, deletionTimestamp, annotations } = claim?.metadata ?? {};
   const sizes = [claim?.spec.resources?.requests?.storage, claim?.status?.capacity?.storage];
   const node = annotations?.['volume.kubernetes.io/selected-node'];
@@ -63,7 +63,7 @@ function startControllers(
     idOf: keyOf,
     sources: [
       watch(views.claims, ({ key, before, after, unknown }, controller) => {
-        if (after ? gist(before) !== gist(after) && needsWork(after) : unknown) void controller.add(nameOf(key));
+        if (after ? summary(before) !== summary(after) && needsWork(after) : unknown) void controller.add(nameOf(key));
       }),
       watch(views.classes, ({ key, before, after, unknown }, controller) => {
         for (const claim of (after ?? unknown) && after?.metadata.uid !== before?.metadata.uid
@@ -96,7 +96,7 @@ function startControllers(
         if (before ?? after ?? unknown) state.enqueue.volume(key);
       }),
       watch(views.claims, ({ before, after }) => {
-        if (after?.spec.volumeName && wantsMore(after) && gist(before) !== gist(after))
+        if (after?.spec.volumeName && wantsMore(after) && summary(before) !== summary(after))
           state.enqueue.volume(after.spec.volumeName);
         if (before && pendingSourceOf(before) && !(after && pendingSourceOf(after)))
           for (const volume of views.volumes.lastKnown())
@@ -126,7 +126,7 @@ function startControllers(
   const leaseWatcher = new LeaseWatcher(
     (waiter) => void ('claim' in waiter ? claims.add(waiter.claim) : volumes.add(waiter.volume)),
   );
-  const leases = term.control<Whereabouts>({
+  const leases = term.control<BlobLocation>({
     ...limits,
     name: 'leases',
     idOf: ({ uri }) => uri,

@@ -4,7 +4,7 @@ import type { BlobFacts } from '@podtender/azure-disks';
 import { DISK_LOOK_UPS, NotFound, type Disk, type Volume } from '@podtender/contracts';
 import { bytesOf, claimKeyOf, GIB, METADATA, parseDiskUri } from '@podtender/disks';
 import { paged, type Manager } from '@podtender/runtime';
-import { whereaboutsOf } from './accounts.ts';
+import { blobLocationOf } from './accounts.ts';
 import type { SharedContext } from './context.ts';
 import { inspect } from './inspect.ts';
 import { Inventory } from './inventory.ts';
@@ -14,7 +14,7 @@ const ROUND_MS = 30_000;
 type Find = (volume: Volume) => Promise<BlobFacts | undefined>;
 
 async function describe(volume: Volume, find: Find): Promise<Disk> {
-  const { uri } = whereaboutsOf(volume);
+  const { uri } = blobLocationOf(volume);
   const disk: Disk = {
     volume: volume.metadata.name,
     claim: claimKeyOf(volume),
@@ -37,7 +37,7 @@ async function describe(volume: Volume, find: Find): Promise<Disk> {
 function finderByLists({ openDisk }: SharedContext): Find {
   const lists = new Map<string, Promise<Map<string, BlobFacts>>>();
   return async (volume) => {
-    const { account, address, uri } = await openDisk(whereaboutsOf(volume));
+    const { account, address, uri } = await openDisk(blobLocationOf(volume));
     const key = `${address.endpoint}/${address.container}`;
     const list =
       lists.get(key) ?? account.list(address.container).then((blobs) => new Map(blobs.map((blob) => [blob.uri, blob])));
@@ -67,7 +67,7 @@ export function answerLookUps(manager: Manager, context: SharedContext): void {
   manager.answer(DISK_LOOK_UPS.disk, ({ volume: name }) => {
     const volume = volumes.get({ name });
     if (!volume) throw new NotFound(`${name} is not a disk of this installation`);
-    return describe(volume, async () => (await context.openDisk(whereaboutsOf(volume))).find());
+    return describe(volume, async () => (await context.openDisk(blobLocationOf(volume))).find());
   });
   manager.answer(DISK_LOOK_UPS.accounts, async (request) => {
     const { items, problems } = await accounts.get(maxAge(request));

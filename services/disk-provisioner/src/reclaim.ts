@@ -1,6 +1,6 @@
 import { keyOf, type Volume } from '@podtender/contracts';
 import { firstClaimUidOf, isSourceOf, judgeVolume, RECLAIM_FINALIZER } from '@podtender/disks';
-import { whereaboutsOf } from './accounts.ts';
+import { blobLocationOf } from './accounts.ts';
 import type { ReconcileContext } from './context.ts';
 import { discard } from './pending-records.ts';
 import type { Entry } from './record-store.ts';
@@ -23,7 +23,7 @@ async function otherVolumeOf(
 async function deleteBlob(context: ReconcileContext, volume: Volume, growing: boolean): Promise<boolean> {
   const { accounts, objects, pool } = context;
   const { name, uid } = volume.metadata;
-  const disk = await context.openDisk(whereaboutsOf(volume));
+  const disk = await context.openDisk(blobLocationOf(volume));
   let facts = await disk.find();
   if (facts?.leased && growing) {
     // The lease may be that of a growth which was cut short.
@@ -52,14 +52,14 @@ async function isKeptForClone({ objects, events }: ReconcileContext, volume: Vol
   const [clone] = namespace ? await objects.claims(namespace, (claim) => isSourceOf(volume, claim)) : [];
   if (!clone) return false;
   const message = `The blob is kept until it has been cloned for the claim ${keyOf(clone.metadata)}, or that claim is deleted`;
-  await events.record(volume.metadata, 'kept', message, { uri: whereaboutsOf(volume).uri });
+  await events.record(volume.metadata, 'kept', message, { uri: blobLocationOf(volume).uri });
   return true;
 }
 
 /** The blob, the record, the volume, and last the finalizer. */
 export async function reclaim(context: ReconcileContext, volume: Volume, entry: Entry | undefined): Promise<void> {
   const { objects, records, events } = context;
-  const { uri } = whereaboutsOf(volume);
+  const { uri } = blobLocationOf(volume);
   if (entry?.record.state === 'cancelled') await discard(context, entry.record);
   else if (await isKeptForClone(context, volume)) return;
   else if (!(await deleteBlob(context, volume, entry?.record.growing ?? false))) return;

@@ -38,7 +38,7 @@ export default defineService({
       guard,
       objects: new Objects(manager.kube, guard),
       events: new DiskEvents(manager.events, guard),
-      openDisk: (whereabouts) => accounts.disk(whereabouts, guard),
+      openDisk: (location) => accounts.disk(location, guard),
     });
     let records = (): DiskRecord[] => [];
     registerMetrics(manager.metrics, () => records());

@@ -16,7 +16,7 @@ import type { Export } from './nbd/connection.ts';
 import { listen } from './nbd/listener.ts';
 import { ReadAhead } from './read-ahead.ts';
 
-export interface Surroundings {
+export interface Dependencies {
   settings: Settings;
   log: Logger;
   pool: BufferPool;
@@ -48,7 +48,7 @@ export class Attachment {
   constructor(
     readonly calls: BlobCalls,
     readonly session: string,
-    private readonly around: Surroundings,
+    private readonly around: Dependencies,
     private readonly taken?: Taken,
   ) {
     const { settings, log, pool } = around;
@@ -188,7 +188,7 @@ export class Attachment {
     clearInterval(this.#watch);
     // An earlier server was detaching it, and the attacher will ask again.
     if (this.#device.holder.read('closed')) return void (this.#deviceEnded = 'it is being detached');
-    const reason = (this.#deviceEnded = this.#device.holder.lastWords);
+    const reason = (this.#deviceEnded = this.#device.holder.stderrTail);
     const fail = (): void => this.#fence.fail(reason);
     this.queue.flush().then(fail, fail);
   }

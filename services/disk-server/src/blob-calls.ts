@@ -18,7 +18,7 @@ const AGENTS = { http: new http.Agent(AGENT_OPTIONS), https: new https.Agent(AGE
 /** Azure allows a transfer ten minutes for each MiB. However it creeps along, none here may take longer than this. */
 const MAX_TRANSFER_MS = 600_000;
 /** The conflicts that waiting does not cure. Any other 409, such as `BlobModifiedWhileReading`, may pass. */
-const LASTING_CONFLICT = /^Lease|^InvalidBlobType|^BlobArchived|Immutable|^ContainerBeingDeleted|Tier/;
+const PERMANENT_CONFLICT = /^Lease|^InvalidBlobType|^BlobArchived|Immutable|^ContainerBeingDeleted|Tier/;
 
 function agentFor(uri: string): http.Agent {
   const proxy = proxyFromEnvironment(uri, process.env);
@@ -43,7 +43,7 @@ export class CallFailed extends RetryLater {
   }
 
   get transient(): boolean {
-    if (this.status === 409) return !LASTING_CONFLICT.test(this.code);
+    if (this.status === 409) return !PERMANENT_CONFLICT.test(this.code);
     return this.outcomeUnknown || this.status === 503 || this.status === 429;
   }
 }
@@ -264,8 +264,8 @@ export class BlobCalls {
       };
       const lost = (error: unknown): void => end(new CallFailed(`no answer from ${url.host}: ${messageOf(error)}`));
       // The kernel takes megabytes of an upload at once, so its progress cannot be seen, and it gets time by its size.
-      const patienceMs = timeoutMs * Math.max(1, lengthOf(body) / 2 ** 19);
-      const timer = setTimeout(() => lost(`gave up after ${formatDuration(patienceMs)}`), patienceMs);
+      const limitMs = timeoutMs * Math.max(1, lengthOf(body) / 2 ** 19);
+      const timer = setTimeout(() => lost(`gave up after ${formatDuration(limitMs)}`), limitMs);
       const lastCall = performance.now() + MAX_TRANSFER_MS;
       request.on('error', lost).on('response', (response) => {
         const good = (response.statusCode ?? 0) < 300;

@@ -1,7 +1,7 @@
 import { buildFooter, FOOTER_BYTES, growBlob, type Growable } from '@podtender/disks/blob';
 import type { BlobCalls } from './blob-calls.ts';
 import type { Pages } from './io-queue.ts';
-import { patienceFor } from './lease.ts';
+import { retryingFor } from './lease.ts';
 
 /** Grows the blob under this node's lease, and gives the disk's size. Nothing else may write meanwhile. */
 export function growUnderLease(
@@ -10,7 +10,7 @@ export function growUnderLease(
   wantedBytes: number,
   timeoutMs: number,
 ): Promise<number> {
-  return patienceFor(timeoutMs)(async () => {
+  return retryingFor(timeoutMs)(async () => {
     const found = await calls.properties({ leased: true });
     let { etag } = found;
     const refresh = async (): Promise<void> => void ({ etag } = await calls.properties({ leased: true }));

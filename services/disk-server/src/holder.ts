@@ -71,7 +71,7 @@ export class Holder {
       timeoutMs: START_TIMEOUT_MS,
       intervalMs: 2,
     });
-    if (!this.tell()) throw new Refusal('INTERNAL', `cannot make a device: ${this.lastWords}`);
+    if (!this.tell()) throw new Refusal('INTERNAL', `cannot make a device: ${this.stderrTail}`);
   }
 
   async untilEnded(what: string, timeoutMs: number): Promise<void> {
@@ -83,7 +83,7 @@ export class Holder {
     return existsSync(path) ? readFileSync(path, 'utf8').trim() : '';
   }
 
-  get lastWords(): string {
+  get stderrTail(): string {
     return (
       messageOf(this.read('log').slice(-300)) ||
       "the programs that hold its device have ended, or the disk-holder's pod has"

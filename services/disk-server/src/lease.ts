@@ -17,10 +17,10 @@ export interface Taken {
   claim: string | undefined;
 }
 
-type Patiently = <T>(call: () => Promise<T>) => Promise<T>;
+type Retrying = <T>(call: () => Promise<T>) => Promise<T>;
 
 /** Repeats calls, after failures that may pass, until the time is up for them all. */
-export function patienceFor(timeoutMs: number): Patiently {
+export function retryingFor(timeoutMs: number): Retrying {
   const deadline = performance.now() + timeoutMs;
   return async (call) => {
     for (let failures = 1; ; failures++) {
@@ -77,31 +77,31 @@ async function refusalFor(error: CallFailed, calls: BlobCalls, terms: Terms): Pr
 
 async function take(calls: BlobCalls, terms: Terms): Promise<Taken> {
   const { node, intent } = terms;
-  const patiently = patienceFor(terms.timeoutMs);
+  const retrying = retryingFor(terms.timeoutMs);
   const refuse = (why: string | undefined): void => {
     if (why !== undefined) throw new Refusal('FAILED_PRECONDITION', `cannot attach ${calls.access.uri}: ${why}`);
   };
   const acquiredAt = performance.now();
-  await patiently(() => calls.acquireLease(terms.leaseSeconds));
-  const found = await patiently(() => calls.properties({ leased: true }));
+  await retrying(() => calls.acquireLease(terms.leaseSeconds));
+  const found = await retrying(() => calls.properties({ leased: true }));
   refuse(whyUnusable(found));
   const sizeBytes = found.blobBytes - FOOTER_BYTES;
   const footer = Buffer.alloc(FOOTER_BYTES);
-  await patiently(() => calls.read(sizeBytes, [footer]));
+  await retrying(() => calls.read(sizeBytes, [footer]));
   const badFooter = whyBadFooter(footer, found.blobBytes);
   refuse(badFooter && `${badFooter}; only a fixed VHD can be a disk`);
 
   const halfFormatted = METADATA.formatting in found.metadata;
-  const mustFormat = intent === 'format' && (halfFormatted || !(await patiently(() => calls.hasPages(sizeBytes))));
+  const mustFormat = intent === 'format' && (halfFormatted || !(await retrying(() => calls.hasPages(sizeBytes))));
   refuse(halfFormatted && intent === 'inspect' ? 'its first mkfs was interrupted; mount it writable once' : undefined);
   // Each attempt raises the number first, which shuts out both the last holder's late writes and its own.
   let { sequenceNumber } = found;
-  await patiently(async () => {
+  await retrying(async () => {
     sequenceNumber = await calls.raiseSequenceNumber(++sequenceNumber);
     if (halfFormatted) await calls.clear(0, sizeBytes, sequenceNumber);
   });
   const marks = { [METADATA.node]: node, [METADATA.formatting]: mustFormat ? 'true' : undefined };
-  await patiently(() => changeMetadata(calls, marks));
+  await retrying(() => changeMetadata(calls, marks));
   return { sizeBytes, sequenceNumber, acquiredAt, mustFormat, claim: found.metadata[METADATA.claim] };
 }
 
@@ -115,7 +115,7 @@ export async function takeDisk(calls: BlobCalls, terms: Terms): Promise<Taken> {
 }
 
 export async function markFormatted(calls: BlobCalls, timeoutMs: number): Promise<void> {
-  await patienceFor(timeoutMs)(() => changeMetadata(calls, { [METADATA.formatting]: undefined }));
+  await retryingFor(timeoutMs)(() => changeMetadata(calls, { [METADATA.formatting]: undefined }));
 }
 
 /** Takes this node's name off the blob, unless that would make a version that is billed. */
@@ -127,7 +127,7 @@ export async function removeNodeName(calls: BlobCalls): Promise<void> {
 /** Ends the lease if it is still this one. Throws if Azure cannot be told; the lease then runs out by itself. */
 export async function releaseDisk(calls: BlobCalls, timeoutMs: number): Promise<void> {
   try {
-    await patienceFor(timeoutMs)(() => calls.releaseLease());
+    await retryingFor(timeoutMs)(() => calls.releaseLease());
   } catch (error) {
     if (!(error instanceof CallFailed) || (error.status !== 404 && !error.code.startsWith('Lease'))) throw error;
   }

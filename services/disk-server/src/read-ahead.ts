@@ -42,7 +42,7 @@ export class ReadAhead implements Pages {
     const [first, last] = spanOf(offset, lengthOf(into));
     const fetched = this.sound && this.#windows.has(first) && this.#windows.has(last);
     const done = fetched ? this.#copy(offset, into) : this.pages.read(offset, into);
-    this.#anticipate(last, lengthOf(into));
+    this.#prefetchIfSequential(last, lengthOf(into));
     await done;
   }
 
@@ -92,7 +92,7 @@ export class ReadAhead implements Pages {
   }
 
   /** Reads come out of order, so a reader counts as sequential once it has covered most of two windows in a row. */
-  #anticipate(index: number, bytes: number): void {
+  #prefetchIfSequential(index: number, bytes: number): void {
     const demand = (this.#demand.get(index) ?? 0) + bytes;
     this.#demand.delete(index);
     this.#demand.set(index, demand);

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { messageOf } from '@podtender/async';
 import { Records, Refusal, type Attached, type AttachRequest, type VolumeStatus } from '@podtender/node-disks';
 import * as z from 'zod';
-import { Attachment, type Surroundings } from './attachment.ts';
+import { Attachment, type Dependencies } from './attachment.ts';
 import { BlobCalls } from './blob-calls.ts';
 import { checkMachine, Device } from './device.ts';
 import { noteReceived } from './garbage.ts';
@@ -32,7 +32,7 @@ export class Volumes {
   readonly #locks = new Map<string, Promise<unknown>>();
   readonly #leases: Records<Lease>;
 
-  constructor(private readonly around: Surroundings) {
+  constructor(private readonly around: Dependencies) {
     this.#leases = new Records(around.dir, leaseSchema, (message) => around.log.warn(message));
   }
 

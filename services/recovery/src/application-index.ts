@@ -21,7 +21,7 @@ export interface TrackedPod extends Counted {
   confirmed: boolean;
 }
 
-export interface Occasion {
+export interface StreamPosition {
   sequence: number;
   at: number;
 }
@@ -61,18 +61,18 @@ export class ApplicationIndex {
     this.#track({ member, requests: undefined, group, page, confirmed: false });
   }
 
-  apply({ object, deleted, replaced, oversize }: State<Pod>, occasion: Occasion): void {
-    if (replaced) this.depart(replaced.uid, replaced, occasion);
+  apply({ object, deleted, replaced, oversize }: State<Pod>, position: StreamPosition): void {
+    if (replaced) this.depart(replaced.uid, replaced, position);
     const { uid } = object.metadata;
     const known = this.#pods.get(uid);
     if (known) known.confirmed = true;
-    if (deleted && (known ? known.member.left : this.#hasExpired(occasion.at))) return;
-    if (oversize) return deleted && this.depart(uid, deleted, occasion);
+    if (deleted && (known ? known.member.left : this.#hasExpired(position.at))) return;
+    if (oversize) return deleted && this.depart(uid, deleted, position);
     const member = memberOf(object, known?.member, this.options);
-    this.#place(object, known, deleted ? departed(member, deleted, occasion.at) : member, occasion);
+    this.#place(object, known, deleted ? departed(member, deleted, position.at) : member, position);
   }
 
-  depart(uid: string, evidence: Evidence | undefined, { at, sequence }: Occasion): void {
+  depart(uid: string, evidence: Evidence | undefined, { at, sequence }: StreamPosition): void {
     const tracked = this.#pods.get(uid);
     if (tracked && !tracked.member.left)
       this.update(tracked, departed(tracked.member, evidence ?? UNSEEN, at), sequence);
@@ -87,13 +87,13 @@ export class ApplicationIndex {
   /** Only with a fresh view: a pod that the whole stream did not show has gone, unless it is unknown or unwatched. */
   dropMissing(
     view: { covers(namespace: string): boolean; unknown: ReadonlyMap<string, string> },
-    occasion: Occasion,
+    position: StreamPosition,
   ): void {
     for (const [uid, tracked] of this.#pods) {
       const { namespace } = tracked.group;
       if (!view.covers(namespace)) this.#forget(tracked);
       else if (!tracked.confirmed && !view.unknown.has(keyOf({ namespace, name: tracked.member.name })))
-        this.depart(uid, undefined, occasion);
+        this.depart(uid, undefined, position);
     }
   }
 
@@ -116,7 +116,7 @@ export class ApplicationIndex {
     this.#touch(tracked);
   }
 
-  #place(pod: Pod, known: TrackedPod | undefined, member: Member, { sequence }: Occasion): void {
+  #place(pod: Pod, known: TrackedPod | undefined, member: Member, { sequence }: StreamPosition): void {
     const id = applicationIdOf(pod.metadata, this.options);
     const requests = requestsOf(pod);
     if (known?.group.id === id) {

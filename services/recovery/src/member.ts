@@ -129,7 +129,7 @@ export function newsOf(before: Member | undefined, after: Member): News[] {
 const MAX_SHAPES = 10_000;
 const shapes = new Map<string, Amounts>();
 
-function spelt(quantities: Record<string, string> | undefined): string {
+function quantitiesText(quantities: Record<string, string> | undefined): string {
   let text = ';';
   for (const resource in quantities) text += `${resource}=${quantities[resource] ?? ''},`;
   return text;
@@ -141,10 +141,10 @@ export function requestsOf({ spec, status }: Pod): Amounts | undefined {
   // The bus has these only while a pod is resized in place.
   if ([status?.containerStatuses, status?.initContainerStatuses].some((all) => all?.some(({ resources }) => resources)))
     return podRequests(spec, status);
-  let shape = spelt(spec.overhead) + spelt(spec.resources?.requests);
-  for (const { resources } of spec.containers) shape += spelt(resources?.requests);
+  let shape = quantitiesText(spec.overhead) + quantitiesText(spec.resources?.requests);
+  for (const { resources } of spec.containers) shape += quantitiesText(resources?.requests);
   for (const { resources, restartPolicy = 'init' } of spec.initContainers ?? [])
-    shape += restartPolicy + spelt(resources?.requests);
+    shape += restartPolicy + quantitiesText(resources?.requests);
   let amounts = shapes.get(shape);
   if (!amounts) {
     if (shapes.size >= MAX_SHAPES) shapes.clear();

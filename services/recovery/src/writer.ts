@@ -92,12 +92,12 @@ export class Writer {
   }
 
   #onPod({ before, after, state, message, unknown }: Change<Pod, string>): void {
-    const occasion = { sequence: message?.sequence ?? Infinity, at: message?.time() ?? Date.now() };
+    const position = { sequence: message?.sequence ?? Infinity, at: message?.time() ?? Date.now() };
     // A replay is news from a gap, even if it is over before the loop below has seen the view go stale.
     if (!this.#gaps.open && this.#pods.checkpoints.length === 0) this.#gaps.begin(this.#asOf ?? this.#began);
-    if (state) this.#index.apply(state, occasion);
+    if (state) this.#index.apply(state, position);
     if (before !== undefined && unknown !== undefined) this.#index.doubt(before);
-    else if (before !== undefined && before !== after) this.#index.depart(before, undefined, occasion);
+    else if (before !== undefined && before !== after) this.#index.depart(before, undefined, position);
     this.#wake.call();
   }
 

@@ -4,7 +4,7 @@ import {
   judge,
   judgeDrain,
   podKey,
-  type Course,
+  type StopSequence,
   type PodIdentity,
   type Stop,
   type StopLease,
@@ -22,10 +22,10 @@ interface Attempt {
 }
 
 interface Order {
-  course: Course;
+  stopSequence: StopSequence;
   stop: Stop;
   /** How long until the rule's next action is due. */
-  patienceMs: number;
+  untilEscalationMs: number;
   /** Reads the pod again, since exec finds it by name alone and a drain or a hook may take long. */
   stillDue: () => Promise<boolean>;
 }
@@ -61,10 +61,14 @@ export class Attempts {
     this.#byContainer.set(lease.containerID, attempt);
   }
 
-  async #carryOut(lease: StopLease, { course, stop, patienceMs, stillDue }: Order, attempt: Attempt): Promise<Verdict> {
-    const { drain } = course;
+  async #carryOut(
+    lease: StopLease,
+    { stopSequence, stop, untilEscalationMs, stillDue }: Order,
+    attempt: Attempt,
+  ): Promise<Verdict> {
+    const { drain } = stopSequence;
     const began = Date.now();
-    const hook = attempt.hookDone ? undefined : course.hook;
+    const hook = attempt.hookDone ? undefined : stopSequence.hook;
     if (drain) {
       const verdict = judgeDrain(await this.#run(lease, drain, this.timeoutMs), drain, this.timeoutMs);
       if (!verdict.accepted || !(await stillDue())) return verdict;
@@ -76,7 +80,7 @@ export class Attempts {
       Object.assign(attempt, { hookDone: true, preludeMs: Date.now() - began });
       if (!(await stillDue())) return { accepted: true };
     }
-    const ms = Math.min(patienceMs, this.timeoutMs);
+    const ms = Math.min(untilEscalationMs, this.timeoutMs);
     return judge(await this.#run(lease, stop, ms), stop, ms);
   }
 

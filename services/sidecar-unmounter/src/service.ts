@@ -43,7 +43,7 @@ export default defineService({
       wants: (state, isResync) => needsReconcile(state, isResync, config.policy),
       resyncMs: config.sweepInterval,
       resyncOnly: '"terminated"',
-      onlooker: config.dryRun,
+      observeOnly: config.dryRun,
     });
     // Finds the leases of a replica that died, even where their pods have left the bus.
     const leased = {

@@ -18,7 +18,7 @@ const identitySchema = z.object({
 });
 
 /** An object as the API server showed it, trimmed. */
-interface Sighting {
+interface ObservedObject {
   subject: string;
   uid: string;
   resourceVersion: string;
@@ -40,21 +40,21 @@ export class Mirror {
 
   /** A list is the truth even where its versions are lower than the stored ones. Gives the subject. */
   async listed(raw: unknown): Promise<string | undefined> {
-    const sighting = this.#sight(raw);
-    if (!sighting) return undefined;
-    await this.#upsert(sighting);
-    return sighting.subject;
+    const observed = this.#observe(raw);
+    if (!observed) return undefined;
+    await this.#upsert(observed);
+    return observed.subject;
   }
 
   /** A watch resumed from a checkpoint repeats what was published after it; those events are passed over. */
   async watched(raw: unknown, deleted: boolean): Promise<void> {
-    const sighting = this.#sight(raw);
-    if (!sighting) return;
-    const entry = this.publisher.index.entries.get(sighting.subject);
-    if (isOlder(sighting.resourceVersion, entry?.resourceVersion)) return;
-    if (!deleted) await this.#upsert(sighting);
-    else if (entry?.uid !== sighting.uid || !entry.tombstone || entry.tombstone.inferred) {
-      await this.#publish(sighting, { inferred: false, since: Date.now() });
+    const observed = this.#observe(raw);
+    if (!observed) return;
+    const entry = this.publisher.index.entries.get(observed.subject);
+    if (isOlder(observed.resourceVersion, entry?.resourceVersion)) return;
+    if (!deleted) await this.#upsert(observed);
+    else if (entry?.uid !== observed.uid || !entry.tombstone || entry.tombstone.inferred) {
+      await this.#publish(observed, { inferred: false, since: Date.now() });
     }
   }
 
@@ -72,14 +72,14 @@ export class Mirror {
     }
   }
 
-  async #upsert(sighting: Sighting): Promise<void> {
-    const entry = this.publisher.index.entries.get(sighting.subject);
+  async #upsert(observed: ObservedObject): Promise<void> {
+    const entry = this.publisher.index.entries.get(observed.subject);
     if (entry && !entry.tombstone) {
-      const rewound = isOlder(sighting.resourceVersion, entry.resourceVersion);
-      if (entry.contentHash === sighting.contentHash && !rewound) return;
-      if (entry.uid !== sighting.uid) await this.#inferDelete(sighting.subject);
+      const rewound = isOlder(observed.resourceVersion, entry.resourceVersion);
+      if (entry.contentHash === observed.contentHash && !rewound) return;
+      if (entry.uid !== observed.uid) await this.#inferDelete(observed.subject);
     }
-    await this.#publish(sighting, undefined);
+    await this.#publish(observed, undefined);
   }
 
   async #inferDelete(subject: string, version?: string): Promise<void> {
@@ -91,12 +91,12 @@ export class Mirror {
     if (!last || !entry) return this.publisher.erase(subject);
     if (version) last.object.metadata.resourceVersion = version;
     const { object, oversize } = last;
-    const sighting = { ...entry, subject, object, oversize, resourceVersion: version ?? entry.resourceVersion };
-    return this.#publish(sighting, { inferred: true, since: Date.now() });
+    const observed = { ...entry, subject, object, oversize, resourceVersion: version ?? entry.resourceVersion };
+    return this.#publish(observed, { inferred: true, since: Date.now() });
   }
 
-  async #publish(sighting: Sighting, tombstone: Content['tombstone']): Promise<void> {
-    const { subject, uid, resourceVersion, object, contentHash, oversize } = sighting;
+  async #publish(observed: ObservedObject, tombstone: Content['tombstone']): Promise<void> {
+    const { subject, uid, resourceVersion, object, contentHash, oversize } = observed;
     for (let blocker; (blocker = this.publisher.blocker(subject));) await blocker;
     const replaced = replacedBy(this.publisher.index.entries.get(subject), uid);
     const deleted = tombstone && { inferred: tombstone.inferred };
@@ -104,7 +104,7 @@ export class Mirror {
     const limit = this.feed.bus.maxPayloadBytes - PAYLOAD_MARGIN_BYTES;
     // A character takes three bytes at most, so most texts need no measuring.
     if (!oversize && text.length * 3 > limit && Buffer.byteLength(text) > limit) {
-      await this.#publishIdentity(sighting, Buffer.byteLength(text), tombstone);
+      await this.#publishIdentity(observed, Buffer.byteLength(text), tombstone);
       return;
     }
     this.publisher.send(subject, text, {
@@ -119,8 +119,8 @@ export class Mirror {
     this.feed.counters.published[tombstone ? 'tombstone' : 'state']++;
   }
 
-  async #publishIdentity(sighting: Sighting, bytes: number, tombstone: Content['tombstone']): Promise<void> {
-    const { apiVersion, kind, metadata } = sighting.object;
+  async #publishIdentity(observed: ObservedObject, bytes: number, tombstone: Content['tombstone']): Promise<void> {
+    const { apiVersion, kind, metadata } = observed.object;
     const { name, namespace, uid, resourceVersion } = metadata;
     const object = { apiVersion, kind, metadata: { name, namespace, uid, resourceVersion } };
     this.feed.counters.refused++;
@@ -128,10 +128,10 @@ export class Mirror {
       { name, namespace, bytes },
       "an object is too large for the bus, which gets only its name; keep fewer of its fields, or raise NATS's max_payload",
     );
-    await this.#publish({ ...sighting, object, contentHash: contentHashOf(object), oversize: { bytes } }, tombstone);
+    await this.#publish({ ...observed, object, contentHash: contentHashOf(object), oversize: { bytes } }, tombstone);
   }
 
-  #sight(raw: unknown): Sighting | undefined {
+  #observe(raw: unknown): ObservedObject | undefined {
     const identity = identitySchema.safeParse(raw);
     if (!identity.success || !isJson(raw)) {
       this.feed.counters.refused++;

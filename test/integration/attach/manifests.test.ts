@@ -26,12 +26,12 @@ test('the node services are the only privileged pods, and the server has no cred
     '/dev',
     `/data/kubelet/plugins/${DISK_DRIVER}/server`,
   ]);
-  const rights = (rendered) =>
+  const permissions = (rendered) =>
     rendered.one('ClusterRole', 'disk-attacher').rules.map(({ verbs, resources }) => `${verbs} ${resources}`);
-  expect(rights({ one })).toEqual(['create events', 'get pods', 'create pods/eviction']);
-  expect(rights(await render({ ...values, diskAttacher: { ...on, settings: { keepFailedPods: true } } }))).toEqual([
-    'create events',
-  ]);
+  expect(permissions({ one })).toEqual(['create events', 'get pods', 'create pods/eviction']);
+  expect(permissions(await render({ ...values, diskAttacher: { ...on, settings: { keepFailedPods: true } } }))).toEqual(
+    ['create events'],
+  );
   expect(one('CSIDriver', DISK_DRIVER).spec).toEqual(CSI_DRIVER.spec);
   expect((await template({ diskAttacher: on })).stderr).toContain('diskAttacher needs diskServer.enabled=true');
 });

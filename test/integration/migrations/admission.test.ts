@@ -113,11 +113,11 @@ test('without the bus it asks the API server, and without that a required pod is
   const waiter = rig.startWaiter(waitersOf(await rig.dryRun(webPod('web:v2')))[0].args);
   await waiter.says('has not started its Job yet');
 
-  const mend = testEnv.proxy.fault(({ path }) => path.includes('/migrators'), answer(500), Infinity);
+  const clearFault = testEnv.proxy.fault(({ path }) => path.includes('/migrators'), answer(500), Infinity);
   await expect(rig.dryRun(webPod('web:v1', { annotations: REQUIRED }))).rejects.toThrow('podtender cannot tell');
   expect((await rig.post(review(testEnv.namespace, webPod('web:v1')))).status).toBe(503);
   await waiter.says('it answered 503');
-  mend();
+  clearFault();
   await rig.markMigrated('web:v2');
   expect(await waiter.exited).toBe(0);
 });

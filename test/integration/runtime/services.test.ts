@@ -16,7 +16,7 @@ describe.concurrent.for([...CLUSTER_SERVICES, 'diagnoser'])('%s', (name) => {
       await testEnv.nats.stop();
       testEnv.proxy.close();
     };
-    const mend = () => Promise.all([testEnv.nats.resume(), testEnv.proxy.listen(testEnv.proxy.port)]);
+    const recover = () => Promise.all([testEnv.nats.resume(), testEnv.proxy.listen(testEnv.proxy.port)]);
     await cutOff();
     const service = await testEnv.start(name, { apiCheckInterval: '300ms' });
     for (const next of [cutOff, () => {}]) {
@@ -24,7 +24,7 @@ describe.concurrent.for([...CLUSTER_SERVICES, 'diagnoser'])('%s', (name) => {
       await says(service, 'waiting for the API server: cannot reach');
       expect([(await service.http('/healthz')).status, (await service.http('/readyz')).status]).toEqual([200, 503]);
       expect(await service.metric('ready')).toBe(0);
-      await mend();
+      await recover();
       await service.ready();
       await next();
     }

@@ -45,7 +45,7 @@ function acceptAndClose({ request, socket }) {
 test.concurrent('a failed exec does not keep the second sidecar running, and is retried with a warning', async ({
   testEnv,
 }) => {
-  const mend = testEnv.proxy.fault(execIn('fluid-fuse-0'), refuse, Infinity);
+  const clearFault = testEnv.proxy.fault(execIn('fluid-fuse-0'), refuse, Infinity);
   await startBoth(testEnv, { stuckAfter: 20 });
   await runPod(testEnv, 'p', [sidecar(), sidecar('fluid-fuse-1'), app()]);
   await untilPod(testEnv, 'p', 'the second to stop', (pod) => statusOf(pod, 'fluid-fuse-1')?.state.terminated);
@@ -54,7 +54,7 @@ test.concurrent('a failed exec does not keep the second sidecar running, and is 
     type: 'Warning',
     message: expect.stringContaining('500: error dialing backend'),
   });
-  mend();
+  clearFault();
   await untilPhase(testEnv, 'p', 'Succeeded');
 });
 

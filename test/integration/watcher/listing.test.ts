@@ -72,7 +72,7 @@ test('an ERROR event with code 410 on an open socket closes it and relists', asy
 test('a list that fails on its second page deletes nothing and leaves the checkpoint', async ({ testEnv }) => {
   const { before, published } = await changeDuringGap(testEnv);
   testEnv.proxy.fault('watch', answer(410));
-  const mend = testEnv.proxy.fault(({ query }) => query.continue, answer(500), Infinity);
+  const clearFault = testEnv.proxy.fault(({ query }) => query.continue, answer(500), Infinity);
   await testEnv.start('watcher', { pageSize: 2 });
   await eventually('three failed lists', () => testEnv.proxy.calls.filter(({ query }) => query.continue).length >= 3);
 
@@ -83,7 +83,7 @@ test('a list that fails on its second page deletes nothing and leaves the checkp
     reason: expect.stringContaining('500'),
   });
   expect(published.map(summary)).toEqual(['b']);
-  mend();
+  clearFault();
   await testEnv.checkpoint();
   expect(published.map(summary)).toEqual(['b', 'd', 'c deleted, inferred: true']);
 });

@@ -252,12 +252,12 @@ describe('a view', () => {
     await testEnv.createPod('a');
     const view = openView(testEnv);
     const a = { namespace: testEnv.namespace, name: 'a' };
-    const mend = testEnv.proxy.fault('list', answer(500), Infinity);
+    const clearFault = testEnv.proxy.fault('list', answer(500), Infinity);
     const watcher = await testEnv.start('watcher', { staleAfter: '3s' });
     await eventually('the reason to show', () => view.whyStale().includes('500'));
     expect(() => view.get(a)).toThrow(/pods are not synced/);
 
-    mend();
+    clearFault();
     await view.whenFresh(30_000);
     expect([view.get(a), view.get({ ...a, name: 'other' })]).toEqual(['a', undefined]);
     expect(() => view.get({ ...a, namespace: 'elsewhere' })).toThrow('does not watch the namespace elsewhere');

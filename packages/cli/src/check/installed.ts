@@ -12,7 +12,7 @@ import { findRelease, MayNotLook, NotInstalled, withReleaseBus, type Release } f
 import { clusterChecks } from './cluster.ts';
 import { manifestSchema, servicesIn, targetsIn, type Manifest } from './manifests.ts';
 import { attempt, failed, passed, type Outcome, type Result } from './result.ts';
-import { lacking, mayNot } from './rights.ts';
+import { lacking, mayNot } from './permissions.ts';
 import { judgeService } from './service.ts';
 import { checkWebhook } from './webhook.ts';
 

@@ -4,7 +4,7 @@ import type { Plan } from '../install/plan.ts';
 import { clusterChecks } from './cluster.ts';
 import { checkMountedDisks } from './mounted-disks.ts';
 import { attempt, failed, passed, type Result } from './result.ts';
-import { checkRights } from './rights.ts';
+import { checkPermissions } from './permissions.ts';
 
 /** Whether installing or upgrading with these values would work. */
 export async function preChecks(
@@ -12,8 +12,8 @@ export async function preChecks(
   { kube }: ClusterSession,
 ): Promise<Result[]> {
   const objects = await render();
-  const rights = await attempt('rights', async () => {
-    const outcome = await checkRights(kube, objects, release.namespace);
+  const permissions = await attempt('rights', async () => {
+    const outcome = await checkPermissions(kube, objects, release.namespace);
     // An upgrade that went on without the release's values would drop them.
     return outcome.status === 'passed' && doubt
       ? failed(`the installed release cannot be read: ${messageOf(doubt)}`, 'Fix that, and try again.')
@@ -21,5 +21,5 @@ export async function preChecks(
   });
   const helm = { name: 'helm', ...passed(`Helm ${program.version}`) };
   const disks = earlier ? [await attempt('disks', () => checkMountedDisks(kube, objects, release))] : [];
-  return [...(await clusterChecks(kube, objects, release)).toSpliced(1, 0, helm, rights), ...disks];
+  return [...(await clusterChecks(kube, objects, release)).toSpliced(1, 0, helm, permissions), ...disks];
 }

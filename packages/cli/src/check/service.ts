@@ -5,16 +5,16 @@ import { failed, passed, warning, type Outcome } from './result.ts';
 
 const isWaiting = ({ waitingFor }: ReplicaStatus): boolean => waitingFor.length > 0;
 
-function isUnwell({ replicas }: ServiceHealth): boolean {
+function isUnhealthy({ replicas }: ServiceHealth): boolean {
   return replicas.length === 0 || replicas.some((replica) => isWaiting(replica) || replica.troubles?.length);
 }
 
 function problemOf(service: ServiceHealth, { services, feeds, problems }: Health): string | undefined {
   const [first] = judgeHealth([service], feeds, Date.now()).problems;
-  if (isUnwell(service)) return first;
+  if (isUnhealthy(service)) return first;
   // A problem of a feed or of the stream counts as the watcher's.
   if (service.name !== 'watcher') return undefined;
-  return services.some(isUnwell) ? first : problems[0];
+  return services.some(isUnhealthy) ? first : problems[0];
 }
 
 /** `ofPods` is what is wrong with its pods, if anything. Without `health`, the bus could not be asked. */

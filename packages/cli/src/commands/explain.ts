@@ -13,17 +13,17 @@ import { withBusIfThere, withCluster, withConnectionOptions, type ClusterSession
 import { EXIT, Failure } from '../exit.ts';
 import { withEvidence } from '../explain/evidence.ts';
 import { discover, Installation, type ApiSources } from '../explain/installation.ts';
-import { causesIn, explainMembers, unwellMembers } from '../explain/release.ts';
+import { causesIn, explainMembers, unhealthyMembers } from '../explain/release.ts';
 import { asData, nothingStuck, printAnswer, printCauses, printStuck } from '../explain/render.ts';
 import { withExamples } from '../help.ts';
 import { isDataFormat, outputOption, printData, warn } from '../output.ts';
 import {
   filterOf,
   selectionOf,
-  wishOf,
+  parseSelection,
   withSelectionOptions,
   type SelectionOptions,
-  type Wish,
+  type SelectionRequest,
 } from '../selection/options.ts';
 import type { Members } from '../selection/selection.ts';
 import { policyFlags, withPolicyOptions } from './sidecar-rules.ts';
@@ -35,7 +35,7 @@ interface ExplainOptions extends SelectionOptions {
 }
 
 /** One run of the command. Each of its answers gives whether anything is stuck. */
-class Inquiry {
+class ExplainRun {
   readonly #sources = new Map<string | undefined, ApiSources>();
   #isNarrowed = false;
 
@@ -55,12 +55,12 @@ class Inquiry {
     return !this.#isNarrowed && this.gaps.length === 0;
   }
 
-  async answer(wish: Wish | undefined): Promise<boolean> {
-    if (!wish) return this.#list();
-    if (wish.by === 'labels') return this.#byLabels(wish.kinds);
-    const members = await selectionOf(wish, this.options, this.session)(this.session.kube);
+  async answer(request: SelectionRequest | undefined): Promise<boolean> {
+    if (!request) return this.#list();
+    if (request.by === 'labels') return this.#byLabels(request.kinds);
+    const members = await selectionOf(request, this.options, this.session)(this.session.kube);
     const [first, another] = members.members;
-    return wish.by === 'name' && first && !another ? this.#one(first.target) : this.#release(members);
+    return request.by === 'name' && first && !another ? this.#one(first.target) : this.#release(members);
   }
 
   #sourcesIn(namespace: string | undefined): ApiSources {
@@ -72,8 +72,8 @@ class Inquiry {
 
   async #one(target: AnyTarget): Promise<boolean> {
     const sources = this.#sourcesIn(target.kind === 'namespace' ? target.name : target.namespace);
-    const witnesses = { reader: sources.reader, bus: this.podtender.bus, notes: this.notes };
-    const answer = await withEvidence(await explainTarget(target, sources), witnesses);
+    const evidenceSources = { reader: sources.reader, bus: this.podtender.bus, notes: this.notes };
+    const answer = await withEvidence(await explainTarget(target, sources), evidenceSources);
     if (!this.#printData(answer)) printAnswer(answer, this.isComplete);
     return answer.stuck;
   }
@@ -93,7 +93,7 @@ class Inquiry {
     const { namespace, all, allNamespaces } = this.options;
     const scope = all && !allNamespaces ? (namespace ?? this.session.defaultNamespace()) : this.#scope;
     const { found, sources } = await this.#find(scope, kinds);
-    const { members, given } = await unwellMembers(found, sources);
+    const { members, given } = await unhealthyMembers(found, sources);
     const isWanted = filterOf(this.options);
     return this.#release({ members: members.filter(({ target }) => isWanted(target)), given }, found);
   }
@@ -148,8 +148,8 @@ class Inquiry {
 }
 
 async function explain(words: string[], options: ExplainOptions, command: Command): Promise<void> {
-  const wish = await wishOf(words, options, 'explain');
-  if (wish && wish.by !== 'labels' && options.allNamespaces)
+  const request = await parseSelection(words, options, 'explain');
+  if (request && request.by !== 'labels' && options.allNamespaces)
     throw new Failure('a name needs one namespace; use -n and not -A', EXIT.usage);
   await withCluster(command, async (session) => {
     const found = await discover(session.kube, session.ownNamespace);
@@ -158,10 +158,10 @@ async function explain(words: string[], options: ExplainOptions, command: Comman
         ...(found.doubt ? [`podtender's own settings are not known, so the defaults are assumed: ${found.doubt}`] : []),
         ...(trouble ? [`the bus cannot be reached, so the history is only Kubernetes' Events: ${trouble}`] : []),
       ];
-      const inquiry = new Inquiry(session, new Installation(found, policyFlags(command), bus), options, notes);
-      const stuck = await inquiry.answer(wish);
-      for (const note of [...notes, ...inquiry.gaps]) warn(`Note: ${note}`);
-      if (options.exitCode && (stuck || inquiry.gaps.length > 0))
+      const explainRun = new ExplainRun(session, new Installation(found, policyFlags(command), bus), options, notes);
+      const stuck = await explainRun.answer(request);
+      for (const note of [...notes, ...explainRun.gaps]) warn(`Note: ${note}`);
+      if (options.exitCode && (stuck || explainRun.gaps.length > 0))
         process.exitCode = stuck ? EXIT.stuck : EXIT.notSynced;
     });
   });

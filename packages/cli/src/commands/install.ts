@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { withCluster, withClusterOptions, withPatience } from '../connect.ts';
+import { withCluster, withClusterOptions, withTimeoutOption } from '../connect.ts';
 import { withExamples } from '../help.ts';
 import type { InstallOptions } from '../install/install.ts';
 import { refuseOnWindows } from '../install/windows.ts';
@@ -17,7 +17,7 @@ export function installCommand(): Command {
     'install --set mode=compact # changes one value, and keeps the rest',
     'install --registry registry.example.com/team -f values.yaml --export > podtender.yaml',
   );
-  return withClusterOptions(withPatience(withImageOptions(withChartOptions(command)), '5m')).action(
+  return withClusterOptions(withTimeoutOption(withImageOptions(withChartOptions(command)), '5m')).action(
     async (options: InstallOptions & { export?: boolean }) => {
       refuseOnWindows('install');
       const { exportManifests, install } = await import('../install/install.ts');

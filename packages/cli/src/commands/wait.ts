@@ -1,7 +1,7 @@
 import { formatDuration } from '@podtender/async';
 import { inBatches, withNextHops, type Goal } from '@podtender/diagnosis';
 import { Command, Option } from 'commander';
-import { durationOption, withCluster, withClusterOptions, withPatience, type ClusterSession } from '../connect.ts';
+import { durationOption, withCluster, withClusterOptions, withTimeoutOption, type ClusterSession } from '../connect.ts';
 import { EXIT, Failure } from '../exit.ts';
 import { withEvidence, type Answer } from '../explain/evidence.ts';
 import { discover, Installation } from '../explain/installation.ts';
@@ -9,7 +9,7 @@ import { causesIn } from '../explain/release.ts';
 import { asData, printAnswer, printCauses, some } from '../explain/render.ts';
 import { withExamples } from '../help.ts';
 import { harmless, isDataFormat, outputOption, print, printData, warn } from '../output.ts';
-import { selectionOf, wishOf, withSelectionOptions, type SelectionOptions } from '../selection/options.ts';
+import { selectionOf, parseSelection, withSelectionOptions, type SelectionOptions } from '../selection/options.ts';
 import { labelOf } from '../selection/selection.ts';
 import { follow, type Ending } from '../waiting/follow.ts';
 import { printChanges, redraw, type Progress } from '../waiting/progress.ts';
@@ -37,8 +37,8 @@ async function report(
 ): Promise<void> {
   const sources = podtender.sourcesIn(session.kube, options.namespace ?? session.defaultNamespace(), session.signal);
   const { reader } = sources;
-  const unwell = endings.filter(({ outcome, explanation }) => outcome !== 'done' && explanation.findings.length > 0);
-  const failedFirst = [...unwell.filter(({ outcome }) => outcome === 'failed'), ...unwell];
+  const unhealthy = endings.filter(({ outcome, explanation }) => outcome !== 'done' && explanation.findings.length > 0);
+  const failedFirst = [...unhealthy.filter(({ outcome }) => outcome === 'failed'), ...unhealthy];
   const detailed = [...new Set(failedFirst)].slice(0, endings.length === 1 ? 1 : MAX_DETAILED);
   const items = await inBatches(endings, async (ending): Promise<Answer & Pick<Ending, 'outcome'>> => {
     const { outcome } = ending;
@@ -63,13 +63,13 @@ async function report(
 }
 
 async function wait(words: string[], options: WaitOptions, command: Command): Promise<void> {
-  const wish = await wishOf(words, options, 'wait for');
-  if (!wish) throw new Failure('say what to wait for: KIND/NAME, -f, -k, --helm-release, -l or --all', EXIT.usage);
+  const request = await parseSelection(words, options, 'wait for');
+  if (!request) throw new Failure('say what to wait for: KIND/NAME, -f, -k, --helm-release, -l or --all', EXIT.usage);
   await withCluster(command, async (session) => {
     const { kube, signal } = session;
     const podtender = new Installation(await discover(kube, session.ownNamespace), []);
     let gaps: string[] = [];
-    const endings = await follow(selectionOf(wish, options, session), {
+    const endings = await follow(selectionOf(request, options, session), {
       ...{ kube, podtender, signal, progress: progressFor(options), onGaps: (found) => (gaps = found) },
       ...{ timeoutMs: options.timeout, stableForMs: options.stableFor, goal: { until: options.for } },
     });
@@ -99,5 +99,5 @@ export function waitCommand(): Command {
     'wait deploy/web job/etl --timeout 10m',
     'wait deploy/web --for post',
   );
-  return withClusterOptions(withPatience(command, '10m')).action(wait);
+  return withClusterOptions(withTimeoutOption(command, '10m')).action(wait);
 }

@@ -4,7 +4,7 @@ import { readEvents, type Bus } from '@podtender/bus';
 import type { Explanation, Finding } from '@podtender/diagnosis';
 import type { ApiReader } from '@podtender/diagnosis/api-reader';
 
-export interface Deed {
+export interface HistoryEvent {
   time: string;
   severity: string;
   message: string;
@@ -19,10 +19,10 @@ export interface Logged {
 export interface Answer extends Explanation {
   findings: (Finding & Logged)[];
   /** Oldest first. */
-  history: Deed[];
+  history: HistoryEvent[];
 }
 
-interface Witnesses {
+interface EvidenceSources {
   reader: ApiReader;
   bus: Bus | undefined;
   /** Gets a line for what cannot be read. */
@@ -31,7 +31,7 @@ interface Witnesses {
 
 const MAX_LOGS = 5;
 const MAX_OBJECTS = 10;
-const MAX_DEEDS = 12;
+const MAX_HISTORY = 12;
 const BUS_TIMEOUT_MS = 5000;
 
 /** Adds the last lines of the first few logs. */
@@ -44,14 +44,14 @@ export async function withLogs<F extends Finding>(findings: F[], reader: ApiRead
   return Promise.all(logged);
 }
 
-async function fromKubernetes(uids: string[], reader: ApiReader): Promise<Deed[]> {
+async function fromKubernetes(uids: string[], reader: ApiReader): Promise<HistoryEvent[]> {
   const lists = uids.map((uid) => reader.events({ namespace: reader.namespace ?? '', uid }));
   const events = (await Promise.all(lists)).flat().filter(({ byPodtender }) => byPodtender);
   return events.map(({ time, type, message, count }) => ({ time, severity: type, message, count }));
 }
 
 /** Kubernetes forgets Events after an hour, and the bus after a week. */
-async function fromBus(uids: string[], { reader, bus, notes }: Witnesses): Promise<Deed[]> {
+async function fromBus(uids: string[], { reader, bus, notes }: EvidenceSources): Promise<HistoryEvent[]> {
   if (!bus) return [];
   try {
     const reading = readEvents(bus, { namespace: reader.namespace }, reader.signal);
@@ -65,28 +65,28 @@ async function fromBus(uids: string[], { reader, bus, notes }: Witnesses): Promi
   }
 }
 
-function collapsed(deeds: Deed[]): Map<string, Deed> {
-  const byMessage = new Map<string, Deed>();
-  for (const deed of deeds.toSorted((a, b) => Date.parse(a.time) - Date.parse(b.time))) {
-    byMessage.set(deed.message, { ...deed, count: deed.count + (byMessage.get(deed.message)?.count ?? 0) });
+function collapsed(entries: HistoryEvent[]): Map<string, HistoryEvent> {
+  const byMessage = new Map<string, HistoryEvent>();
+  for (const entry of entries.toSorted((a, b) => Date.parse(a.time) - Date.parse(b.time))) {
+    byMessage.set(entry.message, { ...entry, count: entry.count + (byMessage.get(entry.message)?.count ?? 0) });
   }
   return byMessage;
 }
 
 export async function withEvidence(
   { explanation, podUids }: { explanation: Explanation; podUids: string[] },
-  witnesses: Witnesses,
+  evidenceSources: EvidenceSources,
 ): Promise<Answer> {
   const involved = explanation.findings.flatMap(({ involves = [] }) => involves);
   const uids = [...new Set([explanation.uid, ...involved, ...podUids])].filter(Boolean).slice(0, MAX_OBJECTS);
   const [events, published, findings] = await Promise.all([
-    fromKubernetes(uids, witnesses.reader),
-    fromBus(uids, witnesses),
-    withLogs(explanation.findings, witnesses.reader),
+    fromKubernetes(uids, evidenceSources.reader),
+    fromBus(uids, evidenceSources),
+    withLogs(explanation.findings, evidenceSources.reader),
   ]);
   // The bus has the same words, with times to the millisecond.
   const history = [...new Map([...collapsed(events), ...collapsed(published)]).values()]
     .sort((a, b) => Date.parse(a.time) - Date.parse(b.time))
-    .slice(-MAX_DEEDS);
+    .slice(-MAX_HISTORY);
   return { ...explanation, findings, history };
 }

@@ -19,7 +19,7 @@ import type { ApiSources } from './installation.ts';
 import type { LoggedCause } from './render.ts';
 
 /** Each is read again, with its pods and its logs. */
-const MAX_UNWELL = 200;
+const MAX_UNHEALTHY = 200;
 
 async function explainMember(member: Member, all: Members, sources: ApiSources): Promise<Explanation> {
   const { target, ifAbsent } = member;
@@ -45,7 +45,7 @@ export async function explainMembers(
 }
 
 /** The workloads of the pods that are not well, and whatever else is not. Those past the limit are given as they are. */
-export async function unwellMembers({ items, waiting, suspects }: StuckObjects, sources: Sources): Promise<Members> {
+export async function unhealthyMembers({ items, waiting, suspects }: StuckObjects, sources: Sources): Promise<Members> {
   const members = new Map<string, Member>();
   const given: Explanation[] = [];
   for (const item of [...items, ...waiting]) {
@@ -53,7 +53,7 @@ export async function unwellMembers({ items, waiting, suspects }: StuckObjects, 
     const owner = metadata && (await ownerOf(metadata, sources));
     const { kind: spelling, name } = owner && kindOf(owner.kind) ? owner : item;
     const target = { kind: kindOf(spelling) ?? 'pod', name, namespace: item.namespace || undefined };
-    if (members.has(keyOf(target)) || members.size < MAX_UNWELL)
+    if (members.has(keyOf(target)) || members.size < MAX_UNHEALTHY)
       members.set(keyOf(target), { target, ifAbsent: 'succeeded' });
     else given.push(item);
   }

@@ -11,7 +11,7 @@ import {
 } from '@podtender/diagnosis';
 import { paint } from '../colour.ts';
 import { age, harmless, print, Table } from '../output.ts';
-import type { Answer, Deed, Logged } from './evidence.ts';
+import type { Answer, HistoryEvent, Logged } from './evidence.ts';
 
 const LABEL_WIDTH = 'History:  '.length;
 const MAX_NAMED = 3;
@@ -76,7 +76,7 @@ function headline(
   return `${subject} ${isUnsure ? 'may have' : 'has'} been ${how}${since ? ` for ${age(since)}` : ''}${holding}: ${summaryOf(root)}`;
 }
 
-function deedLines({ time, message, count }: Deed): string[] {
+function historyLines({ time, message, count }: HistoryEvent): string[] {
   const when = ` ${`${age(time)} ago`.padStart(8)}  `;
   const lines = wrapped(`${message}${count > 1 ? ` (${count} times)` : ''}`, when.length);
   return lines.map((line, index) => (index === 0 ? when : ' '.repeat(when.length)) + line);
@@ -112,7 +112,7 @@ export function printAnswer(answer: Answer, isComplete = true): void {
   }
   printRest(findings.length);
   if (history.length > 0) print();
-  section('History', history.flatMap(deedLines));
+  section('History', history.flatMap(historyLines));
 }
 
 export type LoggedCause = RootCause & Logged & { symptoms: (Finding & Logged)[] };

@@ -56,21 +56,21 @@ async function removeUnboundClaims(kube: Kube, release: ReleaseName): Promise<vo
   }
 }
 
-interface Undone {
+interface RollbackResult {
   /** What the release is then like, for the user. */
   state: string;
   /** Whether nothing that this command has made is left. */
   isClean: boolean;
 }
 
-const LEFT: Undone = { state: 'The release is left as it is; see: podtender check', isClean: false };
+const LEFT: RollbackResult = { state: 'The release is left as it is; see: podtender check', isClean: false };
 
 /** A release that was there before is never removed. */
 async function undo(
   { helm, earlier }: Plan,
   kube: Kube,
   { mayUndo, hadHolders }: { mayUndo: boolean; hadHolders: boolean },
-): Promise<Undone> {
+): Promise<RollbackResult> {
   const last = (await helm.history()).findLast(({ status }) => status !== 'uninstalled');
   if (last?.revision === earlier?.revision) return { state: 'Nothing was changed', isClean: true };
   if (!mayUndo || (earlier && earlier.lastDeployed === undefined)) return LEFT;

@@ -24,9 +24,9 @@ import type { ReleaseName } from './helm.ts';
 import { isReady, podsOfRelease } from './release-pods.ts';
 
 /** The image has just been pushed, so a node that cannot pull it for this long never will. */
-const PULL_PATIENCE_MS = 45_000;
+const PULL_TIMEOUT_MS = 45_000;
 /** The injector needs a moment to publish its certificate, and the node to route to it. */
-const WEBHOOK_PATIENCE_MS = 60_000;
+const WEBHOOK_TIMEOUT_MS = 60_000;
 /** The services have readiness probes, so this only covers one that crashes as soon as it is ready. */
 const STABLE_FOR_MS = 1000;
 
@@ -58,7 +58,7 @@ async function lacksAtMost(count: number, { kind, namespace, name }: Explanation
 /** Judges an upgrade by its own pods, and not by those that were failing before it. */
 class UpgradeReview {
   /** The findings that are only about such pods. */
-  readonly excused = new WeakSet<Finding>();
+  readonly preexisting = new WeakSet<Finding>();
 
   constructor(
     private readonly kube: Kube,
@@ -75,8 +75,8 @@ class UpgradeReview {
       this.alreadyFailing.includes(uid) ? name : [],
     );
     for (const finding of findings)
-      if (finding.pods?.length && finding.pods.every((pod) => old.includes(pod))) this.excused.add(finding);
-    const own = findings.filter((finding) => !this.excused.has(finding));
+      if (finding.pods?.length && finding.pods.every((pod) => old.includes(pod))) this.preexisting.add(finding);
+    const own = findings.filter((finding) => !this.preexisting.has(finding));
     if (own.length > 0) return { ...verdict, outcome: own.some(({ final }) => final) ? 'failed' : 'waiting' };
     const count = new Set(findings.flatMap(({ pods = [] }) => pods)).size;
     return { ...verdict, outcome: (await lacksAtMost(count, verdict.explanation, this.kube)) ? 'done' : 'waiting' };
@@ -98,13 +98,13 @@ export async function untilWorking(
     // The disk-holders are replaced only with their nodes.
     goal: { until: 'rollout', acceptsOnDelete: true },
     review: (verdict) => upgrade.review(verdict),
-    patienceFor: (finding) =>
-      finding.cause === 'container-waiting' && !upgrade.excused.has(finding) ? PULL_PATIENCE_MS : Infinity,
+    timeoutFor: (finding) =>
+      finding.cause === 'container-waiting' && !upgrade.preexisting.has(finding) ? PULL_TIMEOUT_MS : Infinity,
   });
   signal.throwIfAborted();
-  const unwell = endings.filter(({ outcome }) => outcome !== 'done' && outcome !== 'abandoned');
+  const unhealthy = endings.filter(({ outcome }) => outcome !== 'done' && outcome !== 'abandoned');
   // The services wait for NATS, so its trouble is the root of theirs.
-  const first = unwell.find(({ explanation }) => explanation.kind === 'statefulset') ?? unwell[0];
+  const first = unhealthy.find(({ explanation }) => explanation.kind === 'statefulset') ?? unhealthy[0];
   if (first) {
     const { explanation, outcome } = first;
     const { reader } = podtender.sourcesIn(kube, explanation.namespace, signal);
@@ -113,14 +113,14 @@ export async function untilWorking(
     throw new Error(`${explanation.kind}/${explanation.name} did not come up${limit}`);
   }
   for (const finding of endings.flatMap(({ explanation }) => explanation.findings)) {
-    if (upgrade.excused.has(finding))
+    if (upgrade.preexisting.has(finding))
       warn(`note: ${listed(finding.pods ?? [])} failed before this upgrade, and still does: ${finding.why}`);
   }
   let result = await checkWebhook(kube, release);
   const answers = async (): Promise<boolean> => !hasFailed([(result = await checkWebhook(kube, release))]);
   if (hasFailed([result]))
     await waitFor('the webhook', answers, {
-      timeoutMs: Math.min(timeoutMs, WEBHOOK_PATIENCE_MS),
+      timeoutMs: Math.min(timeoutMs, WEBHOOK_TIMEOUT_MS),
       intervalMs: 1000,
       signal,
     }).catch(() => signal.throwIfAborted());

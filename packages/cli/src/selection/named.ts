@@ -5,13 +5,13 @@ import { EXIT, Failure } from '../exit.ts';
 
 const NAME = /^[a-z0-9]([-.:a-z0-9]*[a-z0-9])?$/;
 
-export interface Spelt {
+export interface TypedName {
   type: string;
   name: string;
 }
 
 /** Takes `web-0`, `job etl`, and `job/etl deploy/web`. `verb` is the command's, for the error. */
-export function parseNames(words: string[], verb: string): Spelt[] {
+export function parseNames(words: string[], verb: string): TypedName[] {
   const isOne = words.length === 2 && !words.some((word) => word.includes('/'));
   return (isOne ? [words.join('/')] : words).map((word) => {
     const parts = word.split('/');
@@ -21,7 +21,7 @@ export function parseNames(words: string[], verb: string): Spelt[] {
   });
 }
 
-export async function resolveName({ type, name }: Spelt, namespace: () => string, kube: Kube): Promise<AnyTarget> {
+export async function resolveName({ type, name }: TypedName, namespace: () => string, kube: Kube): Promise<AnyTarget> {
   const kind = kindOf(type);
   if (kind) return { kind, name, namespace: isNamespaced(kind) ? namespace() : undefined };
   const found = await discoverBySpelling(kube, type);

@@ -9,7 +9,7 @@ import { readManifests, type Input } from '../manifest-files.ts';
 import { helmRelease } from './helm-release.ts';
 import { listedMembers } from './listed.ts';
 import { kustomized, membersOf } from './manifests.ts';
-import { parseKinds, parseNames, resolveName, type Spelt } from './named.ts';
+import { parseKinds, parseNames, resolveName, type TypedName } from './named.ts';
 import { labelOf, type Members, type Selection } from './selection.ts';
 
 export interface SelectionOptions {
@@ -24,8 +24,8 @@ export interface SelectionOptions {
 }
 
 /** What the command line asks for, once that has been checked and the files have been read. */
-export type Wish =
-  | { by: 'name'; names: Spelt[] }
+export type SelectionRequest =
+  | { by: 'name'; names: TypedName[] }
   | { by: 'manifests'; input: Input }
   | { by: 'helm'; name: string }
   | { by: 'labels'; kinds: Kind[] | undefined };
@@ -53,7 +53,11 @@ async function manifestsOf({ filename = [], recursive = false, kustomize }: Sele
 }
 
 /** Undefined when nothing is named. `verb` is the command's, for errors. */
-export async function wishOf(words: string[], options: SelectionOptions, verb: string): Promise<Wish | undefined> {
+export async function parseSelection(
+  words: string[],
+  options: SelectionOptions,
+  verb: string,
+): Promise<SelectionRequest | undefined> {
   const { filename, kustomize, helmRelease: name, selector, all } = options;
   const byLabels = selector !== undefined || all;
   const ways = [filename, kustomize, name, byLabels || words.length > 0 || undefined].filter(
@@ -77,20 +81,24 @@ function remembered(select: Selection): Selection {
   return async (reads) => (members ??= await select(reads));
 }
 
-function wholeSelection(wish: Wish, options: SelectionOptions, { kube, defaultNamespace }: ClusterSession): Selection {
+function wholeSelection(
+  request: SelectionRequest,
+  options: SelectionOptions,
+  { kube, defaultNamespace }: ClusterSession,
+): Selection {
   const namespace = (): string => options.namespace ?? defaultNamespace();
-  switch (wish.by) {
+  switch (request.by) {
     case 'helm':
-      return helmRelease(wish.name, namespace());
+      return helmRelease(request.name, namespace());
     case 'manifests':
-      return remembered((reads) => membersOf(wish.input, namespace(), reads));
+      return remembered((reads) => membersOf(request.input, namespace(), reads));
     case 'labels':
       return remembered(() =>
-        listedMembers({ namespace: namespace(), labelSelector: options.selector, kinds: wish.kinds }, kube),
+        listedMembers({ namespace: namespace(), labelSelector: options.selector, kinds: request.kinds }, kube),
       );
     case 'name':
       return remembered(async () => {
-        const targets = await Promise.all(wish.names.map((each) => resolveName(each, namespace, kube)));
+        const targets = await Promise.all(request.names.map((each) => resolveName(each, namespace, kube)));
         return { members: targets.map((target) => ({ target, ifAbsent: 'error' })), given: [] };
       });
   }
@@ -98,13 +106,13 @@ function wholeSelection(wish: Wish, options: SelectionOptions, { kube, defaultNa
 
 /** Whether `--except` leaves an object in. */
 export function filterOf({ except = [] }: SelectionOptions): (object: { kind: string; name: string }) => boolean {
-  const spelt = except.flatMap((word) => parseNames([word], 'leave out'));
-  const labels = spelt.map(({ type, name }) => labelOf({ kind: kindOf(type) ?? type.toLowerCase(), name }));
+  const excluded = except.flatMap((word) => parseNames([word], 'leave out'));
+  const labels = excluded.map(({ type, name }) => labelOf({ kind: kindOf(type) ?? type.toLowerCase(), name }));
   return (object) => !labels.includes(labelOf(object));
 }
 
-export function selectionOf(wish: Wish, options: SelectionOptions, session: ClusterSession): Selection {
-  const [whole, isWanted] = [wholeSelection(wish, options, session), filterOf(options)];
+export function selectionOf(request: SelectionRequest, options: SelectionOptions, session: ClusterSession): Selection {
+  const [whole, isWanted] = [wholeSelection(request, options, session), filterOf(options)];
   return async (reads) => {
     const { members, given, applyingSince } = await whole(reads);
     return { members: members.filter(({ target }) => isWanted(target)), given: given.filter(isWanted), applyingSince };

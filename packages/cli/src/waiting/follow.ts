@@ -12,7 +12,7 @@ export interface Following extends RoundOptions {
   /** How long ready pods must have stayed ready, with no restart. */
   stableForMs: number;
   /** Makes a cause final that waiting might cure, once it has lasted this long. */
-  patienceFor?: (finding: Finding) => number;
+  timeoutFor?: (finding: Finding) => number;
   progress: Progress;
   /** Gets what could not be read in the last look. */
   onGaps?: (gaps: string[]) => void;
@@ -93,7 +93,7 @@ class Tracker {
       }),
     );
     this.#firstSeen = new Map(seen.map(({ key, since }) => [key, since]));
-    return seen.some(({ finding, since }) => now - since > (this.options.patienceFor?.(finding) ?? Infinity));
+    return seen.some(({ finding, since }) => now - since > (this.options.timeoutFor?.(finding) ?? Infinity));
   }
 }
 

@@ -84,38 +84,38 @@ async function unbound(claim: Claim, sources: Sources): Promise<Found> {
   };
 }
 
-function unmetWish({ metadata, spec }: Claim): string {
+function notGrownText({ metadata, spec }: Claim): string {
   return `Claim ${metadata.name} has not grown to ${spec.resources?.requests?.storage ?? ''}`;
 }
 
 async function growing(claim: Claim, sources: Sources): Promise<Found> {
-  const wish = unmetWish(claim);
+  const notGrown = notGrownText(claim);
   const conditions = conditionsSchema.parse(claim.status?.conditions);
   const since = conditions.at(-1)?.lastTransitionTime ?? new Date(sources.now).toISOString();
   const volume = await diskOf(claim, sources);
   const expansion = volume && judgeExpansion(claim, volume);
   const ours = { cause: 'disk-growing', concerns: 'podtender', since } as const;
   if (expansion?.step === 'refuse')
-    return { ...ours, cause: 'disk-refused', why: `${wish}: ${expansion.why}.`, next: ['Ask for less.'] };
+    return { ...ours, cause: 'disk-refused', why: `${notGrown}: ${expansion.why}.`, next: ['Ask for less.'] };
   const holder = expansion?.step === 'grow' && (await holderOf(claim, sources));
   if (holder) {
     const next = [
       'That node grows it within a minute or two. If it does not, stop the pods that use it, and start them again.',
     ];
-    return { ...ours, cause: 'disk-leased', why: `${wish}: its disk is ${holder.told}.`, next };
+    return { ...ours, cause: 'disk-leased', why: `${notGrown}: its disk is ${holder.told}.`, next };
   }
   const about = volume ? ours : { cause: 'claim-growing' as const, since };
   if (conditionOf(conditions, 'FileSystemResizePending', 'True'))
     return {
       ...about,
-      why: `${wish}: its file system grows when a pod next mounts it.`,
+      why: `${notGrown}: its file system grows when a pod next mounts it.`,
       next: ['Start or restart the pod that uses it.'],
       passing: true,
     };
   const warning = await sources.reader.warning(claim.metadata, /Resize/);
   return {
     ...about,
-    why: warning ? `${wish}: ${warning.message}` : `${wish} yet.`,
+    why: warning ? `${notGrown}: ${warning.message}` : `${notGrown} yet.`,
     next: ["Its driver's resizer has to grow it; read the resizer's log."],
     passing: !warning,
   };

@@ -4,7 +4,7 @@ import { WAITER_PREFIX } from '@podtender/migrations';
 import { restartsAfter } from '@podtender/sidecars';
 import type { Found, Sources } from '../finding.ts';
 import { conditionOf, containerOf, isAbout, quoted, statusesOf, type ContainerStatus, type Pod } from '../objects.ts';
-import { deadlineOf, DEFAULT_DEADLINE_MS, LONG_PATIENCE_MS } from '../patience.ts';
+import { deadlineOf, DEFAULT_DEADLINE_MS, LONG_STUCK_AFTER_MS } from '../stuck-after.ts';
 import { missingConfiguration } from './configuration.ts';
 import { crashLoop, logOf } from './crashes.ts';
 import { pullFailure } from './images.ts';
@@ -89,7 +89,7 @@ async function inInitContainer(
   const found = { cause: 'starting' as const, next: ['Its log says what it waits for.'] };
   if (isSidecar)
     return { ...found, ...(await failsProbe(pod, status, `Sidecar ${name} has not finished starting`, sources)) };
-  const notBefore = createdAt(pod) + ((await deadlineOf(pod, sources)) ?? LONG_PATIENCE_MS);
+  const notBefore = createdAt(pod) + ((await deadlineOf(pod, sources)) ?? LONG_STUCK_AFTER_MS);
   const why = `Init container ${name} has not ended.`;
   return { ...found, why, passing: true, unsure: true, notBefore, logOf: logOf(pod, name) };
 }

@@ -1,7 +1,7 @@
 import {
   assess,
   assessContainers,
-  courseOf,
+  stopSequenceOf,
   hasEndedForGood,
   NAMED,
   namedBy,
@@ -12,7 +12,7 @@ import {
 } from '@podtender/sidecars';
 import { inOrder, listed, sentence, type Finding, type Sources } from '../finding.ts';
 import type { Pod } from '../objects.ts';
-import { LONG_PATIENCE_MS } from '../patience.ts';
+import { LONG_STUCK_AFTER_MS } from '../stuck-after.ts';
 import { logOf } from './crashes.ts';
 import { failedParts, isApplication, isRunInSteps, restartingSidecars } from './parts.ts';
 
@@ -24,7 +24,7 @@ const stillRun = (names: string[]): string => `${listed(names)} still ${names.le
 
 function lateFrom({ status }: Pod): number {
   const ends = status.containerStatuses.map(({ state }) => Date.parse(state?.terminated?.finishedAt ?? '') || 0);
-  return Math.max(...ends) + LONG_PATIENCE_MS;
+  return Math.max(...ends) + LONG_STUCK_AFTER_MS;
 }
 
 async function unknownSidecars(pod: Pod, ended: string[], unknown: string[], { podtender }: Sources): Promise<Found> {
@@ -35,9 +35,9 @@ async function unknownSidecars(pod: Pod, ended: string[], unknown: string[], { p
   const annotation = `${SIDECARS_ANNOTATION}=${[...new Set([...named, ...unknown])].join()}`;
   const rule = podtender.policy.rules.find((each) => each.name === NAMED);
   const lacks = unknown.flatMap((container) => {
-    const course = rule && courseOf(pod, { container, rule });
-    return course?.stages.length === 0
-      ? `${container} would also need a way to stop: ${course.advice.join('. ')}.`
+    const stopSequence = rule && stopSequenceOf(pod, { container, rule });
+    return stopSequence?.stages.length === 0
+      ? `${container} would also need a way to stop: ${stopSequence.advice.join('. ')}.`
       : [];
   });
   const naming = [
@@ -57,14 +57,14 @@ async function unknownSidecars(pod: Pod, ended: string[], unknown: string[], { p
 }
 
 function howStopped(pod: Pod, sidecar: Sidecar): string {
-  const method = courseOf(pod, sidecar).stages[0]?.stop.method;
+  const method = stopSequenceOf(pod, sidecar).stages[0]?.stop.method;
   if (sidecar.rule.stoppedBy) return `leave ${sidecar.container} to ${sidecar.rule.stoppedBy}`;
   return method ? `stop ${sidecar.container} with ${method}` : `find no way to stop ${sidecar.container}`;
 }
 
 async function obstacleTo(pod: Pod, sidecar: Sidecar, { reader }: Sources): Promise<Found | undefined> {
   const { container } = sidecar;
-  const { stages, advice } = courseOf(pod, sidecar);
+  const { stages, advice } = stopSequenceOf(pod, sidecar);
   const held = `The work is done, but sidecar ${container}`;
   if (stages.length === 0) {
     const [cause = '', ...remedies] = advice.join('; ').split('; ');
@@ -92,7 +92,9 @@ async function knownSidecars(pod: Pod, sidecars: Sidecar[], due: Sidecar[], sour
   }
   const { podtender } = sources;
   const plan = sidecars.map((sidecar) => howStopped(pod, sidecar)).join(', then ');
-  const hints = sidecars.flatMap((each) => (each.rule.name === NAMED ? [] : courseOf(pod, each).advice.map(sentence)));
+  const hints = sidecars.flatMap((each) =>
+    each.rule.name === NAMED ? [] : stopSequenceOf(pod, each).advice.map(sentence),
+  );
   const idle =
     (await podtender.whyIdle('sidecar-unmounter', pod.metadata.namespace)) ??
     (podtender.dryRun ? "podtender is in a dry run; take dryRun out of the chart's sidecarUnmounter.settings." : '');

@@ -15,7 +15,7 @@ const TOLD_BY_LOG = new Set<Cause>([
   ...(['job-retrying', 'job-failed', 'migration-failed', 'migration-running', 'post-step-failed'] as const),
 ]);
 /** A controller needs a moment for any request. */
-const REQUEST_PATIENCE_MS = 10_000;
+const REQUEST_GRACE_MS = 10_000;
 /** An application that calls one that calls a database. */
 const MAX_HOPS = 3;
 const MAX_LOGS = 5;
@@ -42,7 +42,7 @@ async function byWebhook(finding: Finding, namespace: string, sources: Sources):
   const { concerns, why, needs, since } = finding;
   if (concerns === 'podtender') return [];
   const named = await namedWebhookCauses(why, sources);
-  const isNew = sources.now - Date.parse(since ?? '') < REQUEST_PATIENCE_MS;
+  const isNew = sources.now - Date.parse(since ?? '') < REQUEST_GRACE_MS;
   return named.length > 0 || !needs || isNew ? named : webhookCauses(needs, namespace, sources);
 }
 

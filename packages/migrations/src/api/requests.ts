@@ -73,9 +73,9 @@ const retry: Handler = ({ release }, context) => {
 
 const skip: Handler = ({ release, by }, context) => {
   const { migrator, status, run, wanted } = context;
-  const forgetful = migrator.crd === 'no-history' ? `a skip could not be remembered. ${HISTORY_PRUNED}` : undefined;
+  const noHistory = migrator.crd === 'no-history' ? `a skip could not be remembered. ${HISTORY_PRUNED}` : undefined;
   const refusal =
-    whyNotOpen(release, context) ?? forgetful ?? whyBusy(run, release, context) ?? whyUnused(release, context);
+    whyNotOpen(release, context) ?? noHistory ?? whyBusy(run, release, context) ?? whyUnused(release, context);
   const target = targetOf(release, wanted, status.rerun?.release === release ? status.rerun.id : undefined);
   return (
     refusal ??

@@ -41,10 +41,10 @@ function asSidecar(container: Container): Container {
 /** One that the migration is said to need must be ready first. Another's readiness may depend on the application. */
 function asNeededSidecar(container: Container): Container {
   const { startupProbe, readinessProbe } = container;
-  const patience = { periodSeconds: 1, successThreshold: 1, failureThreshold: SIDECAR_START_SECONDS };
+  const timing = { periodSeconds: 1, successThreshold: 1, failureThreshold: SIDECAR_START_SECONDS };
   return asSidecar({
     ...container,
-    startupProbe: startupProbe ?? (readinessProbe && { ...readinessProbe, ...patience }),
+    startupProbe: startupProbe ?? (readinessProbe && { ...readinessProbe, ...timing }),
   });
 }
 

@@ -43,7 +43,7 @@ function podsOfEntry(entry: HistoryEntry, view: View): Pod[] {
 }
 
 /** What asked not to wait, and has an image that the application has not, is taken to be no part of it. */
-function isBystander(outline: PodOutline, entry: HistoryEntry, view: View): boolean {
+function isUnrelated(outline: PodOutline, entry: HistoryEntry, view: View): boolean {
   const { spec } = view.migrator;
   if (outline.metadata.annotations?.[NO_WAIT] !== 'true' || labelledReleaseOf(outline, spec) !== undefined)
     return false;
@@ -59,7 +59,7 @@ export function olderPods(entry: HistoryEntry, view: View): Pod[] {
     if (hasEnded(pod) || runsMigration(pod.metadata.labels, migrator)) return false;
     const { release, state } = selectedPodOf(pod, migrator);
     if (isSame(status, release, entry)) return false;
-    return older.has(entryOf(status, release)) || (state !== 'waiting' && !isBystander(pod, entry, view));
+    return older.has(entryOf(status, release)) || (state !== 'waiting' && !isUnrelated(pod, entry, view));
   });
   return [...selected, ...(neighbours?.pods ?? []).filter((pod) => older.has(entryFor(pod)))];
 }
@@ -116,7 +116,7 @@ export function olderSources(entry: HistoryEntry, addedLater: boolean, context: 
     if (!selects(labels)) return older.has(entryFor(template)) ? named : [];
     const known = entryOf(status, knownAs(status, written));
     if (older.has(known)) return named;
-    if (isBystander(template, entry, context)) return [];
+    if (isUnrelated(template, entry, context)) return [];
     // A step that was added later may belong to a release whose pods are yet to be made.
     if (addedLater) return isSame(status, known?.release ?? '', entry) ? [] : named;
     return !known && replicas === 0 && !due.some(({ release }) => isWrittenAs(release, written)) ? named : [];

@@ -70,8 +70,8 @@ function withoutLaterReleases(entry: HistoryEntry, { status, selected, now }: Co
       selected.some(({ release }) => release === each.release || isSame(status, release, each)),
   );
   // The post step is then taken afresh from the spec that has just run.
-  const isUnbegun = entry.post?.state === 'Waiting' && !entry.post.fence && !entry.post.jobUID;
-  return amended({ ...status, history: kept }, isUnbegun ? [entry.release] : [], {
+  const isNotStarted = entry.post?.state === 'Waiting' && !entry.post.fence && !entry.post.jobUID;
+  return amended({ ...status, history: kept }, isNotStarted ? [entry.release] : [], {
     post: postTransition(entry.post, { type: 'cancelled' }, now).post,
   });
 }

@@ -77,16 +77,17 @@ export class DeliveryReconciler {
   /** Removes the resolved incidents that every sink has heard of, and bounds what a sink that is down has yet to hear. */
   async forget(): Promise<void> {
     const resolved = (await this.records.all()).filter(({ resolvedAt }) => resolvedAt);
-    const untoldOf = ({ told }: IncidentRecord): string[] =>
+    const undeliveredOf = ({ told }: IncidentRecord): string[] =>
       this.sinks.flatMap(({ name }) => (told[name] === 'resolved' ? [] : name));
-    let excess = resolved.filter((record) => untoldOf(record).length > 0).length - this.manager.settings.maxIncidents;
+    let excess =
+      resolved.filter((record) => undeliveredOf(record).length > 0).length - this.manager.settings.maxIncidents;
     for (const record of resolved) {
-      const untold = untoldOf(record);
+      const undelivered = undeliveredOf(record);
       // Only for a sink that is down, so that a healthy one never loses an event to the bound.
-      const isOverBound = excess > 0 && untold.every((name) => this.health.isDown(name));
-      if (untold.length > 0 && !isOverBound && Date.now() - (record.resolvedAt ?? 0) < KEEP_MS) continue;
-      if (untold.length > 0) excess--;
-      for (const name of untold) this.health.dropped(name, keyOf(record.incident));
+      const isOverBound = excess > 0 && undelivered.every((name) => this.health.isDown(name));
+      if (undelivered.length > 0 && !isOverBound && Date.now() - (record.resolvedAt ?? 0) < KEEP_MS) continue;
+      if (undelivered.length > 0) excess--;
+      for (const name of undelivered) this.health.dropped(name, keyOf(record.incident));
       await this.records.remove(idOf(record));
     }
   }

@@ -34,7 +34,7 @@ interface ScopeState {
   /** Groups that must be read before anything is resolved, since incidents may be open that no diagnosis backs. */
   unread: Set<string> | undefined;
   /** Since when the workload of each open incident has been well. */
-  curedAt: Map<string, number>;
+  recoveredAt: Map<string, number>;
   listedAt: number;
 }
 
@@ -76,7 +76,7 @@ export class IncidentReconciler {
     const { settings } = this.manager;
     const state = this.#scopes.get(scope) ?? {
       ...{ diagnoses: new Diagnoses(settings, scope === CLUSTER), unread: undefined },
-      ...{ curedAt: new Map<string, number>(), listedAt: 0 },
+      ...{ recoveredAt: new Map<string, number>(), listedAt: 0 },
     };
     this.#scopes.set(scope, state);
     const open = (await this.records.all()).filter((each) => each.scope === scope && !each.resolvedAt);
@@ -167,23 +167,25 @@ export class IncidentReconciler {
     // Until all have been read, a claim could get the incident that belongs to its pod's workload.
     if (unread?.size) return Infinity;
     const now = Date.now();
-    const { open: found, update, cured } = changesFor(diagnoses.items, open, settings.openAfter, now);
+    const { open: found, update, recovered } = changesFor(diagnoses.items, open, settings.openAfter, now);
     const hasWaited = await this.#open(scope, found);
     for (const { record, incident } of update)
       await this.records.update(idOf(record), (each) => ({ ...each, incident }));
-    const unsure = new Set(diagnoses.gaps.length > 0 ? cured : []);
-    state.curedAt = new Map(
-      cured.flatMap((each) => (unsure.has(each) ? [] : [[idOf(each), state.curedAt.get(idOf(each)) ?? now] as const])),
+    const unsure = new Set(diagnoses.gaps.length > 0 ? recovered : []);
+    state.recoveredAt = new Map(
+      recovered.flatMap((each) =>
+        unsure.has(each) ? [] : [[idOf(each), state.recoveredAt.get(idOf(each)) ?? now] as const],
+      ),
     );
-    for (const record of cured.filter(
-      (each) => now - (state.curedAt.get(idOf(each)) ?? Infinity) >= settings.resolveAfter,
+    for (const record of recovered.filter(
+      (each) => now - (state.recoveredAt.get(idOf(each)) ?? Infinity) >= settings.resolveAfter,
     )) {
       await this.records.update(idOf(record), (each) => ({ ...each, resolvedAt: now }));
-      state.curedAt.delete(idOf(record));
+      state.recoveredAt.delete(idOf(record));
       log.info({ incident: keyOf(record.incident) }, 'resolved');
       this.onChange();
     }
-    const first = [...state.curedAt.values()].reduce((a, b) => Math.min(a, b), Infinity);
+    const first = [...state.recoveredAt.values()].reduce((a, b) => Math.min(a, b), Infinity);
     return Math.min(first + settings.resolveAfter, hasWaited ? now + settings.scanInterval : Infinity);
   }
 

@@ -1,7 +1,7 @@
 // Azure tells nobody when a node lets go of a disk, so its blob is asked. The API server is read only once that has changed.
 import { keyOf } from '@podtender/contracts';
 import { again, done, type Outcome } from '@podtender/runtime';
-import type { Whereabouts } from '../accounts.ts';
+import type { BlobLocation } from '../accounts.ts';
 import type { SharedContext, Waiter } from '../context.ts';
 
 export class LeaseWatcher {
@@ -10,13 +10,13 @@ export class LeaseWatcher {
 
   constructor(private readonly enqueue: (waiter: Waiter) => void) {}
 
-  add({ uri }: Whereabouts, waiter: Waiter): void {
+  add({ uri }: BlobLocation, waiter: Waiter): void {
     const wait = this.#waits.get(uri) ?? { waiters: new Map<string, Waiter>() };
     this.#waits.set(uri, wait);
     wait.waiters.set('claim' in waiter ? keyOf(waiter.claim) : waiter.volume, waiter);
   }
 
-  async reconcile({ openDisk, settings }: SharedContext, disk: Whereabouts): Promise<Outcome> {
+  async reconcile({ openDisk, settings }: SharedContext, disk: BlobLocation): Promise<Outcome> {
     const wait = this.#waits.get(disk.uri);
     const facts = wait?.waiters.size
       ? await openDisk(disk)

@@ -10,7 +10,7 @@ import {
   RECLAIM_FINALIZER,
 } from '@podtender/disks';
 import { again, done, type Outcome } from '@podtender/runtime';
-import { whereaboutsOf } from '../accounts.ts';
+import { blobLocationOf } from '../accounts.ts';
 import { afterFailure, type ReconcileContext } from '../context.ts';
 import { expand, growingClaimOf } from '../expand.ts';
 import { discard } from '../pending-records.ts';
@@ -19,7 +19,7 @@ import type { DiskRecord } from '../record.ts';
 import type { Entry } from '../record-store.ts';
 
 function isCurrent({ sas, uri, secretName }: DiskRecord, volume: Volume): boolean {
-  const actual = whereaboutsOf(volume);
+  const actual = blobLocationOf(volume);
   return sas !== undefined && Date.now() < sas.renewAt && uri === actual.uri && secretName === actual.secretName;
 }
 
@@ -41,12 +41,12 @@ async function renew(
   volume: Volume,
   entry: Entry | undefined,
 ): Promise<Entry> {
-  const whereabouts = whereaboutsOf(volume);
-  const disk = await openDisk(whereabouts);
+  const location = blobLocationOf(volume);
+  const disk = await openDisk(location);
   if (entry && isCurrent(entry.record, volume) && entry.record.sas?.signer === (await disk.account.signer()))
     return entry;
   const sas = await disk.account.sas(disk.address, settings.sasLifetime);
-  const place = { ...whereabouts, account: parseDiskUri(whereabouts.uri).account };
+  const place = { ...location, account: parseDiskUri(location.uri).account };
   if (entry) return records.update(entry, place, sas);
   return records.create(
     { state: 'made', volume: volume.metadata.name, sizeBytes: bytesOf(volume.spec.capacity?.storage), ...place },
@@ -71,7 +71,7 @@ async function keep(context: ReconcileContext, volume: Volume, entry: Entry | un
   if (verdict === 'protect') await context.objects.addFinalizer(volume, RECLAIM_FINALIZER);
   if (verdict === 'let-go') await context.objects.removeFinalizer(volume, RECLAIM_FINALIZER);
   if (isKeptAgainstPolicy(volume)) {
-    const { uri } = whereaboutsOf(volume);
+    const { uri } = blobLocationOf(volume);
     const message = `The blob is kept whatever the policy, since this volume was imported; delete the volume and ${uri} yourself`;
     await context.events.record(volume.metadata, 'kept', message, { uri, severity: 'Warning' });
   }
@@ -100,7 +100,7 @@ export async function reconcileVolume(context: ReconcileContext, name: string): 
     return done;
   } catch (error) {
     await context.events.failure(volume.metadata, 'delete-failed', error);
-    return afterFailure(context, error, { disk: whereaboutsOf(volume), volume: name });
+    return afterFailure(context, error, { disk: blobLocationOf(volume), volume: name });
   }
 }
 

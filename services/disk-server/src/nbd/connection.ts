@@ -1,7 +1,7 @@
 import { capacityFor, type BufferPool } from '../buffers.ts';
 import type { IoQueue } from '../io-queue.ts';
 import type { Journal } from '../journal.ts';
-import { shakeHands } from './handshake.ts';
+import { handshake } from './handshake.ts';
 import { ConnectionClosed, type Link } from './link.ts';
 import {
   COMMAND,
@@ -30,7 +30,7 @@ export interface Export {
 const MAX_IN_HAND = 256;
 
 class Transmission {
-  #inHand = 0;
+  #inFlight = 0;
   #heldBytes = 0;
   #wake: (() => void) | undefined;
 
@@ -42,7 +42,7 @@ class Transmission {
   async run(): Promise<void> {
     for (;;) {
       const request = parseRequest(await this.link.read(REQUEST_BYTES));
-      if (request.command === COMMAND.disconnect) return this.#until(() => this.#inHand === 0);
+      if (request.command === COMMAND.disconnect) return this.#until(() => this.#inFlight === 0);
       const error = errorFor(request, this.disk.sizeBytes) && errorFor(request, this.disk.measure());
       if (error === ERROR.none) {
         await this.#take(request);
@@ -60,17 +60,17 @@ class Transmission {
     const carriesData = command === COMMAND.read || command === COMMAND.write;
     const cost = carriesData ? capacityFor(length) : 0;
     await this.#until(
-      () => this.#inHand === 0 || (this.#inHand < MAX_IN_HAND && this.#heldBytes + cost <= bufferBytes),
+      () => this.#inFlight === 0 || (this.#inFlight < MAX_IN_HAND && this.#heldBytes + cost <= bufferBytes),
     );
     const data = carriesData ? pool.take(length) : undefined;
     if (data && command === COMMAND.write) await this.link.fill(data);
     // The client sends it again on its next connection, and what follows it there must not be overtaken.
     if (this.link.socket.destroyed) throw new ConnectionClosed('the NBD client has gone');
-    this.#inHand++;
+    this.#inFlight++;
     this.#heldBytes += cost;
     void this.#perform(request, data).finally(() => {
       if (data) pool.giveBack(data);
-      this.#inHand--;
+      this.#inFlight--;
       this.#heldBytes -= cost;
       this.#wake?.();
     });
@@ -115,7 +115,7 @@ class Transmission {
 /** Serves one client until it leaves, and rejects if it breaks the protocol. Writes may still be in the queue then. */
 export async function serveConnection(link: Link, disk: Export): Promise<void> {
   try {
-    if (await shakeHands(link, disk.announcedBytes)) await new Transmission(link, disk).run();
+    if (await handshake(link, disk.announcedBytes)) await new Transmission(link, disk).run();
   } catch (error) {
     if (!(error instanceof ConnectionClosed)) throw error;
   } finally {

@@ -24,7 +24,7 @@ function isInfoRequest(data: Buffer): boolean {
 }
 
 /** Agrees on the one export, whatever name the client asks for. False when the client withdraws. */
-export async function shakeHands(link: Link, sizeBytes: number): Promise<boolean> {
+export async function handshake(link: Link, sizeBytes: number): Promise<boolean> {
   const { socket } = link;
   const { fixedNewstyle, noZeroes } = HANDSHAKE_FLAG;
   const described = [unsigned(8, sizeBytes), unsigned(2, TRANSMISSION_FLAGS)];

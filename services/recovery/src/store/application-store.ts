@@ -69,7 +69,7 @@ export class ApplicationStore {
   readonly #published = new WeakMap<Group, Application>();
   readonly #notBefore = new WeakMap<Group, number>();
   /** Subjects to take out of the stream, and when: tombstones, and messages that could not be read. */
-  readonly #litter = new Map<string, { writer: ResourceWriter; dueAt: number }>();
+  readonly #toErase = new Map<string, { writer: ResourceWriter; dueAt: number }>();
 
   constructor(
     private readonly manager: Manager<Settings>,
@@ -97,17 +97,17 @@ export class ApplicationStore {
   }
 
   async tidy(signal: AbortSignal): Promise<void> {
-    for (const [subject, { writer, dueAt }] of this.#litter) {
+    for (const [subject, { writer, dueAt }] of this.#toErase) {
       if (dueAt > Date.now() || signal.aborted) continue;
       await writer.remove(subject);
-      this.#litter.delete(subject);
+      this.#toErase.delete(subject);
     }
     await Promise.all([this.applications.audit(signal), this.#pages.audit(signal)]);
   }
 
   #readPage(message: StoredMessage): void {
     const page = decode(this.manager.bus, message, podPageSchema)?.object;
-    if (!page) return void this.#litter.set(message.subject, { writer: this.#pages, dueAt: 0 });
+    if (!page) return void this.#toErase.set(message.subject, { writer: this.#pages, dueAt: 0 });
     const group = this.index.groupOf(page.namespace, page.id);
     for (const member of page.pods) this.index.restore(group, page.page, member);
   }
@@ -118,7 +118,7 @@ export class ApplicationStore {
       this.#published.set(this.index.groupOf(state.object.namespace, state.object.id), withoutEnvelope(state.object));
     } else {
       const dueAt = state ? message.time() + this.manager.settings.tombstoneTtl : 0;
-      this.#litter.set(message.subject, { writer: this.applications, dueAt });
+      this.#toErase.set(message.subject, { writer: this.applications, dueAt });
     }
   }
 
@@ -133,7 +133,7 @@ export class ApplicationStore {
     try {
       const writes = changedPages.map((page) => {
         const [subject, pods] = [pageSubject(group, page), pages[page]];
-        this.#litter.delete(subject);
+        this.#toErase.delete(subject);
         return pods ? this.#pages.put(subject, pageText(group, page, pods)) : this.#pages.remove(subject);
       });
       await Promise.allSettled(writes);
@@ -168,14 +168,14 @@ export class ApplicationStore {
       : [];
     for (const event of events) await this.manager.events.record(event);
     if (application) {
-      this.#litter.delete(subject);
+      this.#toErase.delete(subject);
       await this.applications.put(subject, stateText(application, podPages));
       this.#published.set(group, application);
       return;
     }
     if (before) {
       await this.applications.put(subject, stateText(before, 0, { inferred: false }));
-      this.#litter.set(subject, { writer: this.applications, dueAt: Date.now() + this.manager.settings.tombstoneTtl });
+      this.#toErase.set(subject, { writer: this.applications, dueAt: Date.now() + this.manager.settings.tombstoneTtl });
     }
     this.#published.delete(group);
     if (!this.index.changed.has(group)) this.index.groups.delete(keyOf(name));

@@ -4,7 +4,7 @@ import { predates, troubleOf, type Origin, type PodFacts, type Trouble } from '@
 import type { Settings } from '../config.ts';
 import type { Views } from '../views.ts';
 
-interface Standing {
+interface ActiveWarning {
   warning: RuntimeClassWarning & Trouble;
   /** The same on every replica, which is what makes their Events one. */
   series: string;
@@ -27,7 +27,7 @@ const EVENTS_AT_ONCE = 16;
 /** A change to one class or node bears on many pods, so one reconcile reviews them all. */
 const ALL_PODS = 'pods';
 
-function eventOf({ warning, series }: Standing): ServiceEvent {
+function eventOf({ warning, series }: ActiveWarning): ServiceEvent {
   const { namespace, name, uid, what, message, runtimeClass, handler, node } = warning;
   const regarding = { apiVersion: 'v1', kind: 'Pod', namespace, name, uid };
   const data = { runtimeClass, handler, node };
@@ -36,7 +36,7 @@ function eventOf({ warning, series }: Standing): ServiceEvent {
 
 /** Keeps the warnings in step with the present state on every replica, and tells of each one's start and end. */
 export class Warnings {
-  #standing = new Map<string, Standing>();
+  #active = new Map<string, ActiveWarning>();
   #origins = new Map<string, Origin>();
 
   constructor(
@@ -63,7 +63,7 @@ export class Warnings {
   }
 
   current(): RuntimeClassWarning[] {
-    return [...this.#standing.values()].flatMap(({ warning, confirmed }) => (confirmed ? warning : []));
+    return [...this.#active.values()].flatMap(({ warning, confirmed }) => (confirmed ? warning : []));
   }
 
   async #reconcile(): Promise<Outcome> {
@@ -72,37 +72,37 @@ export class Warnings {
     if (this.views.whyStale() !== undefined) return done;
     const earlier = this.#review();
     const tell = async (uid: string): Promise<void> => {
-      const [before, now] = [earlier.get(uid), this.#standing.get(uid)];
+      const [before, now] = [earlier.get(uid), this.#active.get(uid)];
       await events.recordOngoing(uid, now?.confirmed ? [eventOf(now)] : [], settings.repeatInterval);
       if (before?.confirmed && !now) await events.record({ ...eventOf(before), ...CLEARED });
     };
-    const uids = [...new Set([...earlier.keys(), ...this.#standing.keys()])];
+    const uids = [...new Set([...earlier.keys(), ...this.#active.keys()])];
     while (uids.length > 0 && !signal.aborted) await Promise.all(uids.splice(0, EVENTS_AT_ONCE).map(tell));
-    return this.current().length < this.#standing.size ? again(settings.reviewInterval) : done;
+    return this.current().length < this.#active.size ? again(settings.reviewInterval) : done;
   }
 
   /** Judges every pod anew, and gives the warnings from before. */
-  #review(): Map<string, Standing> {
+  #review(): Map<string, ActiveWarning> {
     const { classes, nodes, pods } = this.views;
-    const [earlier, origins, asOf] = [this.#standing, this.#origins, classes.asOf];
+    const [earlier, origins, asOf] = [this.#active, this.#origins, classes.asOf];
     // What a view does not know is no reason to warn, nor to take a warning back.
     const isUnknown = (pod: Pick<RuntimeClassWarning, 'namespace' | 'name' | 'runtimeClass' | 'node'>): boolean =>
       classes.unknown.has(pod.runtimeClass) || nodes.unknown.has(pod.node ?? '') || pods.unknown.has(keyOf(pod));
-    this.#standing = new Map([...earlier].filter(([, { warning }]) => isUnknown(warning)));
+    this.#active = new Map([...earlier].filter(([, { warning }]) => isUnknown(warning)));
     this.#origins = new Map();
     for (const pod of pods.lastKnown()) {
       const judged = this.#judge(pod, origins.get(pod.uid));
       if (!judged || isUnknown(pod)) continue;
       const before = earlier.get(pod.uid);
-      const standing = before?.series === judged.series ? before : judged;
+      const active = before?.series === judged.series ? before : judged;
       // A new pod can reach the bus before its new class. An absence counts once the classes have a later heartbeat.
-      standing.confirmed ||= standing.warning.what !== 'deleted' || asOf > standing.noticedAt;
-      this.#standing.set(pod.uid, standing);
+      active.confirmed ||= active.warning.what !== 'deleted' || asOf > active.noticedAt;
+      this.#active.set(pod.uid, active);
     }
     return earlier;
   }
 
-  #judge(pod: PodFacts, origin: Origin | undefined): Standing | undefined {
+  #judge(pod: PodFacts, origin: Origin | undefined): ActiveWarning | undefined {
     const { classes, nodes } = this.views;
     const runtimeClass = classes.peek({ name: pod.runtimeClass });
     const situation = { pod, runtimeClass, origin, node: pod.node ? nodes.peek({ name: pod.node }) : undefined };

@@ -1,5 +1,5 @@
 import { done, type Manager, type Outcome } from '@podtender/runtime';
-import { assess, courseOf, readPod, type PodIdentity } from '@podtender/sidecars';
+import { assess, stopSequenceOf, readPod, type PodIdentity } from '@podtender/sidecars';
 import type { Settings } from '../config.ts';
 import { wouldGiveUp, wouldStop } from '../events.ts';
 
@@ -12,7 +12,7 @@ export async function dryRun(manager: Manager<Settings>, identity: PodIdentity, 
   for (const { container, containerID, rule } of assessment.sidecars) {
     if (rule.stoppedBy) continue;
     const subject = { pod: identity, container, containerID, rule: rule.name };
-    const { stages, advice } = courseOf(pod, { container, rule });
+    const { stages, advice } = stopSequenceOf(pod, { container, rule });
     const event = stages[0] ? wouldStop(subject, stages[0].stop.method) : wouldGiveUp(subject, advice.join('. '));
     await manager.events.recordOngoing(containerID, [event]);
   }

@@ -32,7 +32,7 @@ const WHILE_FULL_MS = 15_000;
  */
 const STATUS_LAG_MS = 2000;
 /** A command that hangs gives way when the rule's next action is due, but has at least this long. */
-const LEAST_PATIENCE_MS = 2000;
+const MIN_COMMAND_MS = 2000;
 
 function subjectOf({ container, containerID, rule }: Sidecar): Pick<StopLease, 'container' | 'containerID' | 'rule'> {
   return { container, containerID, rule: rule.name };
@@ -93,7 +93,7 @@ export class SidecarReconciler {
   }
 
   async #stop(
-    { sidecar, lease: earlier, course, progress, stop }: StepTo<'stop'>,
+    { sidecar, lease: earlier, stopSequence, progress, stop }: StepTo<'stop'>,
     pod: PodIdentity,
     signal: AbortSignal,
   ): Promise<number> {
@@ -118,14 +118,16 @@ export class SidecarReconciler {
         ({ containerID }) => containerID === sidecar.containerID,
       );
     if (!(await stillDue(signal)) || Date.now() > heldUntil) return 0;
-    const patienceMs = Math.max(LEAST_PATIENCE_MS, escalatesAt(course.stages, progress) - Date.now());
-    this.attempts.start(lease, { course, stop, patienceMs, stillDue });
+    const untilEscalationMs = Math.max(MIN_COMMAND_MS, escalatesAt(stopSequence.stages, progress) - Date.now());
+    this.attempts.start(lease, { stopSequence, stop, untilEscalationMs, stillDue });
     // A slow Event must not delay the lease's renewal.
     void this.manager.events.record(events.stopping(lease, stop.method));
     const tried = triesOf(lease) - 1;
     if (earlier?.failure === undefined && tried >= settings.stuckAfter) {
       const why = `it still runs after ${tried} runs of ${stop.method} that reported no error; make that end the container's main process`;
-      void this.manager.events.record(events.stuck(lease, [why, ...course.advice].join('. '), settings.slowRetryDelay));
+      void this.manager.events.record(
+        events.stuck(lease, [why, ...stopSequence.advice].join('. '), settings.slowRetryDelay),
+      );
     }
     return settings.claimDuration / 3;
   }
@@ -153,13 +155,13 @@ export class SidecarReconciler {
     return claimDuration / 3;
   }
 
-  async #record({ lease: held, course, verdict }: StepTo<'record'>): Promise<number> {
+  async #record({ lease: held, stopSequence, verdict }: StepTo<'record'>): Promise<number> {
     const { settings } = this.manager;
     const { endedAt = 0, hookDone, preludeMs } = this.attempts.on(held.containerID) ?? {};
     const lag = endedAt + STATUS_LAG_MS - Date.now();
     if (!verdict.accepted && lag > 0) return Math.min(lag, await this.#renew(held));
     const lease = { ...held, progress: afterPrelude(held.progress, preludeMs) };
-    const untilNext = Math.max(0, escalatesAt(course.stages, lease.progress) - Date.now());
+    const untilNext = Math.max(0, escalatesAt(stopSequence.stages, lease.progress) - Date.now());
     const repeat = pauseAfter(triesOf(lease), verdict, settings);
     const pause = Math.min(repeat, untilNext);
     const failure = verdict.accepted ? undefined : verdict.why;
@@ -167,8 +169,8 @@ export class SidecarReconciler {
     this.attempts.forget(lease.containerID);
     if (verdict.accepted) return pause;
     const hopeless = (verdict.lasting === true || triesOf(lease) >= settings.stuckAfter) && repeat < untilNext;
-    const why = [verdict.why, ...(verdict.advisable || hopeless ? course.advice : [])].join('. ');
-    const next = repeat < untilNext ? undefined : stageAfter(course.stages, lease.progress)?.stop.method;
+    const why = [verdict.why, ...(verdict.advisable || hopeless ? stopSequence.advice : [])].join('. ');
+    const next = repeat < untilNext ? undefined : stageAfter(stopSequence.stages, lease.progress)?.stop.method;
     await this.manager.events.record(
       hopeless ? events.stuck(lease, why, pause) : events.failed(lease, why, pause, next),
     );

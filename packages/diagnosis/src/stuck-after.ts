@@ -5,16 +5,16 @@ import { workloadSchema, type Pod } from './objects.ts';
 import { ownerOf } from './owners.ts';
 import { seen } from './reader.ts';
 
-export const PATIENCE_MS = 120_000;
+export const STUCK_AFTER_MS = 120_000;
 /** For what cannot be told from work, where the workload sets no deadline. */
-export const LONG_PATIENCE_MS = 3_600_000;
+export const LONG_STUCK_AFTER_MS = 3_600_000;
 /** Kubernetes gives this to every Deployment that sets none. */
 export const DEFAULT_DEADLINE_MS = 600_000;
 
 /** In milliseconds since 1970. Infinity for a step that may take any time. */
 export function stuckFrom({ passing, since, notBefore = 0 }: Finding): number {
   const began = Date.parse(since ?? '');
-  return passing ? Math.max(began + PATIENCE_MS || Infinity, notBefore) : 0;
+  return passing ? Math.max(began + STUCK_AFTER_MS || Infinity, notBefore) : 0;
 }
 
 export function isStuck(finding: Finding, now: number): boolean {
@@ -24,7 +24,7 @@ export function isStuck(finding: Finding, now: number): boolean {
 /** How long the pod's Deployment allows it to start. It is read only once the usual patience is over. */
 export async function deadlineOf(pod: Pod, sources: Sources): Promise<number | undefined> {
   const { namespace, creationTimestamp } = pod.metadata;
-  if (sources.now - Date.parse(creationTimestamp ?? '') < PATIENCE_MS) return 0;
+  if (sources.now - Date.parse(creationTimestamp ?? '') < STUCK_AFTER_MS) return 0;
   const owner = await ownerOf(pod.metadata, sources);
   if (owner?.kind !== 'deployment') return undefined;
   const deployment = seen(await sources.reader.get(TYPES.deployment, workloadSchema, { namespace, name: owner.name }));

@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { exists, typeOf, type Manifest } from './manifests.ts';
 import { failed, passed, type Outcome } from './result.ts';
 
-export interface Right {
+export interface Permission {
   verb: string;
   group?: string | undefined;
   /** May end in a subresource, as `pods/exec`. */
@@ -18,28 +18,28 @@ const RBAC = 'rbac.authorization.k8s.io';
 const MAX_NAMED = 4;
 const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
-export async function lacking(kube: Kube, rights: Right[]): Promise<Right[]> {
-  const distinct = [...new Map(rights.map((right) => [JSON.stringify(right), right])).values()];
-  const answers = await inBatches(distinct, async (right) => {
-    const [resource, subresource] = right.resource.split('/');
-    const body = { spec: { resourceAttributes: { ...right, resource, subresource } } };
+export async function lacking(kube: Kube, permissions: Permission[]): Promise<Permission[]> {
+  const distinct = [...new Map(permissions.map((permission) => [JSON.stringify(permission), permission])).values()];
+  const answers = await inBatches(distinct, async (permission) => {
+    const [resource, subresource] = permission.resource.split('/');
+    const body = { spec: { resourceAttributes: { ...permission, resource, subresource } } };
     const call = { method: 'POST', path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', body };
-    return (await kube.read(call, reviewSchema)).status.allowed ? [] : [right];
+    return (await kube.read(call, reviewSchema)).status.allowed ? [] : [permission];
   });
   return answers.flat();
 }
 
-export function mayNot(rights: Right[]): string {
+export function mayNot(permissions: Permission[]): string {
   const all = [
     ...new Set(
-      rights.map(({ verb, resource, namespace }) => `${verb} ${resource}${namespace ? ` in ${namespace}` : ''}`),
+      permissions.map(({ verb, resource, namespace }) => `${verb} ${resource}${namespace ? ` in ${namespace}` : ''}`),
     ),
   ];
   const more = all.length > MAX_NAMED ? [`${all.length - MAX_NAMED} more`] : [];
   return `you lack permission to ${listed([...all.slice(0, MAX_NAMED), ...more])}`;
 }
 
-function toWrite(object: Manifest): Right[] {
+function toWrite(object: Manifest): Permission[] {
   const { plural: resource, apiVersion } = typeOf(object);
   const group = apiVersion.includes('/') ? apiVersion.split('/')[0] : '';
   // Deleting is for taking a failed install back.
@@ -52,7 +52,7 @@ function toWrite(object: Manifest): Right[] {
 }
 
 /** Kubernetes lets a user grant only rights that they have, unless they may escalate and bind. */
-async function toGrant(kube: Kube, role: Manifest): Promise<Right[]> {
+async function toGrant(kube: Kube, role: Manifest): Promise<Permission[]> {
   const { namespace } = role.metadata;
   const exempting = ['escalate', 'bind'].map((verb) => ({
     verb,
@@ -66,7 +66,7 @@ async function toGrant(kube: Kube, role: Manifest): Promise<Right[]> {
   );
 }
 
-export async function checkRights(kube: Kube, objects: Manifest[], namespace: string): Promise<Outcome> {
+export async function checkPermissions(kube: Kube, objects: Manifest[], namespace: string): Promise<Outcome> {
   const isThere = await exists(kube, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
   const missing = await lacking(kube, [
     ...objects.flatMap(toWrite).sort((a, b) => Number(b.verb === 'create') - Number(a.verb === 'create')),
