@@ -10,7 +10,7 @@ function assertNone(problems) {
   if (problems.length > 0) throw new Error(problems.slice(0, 5).join('; '));
 }
 
-/** An application that never gets done is no such case: a kubelet that is killed as it starts one fails it for good. */
+/** An application that never gets done is no such case: a kubelet that is killed as it starts one fails it permanently. */
 function sidecarProblems(log) {
   const first = (word, pod) => log.findIndex((line) => line[0] === word && line[1] === pod);
   return log.flatMap(([word, pod], place) =>

@@ -21,7 +21,7 @@ export async function leadWith(bus, server) {
   );
 }
 
-/** Three real servers, with each service's user and rights. */
+/** Three real servers, with each service's user and permissions. */
 export class NatsCluster {
   #password = randomBytes(16).toString('hex');
   processes = [];

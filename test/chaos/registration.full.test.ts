@@ -9,7 +9,7 @@ import { PATHS, Workload } from './workload.ts';
 import { NAMESPACE, World } from './world.ts';
 
 test(
-  'a kubelet that refused the plugin while the API server was away mounts disks once it is back',
+  'a kubelet that refused the plugin while the API server was down mounts disks once it is back',
   { timeout: 600_000 },
   async ({ onTestFinished }) => {
     const world = new World(mkdtempSync(join(tmpdir(), 'podtender-chaos-')), join(process.cwd(), 'dist'));

@@ -11,7 +11,7 @@ import { valuesKeyOf } from '../support/values-key.ts';
 const [STEADY, RISING, ZERO, ONE, ABSENT] = ['5x120', '0+1x120', '0x120', '1x120', '_x120'];
 const event = (topic, what) => [`events_total{topic="${topic}",what="${what}"}`, STEADY, RISING];
 
-/** For each alert: a series, its values while all is well, and values for which it fires. */
+/** For each alert: a series, its values while all is healthy, and values for which it fires. */
 const CASES = {
   PodtenderServiceNotReady: ['ready{pod="p"}', ONE, ZERO],
   PodtenderMessagesSetAside: ['messages_set_aside_total{pod="p"}', STEADY, RISING],
@@ -41,7 +41,7 @@ async function runTool(name, ...args) {
   return succeeds(execute(programs.path(name), args, { env: programs.environment() }));
 }
 
-test('each alert is silent while all is well, and fires for its trouble', async () => {
+test('each alert is silent while all is healthy, and fires for its trouble', async () => {
   const values = Object.fromEntries(SERVICE_NAMES.map((name) => [valuesKeyOf(name), { enabled: true }]));
   values.diskProvisioner.azure = { existingSecret: 'account' };
   const { groups } = (await render({ ...values, monitoring: { alertRules: { enabled: true } } })).one(

@@ -291,7 +291,7 @@ test('alerts and the dashboard use only metrics that the services have, and each
   ]);
 });
 
-test('a sink switches the diagnoser on, in either mode, with its port open and no right to logs or Secrets', async () => {
+test('a sink switches the diagnoser on, in either mode, with its port open and no access to logs or Secrets', async () => {
   const diagnoser = {
     settings: { alertmanagerUrl: 'http://alertmanager.monitoring:9093', webhookUrl: 'https://hooks.example.com/a' },
     extraEnv: [{ name: 'HTTPS_PROXY', value: 'http://proxy.example.com:3128/' }],

@@ -144,7 +144,7 @@ test('events shows what is stored, follows what is new, and makes control charac
   expect(follower.log().match(/batch\/\w+/g)).toEqual(['batch/one', 'batch/two', 'batch/three']);
 });
 
-test('status exits 0 only when every expected service and every feed is well', async ({ testEnv }) => {
+test('status exits 0 only when every expected service and every feed is healthy', async ({ testEnv }) => {
   expect(await testEnv.cli('status')).toMatchObject({
     code: 1,
     stdout: expect.stringContaining('watcher is not running'),

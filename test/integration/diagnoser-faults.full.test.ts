@@ -71,7 +71,7 @@ describe.concurrent('the diagnoser', () => {
     await hears(2);
   });
 
-  test('resolves nothing when the cause changes, but only once the workload is well', async ({ testEnv }) => {
+  test('resolves nothing when the cause changes, but only once the workload is healthy', async ({ testEnv }) => {
     const { hook, hears } = await start(testEnv);
     await stuckPod(testEnv, 'p');
     await hears(1);

@@ -224,7 +224,7 @@ test('an http:// server, as kubectl proxy gives, works, and gets no credentials 
   expect([...sent]).toEqual([undefined]);
 });
 
-test('as-groups gives the rights of those groups', async ({ testEnv }) => {
+test('as-groups gives the permissions of those groups', async ({ testEnv }) => {
   await grantView(testEnv, { kind: 'Group', name: 'oncall' });
   await prepare(testEnv);
   const user = { ...admin, as: 'ada', 'as-uid': '7', 'as-user-extra': { 'example.com/reason': ['test'] } };

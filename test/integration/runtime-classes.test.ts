@@ -218,7 +218,7 @@ test('nodes are supported, unsupported or unknown, and only the eligible are jud
   expect(await scene.told()).toEqual([]);
 });
 
-test('a pod on a node without its handler gets one warning, whatever the order of the list, until it is mended', async ({
+test('a pod on a node without its handler gets one warning, whatever the order of the list, until it is fixed', async ({
   scene,
   testEnv,
 }) => {

@@ -19,7 +19,7 @@ export async function startInProcess(services, { argv, env, logFile }) {
       await (stopped ??= host.stop(signal));
       return 0;
     },
-    /** Drops the work in hand. */
+    /** Drops the work in progress. */
     discard: () => (stopped ??= host.stop('the end of the test', 0)),
   };
 }

@@ -64,7 +64,7 @@ export const BRISK = {
   'migration-runner': { leaseDuration: '5s', settleTime: '0s', retryDelay: '300ms', admissionWait: '300ms' },
 };
 
-/** One test's corner of the shared cluster: its namespaces, its own NATS, and services with exactly their rights. */
+/** One test's corner of the shared cluster: its namespaces, its own NATS, and services with exactly their permissions. */
 export class TestEnv {
   #started = 0;
   #cleanups = [];
@@ -162,7 +162,7 @@ export class TestEnv {
   }
 
   /**
-   * Starts a service, by its name or as a definition that borrows the name and rights of one. `settings` are flags by their
+   * Starts a service, by its name or as a definition that borrows the name and permissions of one. `settings` are flags by their
    * camel-case names. It calls the API through the proxy.
    */
   async start(definition, settings = {}, { watched, user, direct = false, env } = {}) {

@@ -10,7 +10,7 @@ export function hasErrno(error: unknown, ...codes: string[]): boolean {
   return error instanceof Error && 'code' in error && codes.some((code) => code === error.code);
 }
 
-/** A failure that says how long to stay away, as Retry-After does. */
+/** A failure that says how long to wait before retrying, as Retry-After does. */
 export class RetryLater extends Error {
   constructor(
     message: string,

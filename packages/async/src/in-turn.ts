@@ -1,6 +1,6 @@
 export type InTurn = <T>(work: () => Promise<T>) => Promise<T>;
 
-/** Runs each work once the earlier ones have ended, however they ended. */
+/** Runs the calls one after another. A failure does not stop the later ones. */
 export function oneAtATime(): InTurn {
   let last: Promise<unknown> = Promise.resolve();
   return (work) => {

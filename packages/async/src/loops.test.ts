@@ -13,7 +13,7 @@ test('together ends the other tasks, waits for them, and rejects with the first 
   expect(cleanedUp).toBe(true);
 });
 
-test('supervise retries failures, stays away as long as asked, and stops at the signal', async () => {
+test('supervise retries failures, waits as long as asked, and stops at the signal', async () => {
   const stop = new AbortController();
   const failures = [];
   const times = [];

@@ -108,7 +108,7 @@ export async function supervise(supervision: Supervision, attempt: () => Promise
   }
 }
 
-/** What work checks itself against, so that it ends with its time limit, its leader's term, or its service. */
+/** Cancels work when its time limit, its leader's term or its service ends. */
 export interface Guard {
   /** For the calls that the work makes. */
   signal: AbortSignal;

@@ -26,7 +26,7 @@ export interface BlobAccountOptions extends Endpoint {
 
 export interface BlobFacts {
   uri: string;
-  /** With the footer. */
+  /** Includes the VHD footer. */
   blobBytes: number;
   leased: boolean;
   metadata: Metadata;
@@ -44,14 +44,14 @@ interface Call<T> {
   action: string;
   send: Send<T>;
   guard: Guard | undefined;
-  /** Of its transfer, which gets time by its size. */
+  /** The size of the transfer. A larger one gets a longer timeout. */
   bytes: number;
 }
 
 const HOUR_MS = 3_600_000;
 /** Azure's limit is seven days, by its own clock. */
 const MAX_DELEGATION_MS = 7 * 24 * HOUR_MS - HOUR_MS;
-/** A SAS starts this long ago, for a clock that is behind. */
+/** A SAS is backdated by this much, to allow for clock skew. */
 const SKEW_MS = HOUR_MS / 4;
 const BUSY = { tries: 8, firstMs: 20, maxMs: 1000 };
 const TOKEN_REMEDY =
@@ -83,7 +83,7 @@ export class BlobAccount {
   /** Without a guard, as for an answer that several callers share, only the timeout ends the call. */
   read<T>(action: string, send: Send<T>, guard?: Guard, bytes = 0): Promise<T> {
     const call = { action, send, guard, bytes };
-    // Azure closes idle connections without a word.
+    // Azure closes idle connections without notice.
     return this.#persist(call).catch((error: unknown) => {
       if (codeOf(error) === 'ECONNRESET') return this.#persist(call);
       throw error;
@@ -129,13 +129,13 @@ export class BlobAccount {
     return this.#checked.get(maxAgeMs);
   }
 
-  /** An identity with only the rights to blobs may not be told, and its disks then get no tier. */
+  /** An identity with only blob permissions may be unable to read this, and its disks then get no tier. */
   async isPremium(): Promise<boolean> {
     const info = await except(this.#info.get(Infinity), 'AuthorizationPermissionMismatch');
     return isPremium(info?.skuName);
   }
 
-  /** Changes when the key does, and tells nothing of it. */
+  /** Changes when the key does, without revealing it. */
   async signer(): Promise<string> {
     return signerOf(await this.options.access(false));
   }
@@ -163,7 +163,10 @@ export class BlobAccount {
     await except(reading, 'ContainerNotFound');
   }
 
-  /** A reconcile makes many calls, and would never get through them all if each throttled one began it again. */
+  /**
+   * Retries a throttled call in place. A reconcile makes many calls, and would never finish if each throttled one
+   * restarted it.
+   */
   async #persist<T>(call: Call<T>): Promise<T> {
     for (let tries = 1; ; tries++) {
       try {

@@ -97,7 +97,7 @@ async function copy(
   }
 }
 
-/** Throws unless the source is at rest and fits. */
+/** Throws unless the source is not in use, and fits in the clone. */
 export function assertCopyable({ uri, leased, metadata, blobBytes }: DiskFacts, cloneBytes: number): void {
   if (blobBytes - FOOTER_BYTES > cloneBytes) throw new Outgrown(blobBytes - FOOTER_BYTES);
   if (leased) throw new InUse(metadata[METADATA.node]);
@@ -138,7 +138,7 @@ export async function copySlice(source: Disk, clone: Disk, sliceMs: number): Pro
   });
   if (progress.offset < from.blobBytes - FOOTER_BYTES) return saveProgress().then(() => false);
   const now = await readClone();
-  // A source whose first mkfs was cut short may be formatted again, and so may its copy.
+  // A source whose first mkfs was interrupted may be formatted again, and so may its copy.
   const formatting = from.metadata[METADATA.formatting];
   const metadata = {
     ...without(now.metadata, METADATA.copying),

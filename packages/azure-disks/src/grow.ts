@@ -79,7 +79,7 @@ class Growth implements Growable {
   }
 }
 
-/** Finishes any growth that was cut short, makes the disk at least this large, and gives its size. Throws InUse. */
+/** Finishes any growth that was interrupted, makes the disk at least this large, and gives its size. Throws InUse. */
 export async function grow(disk: Disk, wantedBytes: number): Promise<number> {
   const leaseId = leaseIdFor(disk.uri);
   const leasing = disk.write('lease', (blob, limit) =>

@@ -10,7 +10,7 @@ interface Blank {
   sizeBytes: number;
   metadata: Metadata;
   tier?: string | undefined;
-  /** Hears that the account keeps a version of the blob for each change of its metadata. */
+  /** Called if the account keeps a version of the blob for each change of its metadata. */
   onVersioned?: (() => void) | undefined;
   abortSignal?: AbortSignal;
 }

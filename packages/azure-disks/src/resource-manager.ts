@@ -41,7 +41,7 @@ export interface AccountFacts {
 export type NewAccount = Pick<AccountFacts, 'name' | 'sku' | 'location' | 'tags' | 'sharedKeys'>;
 
 export interface Creation {
-  /** How long Azure asks to be left alone between looks. */
+  /** How long Azure asks callers to wait between polls. */
   pollMs: number;
   /** Throws if the creation has failed. */
   isDone(signal: AbortSignal): Promise<boolean>;

@@ -4,7 +4,7 @@ import { BusConnection, BusUnreachable, type BusOptions } from './connection.ts'
 import { explained, hasCode } from './errors.ts';
 import { tellingOnce, type BusObserver } from './observer.ts';
 
-/** One user's handle on a connection to NATS. Its troubles go to that user's observer. */
+/** One user's handle on a connection to NATS. Errors are reported to that user's observer. */
 export class Bus {
   /** The connection need not be open yet. */
   constructor(

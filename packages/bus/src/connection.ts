@@ -115,7 +115,7 @@ export class BusConnection {
     void this.#trackStatus(this.#clients.connection);
   }
 
-  /** Opens it, and opens it anew if the client ever gives up, until the signal aborts. Then it closes it. */
+  /** Opens it, and opens it again if the client ever gives up, until the signal aborts. Then it closes it. */
   async keepOpen(signal: AbortSignal): Promise<void> {
     await supervise({ signal, onFailure: (reason) => this.#become(reason) }, async () => {
       await this.open();

@@ -13,7 +13,7 @@ export interface Following extends EventSelection {
 
 const RETRY_MS = 500;
 const ACK_WAIT_MS = 60_000;
-/** A durable is given one event at a time, so that none waits in the hands of a reader that is slow or has left. */
+/** A durable gets one event at a time, so that a slow or departed reader holds up no others. */
 const BATCH = { durable: 1, replay: 500 };
 
 function addDurable(bus: Bus, name: string, filter: string): Promise<ConsumerInfo> {
@@ -41,7 +41,7 @@ async function* messagesOf(bus: Bus, info: ConsumerInfo, batch: number, signal: 
       signal.removeEventListener('abort', stop);
       stop();
     }
-    // A consumer that is gone sends nothing and says nothing.
+    // A deleted consumer goes silent, with no error.
     if (messages.getProcessed() === 0 && !signal.aborted) await bus.call(() => consumer.info());
   }
 }
@@ -95,7 +95,7 @@ export async function* followEvents(bus: Bus, following: Following, signal: Abor
     try {
       yield* decoded(bus, durable ? fromDurable(bus, durable, filter, signal) : fromPlace(bus, place, filter, signal));
     } catch (error) {
-      // No retry mends these.
+      // Retrying cannot fix these errors.
       if (/permissions violation|invalid \w+ name|consumer already exists/i.test(messageOf(error))) throw error;
       if (!signal.aborted) bus.observer.waiting('events', messageOf(error));
       await sleep(RETRY_MS, signal);

@@ -1,13 +1,13 @@
 import type { Readiness } from '@podtender/async';
 
 export interface BusObserver extends Readiness {
-  /** A message failed its schema and was passed over. */
+  /** A message failed its schema and was skipped. */
   setAside(subject: string, reason: string): void;
   /** A view's callback threw or rejected. The view goes on. */
   callbackFailed(reason: string): void;
 }
 
-/** Puts each trouble into a line of text, and does not repeat one that lasts. */
+/** Reports each problem as a line of text, without repeating one that persists. */
 export function tellingOnce(tell: (message: string) => void): BusObserver {
   const reasons = new Map<string, string>();
   return {

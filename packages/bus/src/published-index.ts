@@ -19,7 +19,7 @@ export class PublishedIndex<Entry extends Published> {
     this.sequence = Math.max(this.sequence, sequence);
   }
 
-  /** A NATS replica can lose single messages without a word. Throws when the slice is not what was published. */
+  /** A NATS replica can silently lose single messages. Throws when the slice differs from what was published. */
   async audit(bus: Bus, filter: string, signal: AbortSignal): Promise<void> {
     const horizon = this.sequence;
     const subject = this.#firstDifference(await storedSequences(bus, filter, signal), horizon);

@@ -44,7 +44,7 @@ export async function isOnLeader(bus: Bus, { cluster, stream_name }: ConsumerInf
 
 /**
  * Makes a consumer that delivers a slice once, in order, from after the sequence `after`. A cluster puts it on any copy
- * of the stream, and copies can differ for good. Only the leader's is written against and repaired, so it tries for that.
+ * of the stream, and copies can differ permanently. Only the leader's is written against and repaired, so it tries for that.
  */
 export async function addReplayConsumer(bus: Bus, slice: Slice, after = 0): Promise<ConsumerInfo> {
   for (let placement = 1; ; placement++) {

@@ -29,13 +29,13 @@ export interface SharedWork<O> {
   resyncMs: number;
   /** A resync decodes only the messages with this text in them, since decoding is nearly all of its time. */
   resyncOnly: string;
-  /** Sees every change, and takes none away from the replicas that share them. For a dry run. */
+  /** Sees every change without consuming it, so the replicas that share changes still get it. For a dry run. */
   observeOnly?: boolean;
 }
 
 const ACK_WAIT_MS = 10_000;
 const MAX_UNACKNOWLEDGED = 2000;
-/** The durable of a service that was switched off goes away by itself. */
+/** NATS deletes the durable of a disabled service after this long. */
 const UNUSED_AFTER_MS = 3_600_000;
 
 async function ensureDurable(bus: Bus, name: string, resource: string): Promise<ConsumerInfo> {

@@ -48,7 +48,7 @@ export function ensureStateStream(bus: Bus, replicas: number): Promise<void> {
   return attempt;
 }
 
-/** `created` changes when the stream is made anew, and `leader` when another server takes it over. */
+/** `created` changes when the stream is made again, and `leader` when another server takes it over. */
 export async function streamIdentity(bus: Bus, stream: string): Promise<{ created: string; leader: string }> {
   const info = await bus.call(() => bus.manager.streams.info(stream));
   return { created: info.created, leader: info.cluster?.leader ?? '' };

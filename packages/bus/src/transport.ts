@@ -34,7 +34,7 @@ class ClosingTransport extends NodeTransport {
     super.send(frame);
   }
 
-  /** The original first waits for its writes, which a server that has stopped reading never takes. */
+  /** The original waits for pending writes first, and so hangs if the server has stopped reading. */
   override disconnect(): void {
     if (!this.done) this.socket.destroy();
   }

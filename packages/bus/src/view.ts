@@ -50,7 +50,7 @@ export interface ViewOptions<O extends KubeObject, T> extends ViewListener<O, T>
   select(object: O): T | undefined;
 }
 
-/** With no heartbeat for this long, the view checks whether the silence is its own. */
+/** After this long without a heartbeat, the view checks whether it has stopped receiving messages itself. */
 const CHECK_AFTER_MS = 5000;
 const RECHECKS_PER_HEARTBEAT = 10;
 

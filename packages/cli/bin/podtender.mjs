@@ -13,7 +13,7 @@ function capYoungGeneration() {
   setFlagsFromString(`--semi-space-growth-factor=${young.space_size < YOUNG_BYTES ? 2 : 1}`);
 }
 
-/** V8's defaults suit a machine of one's own. With these the watcher's peak is a third lower. */
+/** V8's defaults assume a dedicated machine. With these flags the watcher's peak memory is a third lower. */
 function favourMemory(name) {
   setFlagsFromString('--semi-space-growth-factor=1 --no-parallel-scavenge');
   setFlagsFromString('--heap-growing-percent=50 --expose-gc');

@@ -7,7 +7,7 @@ import * as z from 'zod';
 import { commandFirst } from './arguments.ts';
 
 const TIMEOUT_MS = 5000;
-/** A shell must never be handed a cluster's text that it would expand. */
+/** Text from a cluster must never reach a shell that would expand it. */
 const PLAIN = /^[\w@=:./-]+$/;
 const namedSchema = z.object({ metadata: z.object({ name: z.string() }) });
 

@@ -115,7 +115,7 @@ function invocationOf(settings: ClusterSettings): Invocation {
 }
 
 export interface ClusterSession extends Invocation {
-  /** The API server, with the user's own rights. */
+  /** The API server, with the user's own permissions. */
   kube: Kube;
   /** What `--own-namespace` names. */
   ownNamespace: string | undefined;
@@ -178,7 +178,10 @@ function namesAnotherCluster(command: Command): boolean {
   return Boolean(KUBECONFIG && kubeconfig && !natsUrl && resolve(kubeconfig) !== resolve(KUBECONFIG));
 }
 
-/** For a command to which the bus only adds. `work` runs once: with the bus, or without and with any reason. */
+/**
+ * For a command that can do without the bus. `work` runs once: with the bus, or without it and with the reason, if
+ * there is one.
+ */
 export async function withBusIfThere(
   command: Command,
   kube: Kube,

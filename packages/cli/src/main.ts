@@ -10,7 +10,7 @@ function throwInsteadOfExiting(command: Command): void {
   command.commands.forEach(throwInsteadOfExiting);
 }
 
-// The reader of a pipe has seen enough, as `head` does.
+// The reader has closed the pipe, as `head` does.
 process.stdout.on('error', () => process.exit());
 
 const words = commandFirst(process.argv.slice(2));

@@ -19,7 +19,7 @@ export function fields<S extends z.ZodRawShape>(shape: S): z.ZodType<z.output<z.
   return withLenientKeys(z.looseObject(shape));
 }
 
-/** People leave the quotes off a port or a `true`. */
+/** Accepts an unquoted port or `true` as text. */
 export const scalar = z.preprocess(
   (value) => (typeof value === 'number' || typeof value === 'boolean' ? String(value) : value),
   z.string(),

@@ -55,7 +55,7 @@ async function releasesIn(kube: Kube, namespace: string | undefined): Promise<Re
 
 export async function findRelease(kube: Kube, namespace: string | undefined): Promise<Release> {
   let releases = await releasesIn(kube, namespace);
-  // With no right to look everywhere, finding none in the likely places proves nothing.
+  // Without permission to search every namespace, finding none in the likely ones proves nothing.
   for (const likely of namespace ? [] : ['podtender', kube.credentials.namespace ?? 'default']) {
     const found = releases ?? (await releasesIn(kube, likely));
     if (found?.length) releases = found;
@@ -102,7 +102,7 @@ async function readyPod(kube: Kube, { namespace, pods = [] }: Release): Promise<
   throw new Error(`no NATS pod is ready; see \`kubectl describe pod -n ${namespace} ${pods[0] ?? ''}\``);
 }
 
-/** Each connection picks its pod anew, so a long watch outlives a restart of NATS. */
+/** Each connection picks its pod again, so a long watch outlives a restart of NATS. */
 async function throughPortForward(kube: Kube, release: Release, address: Address, connect: Connect): Promise<void> {
   let trouble: unknown;
   const forward = async (local: Socket): Promise<void> =>

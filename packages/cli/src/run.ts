@@ -36,7 +36,7 @@ ${settingsHelp(commonSettings)}
 ${own.join('')}`;
 }
 
-/** A node's I/O waits while the disk-server's process is busy or away, so no other service may share it. */
+/** A node's I/O waits while the disk-server's process is busy or down, so no other service may share that process. */
 function runApart(name: string, argv: string[]): Promise<void> {
   const signal = interruption();
   return supervise({ signal, onFailure: () => undefined }, async () => {

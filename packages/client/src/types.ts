@@ -27,7 +27,7 @@ export interface ConnectOptions {
   keyFile?: string;
   /** How long a call to NATS may take. The default is 5 s. */
   timeoutMs?: number;
-  /** Told of reconnects, of messages that were passed over, and of errors in `onChange`. The default prints them. */
+  /** Told of reconnects, of messages that were skipped, and of errors in `onChange`. The default prints them. */
   onTrouble?: (message: string) => void;
 }
 

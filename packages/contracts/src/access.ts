@@ -1,4 +1,4 @@
-// How a service declares its rights. `@podtender/manifests` turns them into roles and NATS users.
+// How a service declares its permissions. `@podtender/manifests` turns them into roles and NATS users.
 import type { Topic } from './events.ts';
 
 export interface PolicyRule {
@@ -9,7 +9,7 @@ export interface PolicyRule {
   resourceNames?: string[];
 }
 
-/** A service gets these rights and no others, in the chart, in the sandbox and in tests. */
+/** A service gets these permissions and no others, in the chart, in the sandbox and in tests. */
 export interface ServiceAccess {
   /** It runs on every node, as root. */
   onEveryNode?: boolean;
@@ -23,11 +23,11 @@ export interface ServiceAccess {
   events?: Topic[];
   /** Its replicas share changes through a durable consumer, which has the service's name. */
   sharesWork?: boolean;
-  /** Its rights in every namespace that podtender looks after. */
+  /** Its permissions in every namespace that podtender looks after. */
   workloadRules?: PolicyRule[];
-  /** Its rights in podtender's own namespace. */
+  /** Its permissions in podtender's own namespace. */
   ownRules?: PolicyRule[];
-  /** Its rights on what has no namespace. */
+  /** Its permissions on what has no namespace. */
   clusterRules?: PolicyRule[];
 }
 

@@ -1,4 +1,4 @@
-/** A look-up's "no". Its code travels in the reply's `Nats-Service-Error-Code` header. */
+/** A look-up's error reply. Its code is sent in the `Nats-Service-Error-Code` header. */
 export class Refusal extends Error {
   readonly code: number = 500;
 }

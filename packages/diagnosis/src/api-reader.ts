@@ -38,7 +38,7 @@ function hasNoClaim(pod: unknown): boolean {
   return volumes?.every(({ persistentVolumeClaim, ephemeral }) => !persistentVolumeClaim && !ephemeral) ?? false;
 }
 
-/** The times are in whole seconds, and within one the version tells. */
+/** Times are in whole seconds, so the resourceVersion breaks ties. */
 function inOrder(events: KubeEvent[]): KubeEvent[] {
   return events.sort(
     (a, b) => Date.parse(a.time) - Date.parse(b.time) || Number(a.resourceVersion) - Number(b.resourceVersion),
@@ -50,14 +50,17 @@ export interface ApiReaderOptions {
   reads?: KubeReads;
   /** Few objects will be looked at, so each one's Events are read, and not the namespace's. */
   isNarrow?: boolean;
-  /** The logs that earlier inquiries have read, by container and run. */
+  /** The logs that earlier diagnoses have read, by container and run. */
   logs?: Map<string, Promise<string | undefined>>;
 }
 
-/** The API server, for one inquiry. It only reads, each object once, and notes what it could not, so that the rest is still told. */
+/**
+ * The API server, for one diagnosis. It only reads, each object once, and notes what it could not, so that the rest is
+ * still told.
+ */
 export class ApiReader implements Reader {
   readonly gaps = new Set<string>();
-  /** A gap that was no refusal, so that asking again may give another answer. */
+  /** A read failed for another reason than RBAC, so a retry may succeed. */
   failure: string | undefined;
   readonly #reads: KubeReads;
   readonly #logs: NonNullable<ApiReaderOptions['logs']>;
@@ -176,7 +179,7 @@ export class ApiReader implements Reader {
     const reading = this.#logs.get(key) ?? unless(this.kube.send({ path, query, signal: this.signal }), 400, 404);
     this.#logs.set(key, reading);
     const text = await this.attempt('logs', () => reading);
-    // The kubelet says in the log's place that it has lost a container's log.
+    // When the kubelet has lost a log, it returns an error message as the log's text.
     if (text === UNSEEN || !text?.trim() || text.startsWith('unable to retrieve container logs')) return undefined;
     const lines = text.trimEnd().split(/\r?\n/).slice(-LOG_LINES);
     return lines.map((line) => (line.length > MAX_LINE ? `${line.slice(0, MAX_LINE)}…` : line));

@@ -92,5 +92,5 @@ const KUBERNETES = {
 
 export const CAUSES = { podtender: PODTENDER, kubernetes: KUBERNETES } as const;
 
-/** `claim-waits-for-pod` only steers the inquiry, and is in no answer. */
+/** `claim-waits-for-pod` only steers the diagnosis, and is in no answer. */
 export type Cause = keyof typeof PODTENDER | keyof typeof KUBERNETES | 'claim-waits-for-pod';

@@ -65,7 +65,7 @@ function byConditions(object: OtherObject, label: string, resource: string): Fou
   const reason = quoted(deciding) || `its condition ${deciding.type} is ${deciding.status}`;
   if (deciding.type === 'Stalled')
     return { cause: 'resource-stalled', why: `${label} is stalled: ${reason}`, next, since, final: true };
-  // A database or a certificate may rightly take long, and the conditions do not say whether this one does.
+  // A database or a certificate may legitimately take long, and the conditions do not say whether this one does.
   const notBefore = Date.parse(since ?? '') + 600_000 || 0;
   return { ...waiting, why: `${label} is not ready: ${reason}`, since, unsure: true, notBefore };
 }

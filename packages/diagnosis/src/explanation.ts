@@ -67,7 +67,7 @@ export function withFindings(told: Explanation, findings: Finding[], now: number
   return { ...told, ...verdictOf(findings, now), findings };
 }
 
-/** Pods that are held alike are told of once, by the example of the one that has waited longest. */
+/** Pods with the same cause are reported once, using the one that has waited longest. */
 export function merged(pods: Explanation[]): Finding[] {
   const groups = new Map<string, Finding & { pods: string[] }>();
   for (const { name, uid, findings } of pods.toSorted((a, b) => (a.since ?? '').localeCompare(b.since ?? ''))) {

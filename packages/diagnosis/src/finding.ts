@@ -24,11 +24,11 @@ export interface Finding {
   /** What to do. Each entry is a sentence or a command. */
   next: string[];
   since?: string | undefined;
-  /** A step that objects go through when all is well. It counts as stuck only after a while. */
+  /** A step that objects go through when all is healthy. It counts as stuck only after a while. */
   passing?: boolean;
   /** The workload has allowed itself until then for this step, in milliseconds since 1970. */
   notBefore?: number;
-  /** It cannot be told from healthy work. */
+  /** It may be normal progress. */
   unsure?: boolean;
   /** When the run began that a container crashed in, in milliseconds since 1970. */
   lastRunAt?: number | undefined;
@@ -36,7 +36,7 @@ export interface Finding {
   needs?: ApiRequest[];
   /** Names the cause, where several objects may have the same one in other words. */
   root?: string;
-  /** Waiting will not cure it. */
+  /** Waiting will not fix it. */
   final?: boolean;
   /** It only leads to the findings after it, which have the cause. */
   link?: boolean;
@@ -95,7 +95,7 @@ export function patch(type: string, named: Named, change: object): string {
   );
 }
 
-/** For what the services word as the second half of a sentence. */
+/** Turns a service's message, which is a sentence fragment, into a sentence. */
 export function sentence(text: string): string {
   return `${text.charAt(0).toUpperCase()}${text.slice(1).trimEnd().replace(/\.$/, '')}.`;
 }

@@ -25,7 +25,7 @@ function isOwnCause({ kind }: Explanation, finding: Finding, now: number): boole
   return !link && !belongsElsewhere && !isOld && isStuck(finding, now);
 }
 
-/** An object that is not well, and the workload that a person would name for it. */
+/** An object that is not healthy, and the workload that a person would name for it. */
 export interface Owned {
   told: Explanation;
   owner: Owner;

@@ -40,7 +40,7 @@ async function migrationHolds(migrator: Migrator, sources: Sources): Promise<{ f
   return { findings: [...findings.flat(), ...replacingPods(migrator)], state: message };
 }
 
-/** In a list, the pods that wait for a migration speak for themselves, and `withPods` is false. */
+/** In a list, pods that wait for a migration have their own entries, and `withPods` is false. */
 export async function explainMigrator(
   migrator: Migrator,
   sources: Sources,

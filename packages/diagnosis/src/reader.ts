@@ -4,14 +4,14 @@ import type { Snapshot } from '@podtender/migrations';
 import type * as z from 'zod';
 import type { KubeEvent, Pod } from './objects.ts';
 
-/** A read that was refused or failed. It is no absence. */
+/** A read that was refused or failed. The object may still exist. */
 export const UNSEEN = Symbol('unseen');
 
 export interface Listing<T> {
   namespace: string | undefined;
   labelSelector?: string | undefined;
   fieldSelector?: string | undefined;
-  /** Passes over an item before it is checked, which is most of what a long list costs. */
+  /** Skips an item before it is checked, which is most of what a long list costs. */
   skip?: (item: unknown) => boolean;
   /** What is not kept takes no memory. */
   keep?: (item: T) => boolean;
@@ -38,7 +38,7 @@ export interface Subject {
 }
 
 export interface Reader {
-  /** That of the inquiry. Undefined for all. */
+  /** That of the diagnosis. Undefined for all. */
   readonly namespace: string | undefined;
   /** Notes what could not be read, in place of throwing. */
   attempt<T>(what: string, read: () => Promise<T>): Promise<T | typeof UNSEEN>;
@@ -58,7 +58,7 @@ export interface Reader {
   warnings(object: Subject, reasons: RegExp, container?: string): Promise<KubeEvent[]>;
   /** The latest of those. */
   warning(object: Subject, reasons: RegExp, container?: string): Promise<KubeEvent | undefined>;
-  /** About any object of the inquiry's namespace. */
+  /** About any object of the diagnosis's namespace. */
   allWarnings(reasons: RegExp): Promise<KubeEvent[]>;
   /** All of an object's Events, oldest first. Each object costs a call. */
   events(object: Subject): Promise<KubeEvent[]>;
@@ -80,7 +80,7 @@ export function once<T>(compute: (key: string) => Promise<T>): (key: string) => 
   };
 }
 
-/** For a list that cannot be narrowed, and that one inquiry therefore reads once. */
+/** For a list that cannot be narrowed, and that one diagnosis therefore reads once. */
 export function oncePerReader<T>(read: (reader: Reader) => Promise<T>): (reader: Reader) => Promise<T> {
   const known = new WeakMap<Reader, Promise<T>>();
   return (reader) => {

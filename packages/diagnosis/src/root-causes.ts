@@ -32,7 +32,7 @@ export function rootCausesOf(objects: Explanation[], now: number): RootCause[] {
       const known = causes.get(key) ?? { ...finding, stuck: false, holds: [], symptoms: [] };
       causes.set(key, {
         ...known,
-        // The object that has it at first hand tells it without a prefix.
+        // Prefer the object where the cause originates, whose message has no prefix.
         ...(finding.why.length < known.why.length && { why: finding.why, summary: finding.summary }),
         stuck: known.stuck || chain.some((each) => isStuck(each, now)),
         final: chain.some(({ final }) => final) || known.final,

@@ -45,7 +45,7 @@ export interface Endpoints {
 }
 
 const MAX_SUGGESTED = 3;
-/** Pods that hold up a Service are mostly held alike. */
+/** A Service's unready pods mostly share one cause. */
 const MAX_PODS = 20;
 
 const labelText = (labels: Labels): string =>

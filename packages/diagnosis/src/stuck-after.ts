@@ -6,7 +6,7 @@ import { ownerOf } from './owners.ts';
 import { seen } from './reader.ts';
 
 export const STUCK_AFTER_MS = 120_000;
-/** For what cannot be told from work, where the workload sets no deadline. */
+/** For a step that may be normal progress, where the workload sets no deadline. */
 export const LONG_STUCK_AFTER_MS = 3_600_000;
 /** Kubernetes gives this to every Deployment that sets none. */
 export const DEFAULT_DEADLINE_MS = 600_000;
@@ -21,7 +21,7 @@ export function isStuck(finding: Finding, now: number): boolean {
   return now > stuckFrom(finding);
 }
 
-/** How long the pod's Deployment allows it to start. It is read only once the usual patience is over. */
+/** How long the pod's Deployment allows it to start. It is read only after `STUCK_AFTER_MS`. */
 export async function deadlineOf(pod: Pod, sources: Sources): Promise<number | undefined> {
   const { namespace, creationTimestamp } = pod.metadata;
   if (sources.now - Date.parse(creationTimestamp ?? '') < STUCK_AFTER_MS) return 0;

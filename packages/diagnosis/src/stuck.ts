@@ -1,4 +1,4 @@
-// Everything that is stuck. Each cause is listed where it is: a pod speaks for itself, and its workload for what is its own.
+// Everything that is stuck. Each cause is listed once: a pod's under the pod, and a workload's own under the workload.
 import { claimSchema, volumeSchema } from '@podtender/contracts';
 import { PODS } from '@podtender/kube';
 import { migratorSchema } from '@podtender/migrations';
@@ -29,7 +29,7 @@ import { explainVolume, volumeLooksHealthy } from './volumes.ts';
 import { explainWorkload } from './workloads.ts';
 
 export interface Search {
-  /** By default all of the inquiry's namespace, or all that there are. */
+  /** By default all of the diagnosis's namespace, or all that there are. */
   kinds?: Kind[] | undefined;
   labelSelector?: string | undefined;
   /** The only objects to look at, if those are known. It saves listing the rest. */
@@ -77,7 +77,7 @@ class Finder {
   async pods(): Promise<Pod[]> {
     const { reader, now, podtender } = this.sources;
     if (this.#namesOf('pod')) return this.list('pod', podSchema, (pod) => suspectUntil(pod) > now);
-    // A pod whose disk has failed may look well.
+    // A pod whose disk has failed may look healthy.
     const warned = podtender.installed === false ? [] : await reader.allWarnings(DISK_TROUBLE);
     const uids = new Set(warned.map(({ uid }) => uid));
     const skip = (item: unknown): boolean => looksHealthy(item, now, uids);

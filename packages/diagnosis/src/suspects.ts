@@ -51,7 +51,7 @@ const quickSchema = z.object({
     .optional(),
 });
 
-/** Until when, in milliseconds since 1970, a pod may be stuck if it stays as it is. 0 for one that looks well. */
+/** Until when, in milliseconds since 1970, a pod may be stuck if it stays as it is. 0 for one that looks healthy. */
 export function suspectUntil(pod: z.infer<typeof quickSchema> | Pod): number {
   const { metadata, status: { phase, conditions, containerStatuses = [], initContainerStatuses = [] } = {} } = pod;
   if (metadata.deletionTimestamp) return Infinity;

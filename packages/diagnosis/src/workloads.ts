@@ -48,7 +48,7 @@ export async function causesOf(
   const outdated =
     kind === 'statefulset' ? pods.flatMap((pod, index) => outdatedPod(workload, pod, told[index]) ?? []) : [];
   const own = [...(await workloadCauses(kind, workload, pods, sources)), ...outdated];
-  // What is wrong with such a pod has been mended, in the template.
+  // The template already has the fix for such a pod.
   const ofPods = merged(
     told.filter(({ name }) => !outdated.some((finding) => finding.final && finding.pods?.includes(name))),
   );

@@ -18,7 +18,7 @@ const MOST_CALLS = 600;
 /** No call was made. */
 export class HeldBack extends RetryLater {}
 
-/** Keeps calls to Resource Manager within their allowances, and away for as long as it has asked. */
+/** Keeps calls to Resource Manager within its rate limits, and honours Retry-After. */
 export class Budget {
   readonly #spent: Record<CallKind, number[]> = { list: [], read: [], write: [] };
   #pausedUntil = 0;

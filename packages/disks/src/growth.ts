@@ -21,7 +21,7 @@ interface Found {
   tier: string | undefined;
 }
 
-/** Finishes any growth that was cut short, makes the disk at least this large, and gives its size. */
+/** Finishes any growth that was interrupted, makes the disk at least this large, and gives its size. */
 export async function growBlob(blob: Growable, found: Found, wantedBytes: number): Promise<number> {
   const metadata = without(found.metadata, METADATA.growingFrom);
   const finish = async (from: number, to: number): Promise<void> => {

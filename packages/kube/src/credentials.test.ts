@@ -18,7 +18,7 @@ contexts: [{ name: ${name}, context: { cluster: ${name}, user: shared, namespace
 users: [{ name: shared, user: { token: of-${name} } }]
 `;
 
-test('several kubeconfigs merge as in kubectl: missing ones are passed over, and the first wins', async () => {
+test('several kubeconfigs merge as in kubectl: missing ones are skipped, and the first wins', async () => {
   const files = [join(dir, 'missing'), save('a', kubeconfig('a', 1)), save('b', kubeconfig('b', 2))].join(':');
   expect(new Credentials({ kubeconfig: files })).toMatchObject({ server: 'https://127.0.0.1:1', namespace: 'in-a' });
   const chosen = new Credentials({ kubeconfig: files, context: 'b' });

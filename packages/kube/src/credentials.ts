@@ -61,7 +61,7 @@ export class Credentials {
   reload(refused: Promise<RequestOptions>): void {
     if (this.#applied?.options !== refused) return;
     const reloaded = loadContext({ ...this.choice, context: this.#context.config.currentContext });
-    // Never follow an edit to another cluster.
+    // Never switch clusters because the kubeconfig was edited.
     if (reloaded.config.getCurrentCluster()?.server === this.server) this.#context = reloaded;
     this.#effective = new KubeConfig();
     this.#applied = this.#plugin = undefined;
@@ -71,7 +71,7 @@ export class Credentials {
     this.#agent.destroy();
   }
 
-  /** In a pod, HTTPS_PROXY is meant for Azure or a sink, and the API server is next door. */
+  /** In a pod, HTTPS_PROXY is meant for Azure or a sink; the API server is reached directly. */
   #proxyFor({ proxyUrl, server }: Cluster): string | undefined {
     const proxy = proxyUrl || (this.choice.kubeconfig && proxyFromEnvironment(server, process.env));
     // With the h, the proxy resolves the name, as it does for kubectl.

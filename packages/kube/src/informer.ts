@@ -20,7 +20,7 @@ const identitySchema = z.object({
   }),
 });
 
-/** Events have no bookmarks, so their watch may rightly be silent for long. */
+/** Events have no bookmarks, so their watch may legitimately be silent for long. */
 const IDLE_MS = 240_000;
 /** For a user who may list, but not watch. */
 const POLL_MS = 2000;

@@ -67,7 +67,7 @@ function readFile(file: string): File {
   return { ...overlooked, config, dir };
 }
 
-/** As kubectl merges: missing files are passed over, and the first file to name a thing wins. */
+/** As kubectl merges: missing files are skipped, and the first file to name a thing wins. */
 function readFiles(paths: string): { merged: KubeConfig; files: File[] } {
   const files = paths
     .split(delimiter)

@@ -12,7 +12,7 @@ export interface ElectionOptions {
   readiness: Readiness;
   /** Tells the other replicas of each write, so that they need not read the Lease. They pass it to `hear`. */
   announce?: (news: string) => void;
-  /** A leader that is not fit resigns when a standby that is asks for the Lease. */
+  /** An unfit leader resigns when a fit standby asks for the Lease. */
   isFit?: () => boolean;
   /**
    * Another Lease that this replica holds and renews. This one is then renewed rarely, and counts as held only for as
@@ -25,7 +25,7 @@ export interface ElectionOptions {
 const TRUSTED_SHARE = 2 / 3;
 const RENEW_SHARE = 1 / 5;
 const POLL_SHARE = 1 / 15;
-/** Anyone on the bus could forge the news, so a standby reads the Lease after this many durations all the same. */
+/** Anyone on the bus could forge an announcement, so a standby still reads the Lease after this many durations. */
 const UNCHECKED_DURATIONS = 4;
 /** How many times as long a Lease lasts that is held under another. */
 const UNDER_FACTOR = 40;
@@ -74,7 +74,7 @@ export class LeaderElector {
 
   /**
    * Runs `work` once for each term, until `stop` aborts. The Lease is renewed for as long as the work goes on, also
-   * after `stop`, and is then released. The guard fails for good when its term ends, or when `cancel` aborts.
+   * after `stop`, and is then released. The guard fails permanently when its term ends, or when `cancel` aborts.
    */
   async run(stop: AbortSignal, cancel: AbortSignal, work: (term: Guard) => Promise<void>): Promise<void> {
     while (!stop.aborted) {
@@ -113,7 +113,7 @@ export class LeaderElector {
     return performance.now() - this.#fitAt > this.options.durationMs / 2;
   }
 
-  /** While the leader's renewals are heard of, there is nothing to read. After two that are not, it polls. */
+  /** No reads are needed while the leader announces its renewals. After two missed ones, it polls. */
   async #untilWorthReading(stop: AbortSignal): Promise<void> {
     const { durationMs } = this.options;
     const latest = performance.now() + UNCHECKED_DURATIONS * durationMs;
@@ -211,7 +211,7 @@ export class LeaderElector {
     [this.#held, this.#hasResigned] = [undefined, false];
     if (!held) return;
     const released = { ...held, spec: { ...held.spec, holderIdentity: '' } };
-    // Failing here only costs the standby its wait.
+    // If this fails, the standby just waits for the Lease to expire.
     await writeLease(this.kube, released, this.#timeoutMs).catch(() => undefined);
     this.options.announce?.(`${this.options.identity} ${RELEASED}`);
   }

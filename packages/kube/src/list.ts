@@ -74,7 +74,7 @@ async function* readPage(chunks: AsyncIterable<Buffer>): AsyncGenerator<{ metada
   if (reader.metadata) yield { metadata: reader.metadata, items };
 }
 
-/** Where the server's storage stands now. */
+/** The API server's latest resourceVersion. */
 export async function currentResourceVersion(kube: Caller, path: string, signal: AbortSignal): Promise<string> {
   return (await kube.read({ path, query: { limit: 1 }, signal }, pageSchema)).metadata.resourceVersion;
 }

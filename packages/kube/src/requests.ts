@@ -54,7 +54,7 @@ function requestsOf({ name, resources }: Requesting, status: Allocations): Amoun
   return neverFits ? given : larger(wanted, given);
 }
 
-/** What the scheduler sets aside for a pod: its containers or its hungriest init step, and the pod's own overhead. */
+/** What the scheduler reserves for a pod: its containers or its largest init step, plus the pod's overhead. */
 export function podRequests(
   { containers, initContainers = [], resources, overhead }: RequestingPod,
   status: Allocations = {},

@@ -14,7 +14,7 @@ export interface WatchedReadsOptions {
 }
 
 const OBJECT_PATH = /^(\/apis?\/(?:[^/]+\/)?v\d\w*(?:\/namespaces\/[^/]+)?\/[^/]+)\/([^/]+)$/;
-/** These are large, or not the reader's business, so they are never listed without a selector. */
+/** These are large or sensitive, so they are never listed without a selector. */
 const NEVER_WHOLE = /\/(secrets|configmaps)$/;
 /** A kind with more selectors than this is watched whole. */
 const MAX_SELECTIONS = 4;

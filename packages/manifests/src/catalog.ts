@@ -1,4 +1,5 @@
-// Every service and its rights. `npm run generate` makes the file from each service's `access`, and the chart reads it too.
+// Every service and its permissions. `npm run generate` makes the file from each service's `access`, and the chart
+// reads it too.
 import type { PolicyRule } from '@podtender/contracts';
 import catalog from '../../../deploy/chart/access.json' with { type: 'json' };
 import type { BusPermissions } from './nats-users.ts';

@@ -47,7 +47,7 @@ export function durableSubjects(stream: string, consumer: string): string[] {
   return [...calls, `$JS.API.CONSUMER.CREATE.${stream}.${consumer}.>`, ...ackSubjects(stream, consumer)];
 }
 
-/** Replays have random names, so the right to read covers every name. This takes other users' durables out again. */
+/** Replays have random names, so the permission to read covers every name. This takes other users' durables out again. */
 function othersDurables(user: string, services: Declared[]): string[] {
   return services.flatMap(({ name, access }) =>
     access.sharesWork && name !== user ? durableSubjects(STATE_STREAM, name) : [],

@@ -3,7 +3,7 @@ import { SERVICES } from './catalog.ts';
 
 export const WATCH_VERBS = ['list', 'watch'];
 
-/** A service's rights in a release named podtender that looks after the whole cluster. The chart grants the same. */
+/** A service's permissions in a release named podtender that looks after the whole cluster. The chart grants the same. */
 export function rulesOf(
   service: string,
   { ownNamespace, watched }: { ownNamespace: string; watched: string[] },

@@ -102,7 +102,7 @@ function changeOf(
   return ['unfenced', `Lifted the fence on ${were.join(', ')}: ${step} ${why}`];
 }
 
-/** These are told as they happen. */
+/** These are reported as they happen. */
 function changeNotices({ migrator, status }: Context): Notice[] {
   const series = migrator.metadata.resourceVersion ?? '';
   return (status.history ?? []).flatMap(({ release, post }) => {
@@ -123,7 +123,7 @@ const GRANTED: Record<Request['action'], Notice['what']> = {
 };
 
 function answerNotices({ migrator, status: { lastRequest: answer }, options: { request } }: Context): Notice[] {
-  // An answer is told while it is new: an Event that has expired would otherwise be made again.
+  // Report an answer only while it is recent, or its expired Event would be recreated.
   if (!request || !answer || answer.id === migrator.status.lastRequest?.id) return [];
   const what = answer.accepted ? GRANTED[request.action] : 'refused';
   return [{ what, series: answer.id, message: answer.message, data: { release: request.release, by: request.by } }];

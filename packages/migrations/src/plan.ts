@@ -34,7 +34,7 @@ export interface Plan {
   notices: Notice[];
 }
 
-/** For those who only look. What a runner has begun to wait for is in the status. */
+/** For read-only callers. What a runner has begun to wait for is in the status. */
 const NO_LIMITS: Limits = { historyLimit: Infinity, settleMs: 1, retryDelayMs: 1, drainMs: 0 };
 
 export function observe(snapshot: Snapshot, now: number, limits: Limits = NO_LIMITS): Observed {

@@ -6,7 +6,7 @@ import { fileKey } from './places.ts';
 
 /**
  * A file for each disk, which only root can read and which outlives the process. They need not outlive the machine,
- * whose mounts go with it, so nothing is synced, and a damaged file is passed over.
+ * whose mounts go with it, so nothing is synced, and a damaged file is skipped.
  */
 export class Records<T extends { uri: string }> {
   readonly #records = new Map<string, T>();

@@ -7,7 +7,7 @@ import { Refusal } from './refusal.ts';
 /** Enough to check or grow the largest file system, over a slow link. */
 const TOOL_TIMEOUT_MS = 3_600_000;
 
-/** Tools get none of the service's settings, and speak English, since some of what they say is read. */
+/** Tools get none of the service's settings, and run in English, since some of their output is parsed. */
 export function toolEnvironment(): NodeJS.ProcessEnv {
   return { PATH: process.env.PATH, LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH, LC_ALL: 'C' };
 }

@@ -136,7 +136,10 @@ export class Programs {
       .filter((dir) => existsSync(dir));
   }
 
-  /** Installs out of sight and then renames, so that neither a crash nor a second sandbox sees half a set. */
+  /**
+   * Installs into a temporary folder and then renames it, so that neither a crash nor a second sandbox sees a partial
+   * install.
+   */
   async #install(
     source: string,
     packages: string[],

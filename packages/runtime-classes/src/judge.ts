@@ -6,7 +6,7 @@ export function verdictOn(node: NodeFacts, handler: string): 'supported' | 'unsu
   return node.handlers.includes(handler) ? 'supported' : 'unsupported';
 }
 
-/** Judges the nodes that the class's selector allows, and those that hold one of its pods all the same. */
+/** Judges the nodes that the class's selector allows, and those that hold one of its pods anyway. */
 export function supportOf(runtimeClass: RuntimeClass, nodes: NodeFacts[], pods: PodFacts[]): RuntimeClassSupport {
   const selector = Object.entries(runtimeClass.scheduling?.nodeSelector ?? {});
   const holding = new Set(pods.flatMap((pod) => (pod.runtimeClass === runtimeClass.name ? pod.node : [])));

@@ -33,7 +33,7 @@ function openShared(address: BusAddress, name: string): Shared {
   return { connection, users: 0, close };
 }
 
-/** Lends `work` a connection to NATS. Services of one host that have the same address and credentials get the same one. */
+/** Runs `work` with a connection to NATS. Services of one host that have the same address and credentials share it. */
 export async function withBusConnection(
   { host, name }: { host: object; name: string },
   address: BusAddress,

@@ -19,7 +19,7 @@ export function again(afterMs: number): Outcome {
   return { kind: 'again', afterMs };
 }
 
-/** Something else must happen first, which no source will tell of. It is no failure, so there is no back-off. */
+/** Something else must happen first, and no source will report it. It is not a failure, so there is no back-off. */
 export function waiting(reason: string, afterMs: number): Outcome {
   return { kind: 'waiting', reason, afterMs };
 }

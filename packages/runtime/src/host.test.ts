@@ -98,7 +98,7 @@ test('a key that waits comes again with its reason logged once, and one that has
   expect([outcomes, host.log().match(/waiting: for a lease/g)]).toEqual([[done], ['waiting: for a lease']]);
 });
 
-test('work in hand finishes before the stop hooks run, and is cancelled when the time to drain is up', async () => {
+test('work in progress finishes before the stop hooks run, and is cancelled when the time to drain is up', async () => {
   const story = [];
   const setUp = (name, ms) => (manager) => {
     manager.onStop(async () => void story.push(`${name} stops`));

@@ -38,9 +38,9 @@ export interface ServiceRun {
   metrics: Metrics;
   readiness: ReadinessTracker;
   status: () => OwnStatus;
-  /** Finish the work in hand, and end. */
+  /** Finish the work in progress, and end. */
   stop: AbortSignal;
-  /** Drop the work in hand. */
+  /** Drop the work in progress. */
   cancel: AbortSignal;
 }
 
@@ -138,7 +138,7 @@ export interface HostOptions {
 export interface Host {
   /** Of /healthz, /readyz and /metrics. */
   address: string;
-  /** Lets the work in hand finish, for as long as `drainMs` or else each service's own setting allows. */
+  /** Lets the work in progress finish, for as long as `drainMs` or else each service's own setting allows. */
   stop(cause: string, drainMs?: number): Promise<void>;
 }
 

@@ -19,7 +19,7 @@ import { LocalManager, runService, type LocalManagerOptions, type ServiceDefinit
 import { Scope } from './scope.ts';
 import { requireTargets, type CommonSettings } from './settings.ts';
 
-/** One term as leader. What is started in it ends with it, and its guard fails for good once the Lease may have moved. */
+/** One term as leader. What is started in it ends with it, and its guard fails permanently once the Lease may have moved. */
 export type Term = Scope;
 
 export interface Role {
@@ -83,7 +83,7 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
     );
     const everyMs = this.settings.apiCheckInterval;
     this.#background.repeat({ topic: 'the API server', everyMs, backoff: { firstMs: 200, maxMs: everyMs } }, (signal) =>
-      // Any other call has shown as much.
+      // Skip the check if another call has succeeded recently.
       performance.now() - kube.answeredAt < everyMs / 2 ? undefined : kube.send({ path: '/api', signal }),
     );
     this.run((signal) => this.#responder.run(signal));

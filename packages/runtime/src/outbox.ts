@@ -4,7 +4,7 @@ export interface OutboxOptions {
   concurrency: number;
   /** Sends in a second, and in one burst. */
   perSecond: number;
-  /** For how long a failure asks every send to stay away. 0 when it concerns only its own event. */
+  /** How long all sends must pause after this failure. 0 when it concerns only its own event. */
   pauseAfter(error: unknown): number;
   onLost(error: unknown): void;
 }
@@ -21,17 +21,17 @@ interface Delivery {
 const CAPACITY = 5000;
 const KEEP_MS = 600_000;
 const RETRY = { firstMs: 500, maxMs: 30_000 };
-/** Nobody's work waits longer for an event. */
+/** The longest that a caller waits for an event's first try. */
 const WAIT_MS = 5000;
 
-/** Delivers events to one destination, oldest first, at a limited rate, and stays away for as long as it is asked to. */
+/** Delivers events to one destination, oldest first, at a limited rate, and pauses when it is throttled. */
 export class Outbox {
   readonly #due = new Map<string, Delivery>();
   /** Those that were refused, until their next try. */
   readonly #retries = new Set<NodeJS.Timeout>();
   #inFlight = 0;
   #notBefore = 0;
-  /** The last answer asked for a pause, so one event at a time tries whether it is over. */
+  /** The last send was throttled, so only one event at a time is tried until one gets through. */
   #paused = false;
   #timer: NodeJS.Timeout | undefined;
   #closed = false;

@@ -12,9 +12,9 @@ export interface ScopeOptions {
 
 /** Work that starts and stops together: that of a whole service, or of one term as leader. */
 export class Scope {
-  /** Aborts when the scope is to end. Work in hand may still be finished, and none is begun. */
+  /** Aborts when the scope is to end. Work in progress may still be finished, and none is begun. */
   readonly signal: AbortSignal;
-  /** Fails when even the work in hand must be dropped: the Lease is lost, or the time to drain is up. */
+  /** Fails when even the work in progress must be dropped: the Lease is lost, or the time to drain is up. */
   readonly guard: Guard;
   readonly log: Logger;
   readonly readiness: Readiness;

@@ -30,7 +30,7 @@ export interface SharedChanges<O, Key> {
   resyncMs: number;
   /** A resync looks only at the messages with this text in them. */
   resyncOnly: string;
-  /** Sees every change, and takes none away from the replicas that share them. For a dry run. */
+  /** Sees every change without consuming it, so the replicas that share changes still get it. For a dry run. */
   observeOnly?: boolean;
 }
 

@@ -61,7 +61,7 @@ test('a full queue refuses new keys', async () => {
   expect(handled).toEqual(['a', 'b']);
 });
 
-test('draining finishes the call in hand and starts no other', async () => {
+test('draining finishes the call in flight and starts no other', async () => {
   const finished = [];
   const queue = queueOf((key) => sleep(20).then(() => void finished.push(key)));
   for (const key of 'ab') void queue.add(key, 'change');

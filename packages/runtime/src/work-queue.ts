@@ -36,7 +36,7 @@ function deferred(): NonNullable<Item<unknown>['asked']> {
 const DEFAULT_BACKOFF: Backoff = { firstMs: 100, maxMs: 30_000 };
 const DEFAULT_CAPACITY = 50_000;
 const LANES: Lane[] = ['change', 'retry', 'resync'];
-/** How often a lane may be passed over in a row, so that a flood of changes starves nothing. */
+/** How often a lane may be skipped in a row, so that a flood of changes starves nothing. */
 const MAX_SKIPS: Record<Lane, number> = { change: Infinity, retry: 1, resync: 16 };
 
 /** Merges repeats of a key, gives a key to one call at a time, and takes changes first. */
@@ -88,7 +88,7 @@ export class WorkQueue<Key> {
     this.#delayed.set(id, setTimeout(due, ms));
   }
 
-  /** Resolves when it has been stopped, and the calls in hand have ended. */
+  /** Resolves when it has been stopped, and the calls in flight have ended. */
   async drained(): Promise<void> {
     await untilAborted(this.stop);
     await Promise.all(this.#active.values());

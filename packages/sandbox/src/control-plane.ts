@@ -80,7 +80,7 @@ function apiServerFlags(workDir: WorkDir, port: number, etcd: string, withNode: 
     'etcd-servers': etcd,
     'secure-port': port,
     'advertise-address': NODE_ADDRESS,
-    // Without a node that address is nobody's, so the Service `kubernetes` gets no endpoint.
+    // Without a node nothing has that address, so the Service `kubernetes` gets no endpoint.
     ...(withNode ? { 'bind-address': '0.0.0.0' } : { 'bind-address': '127.0.0.1', 'endpoint-reconciler-type': 'none' }),
     'service-cluster-ip-range': SERVICE_RANGE,
     'allow-privileged': true,

@@ -56,7 +56,7 @@ const RBAC = 'rbac.authorization.k8s.io';
 const TOKEN_SECONDS = 365 * 86_400;
 const tokenSchema = z.object({ status: z.object({ token: z.string() }) });
 
-/** Gives a service its own ServiceAccount with exactly its rights, and returns that account's token. */
+/** Gives a service its own ServiceAccount with exactly its permissions, and returns that account's token. */
 export async function grantAccess(kube: Kube, { service, ownNamespace, watched }: Grant): Promise<string> {
   const account = { name: `podtender-${service}`, namespace: ownNamespace };
   const bind = async (

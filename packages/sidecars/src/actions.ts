@@ -1,4 +1,4 @@
-// What a rule's actions come to for one container. Everything here comes from the rule or from the pod's spec, which
+// The stop commands that a rule gives for one container. Everything here comes from the rule or from the pod's spec, which
 // cannot be edited; nothing comes from a label or an annotation.
 import { parseDuration } from '@podtender/async';
 import { restartsAfter, type Sidecar } from './assess.ts';

@@ -4,7 +4,7 @@ import type { Stage } from './actions.ts';
 import type { StopLease, Progress } from './stop-lease.ts';
 import type { Verdict } from './verdict.ts';
 
-/** The stage of the attempt that follows `lease`. No stage is passed over, however long podtender was away. */
+/** The stage of the attempt that follows `lease`. No stage is skipped, however long podtender was down. */
 export function nextProgress(stages: Stage[], lease: StopLease | undefined, now: number): Progress {
   const begin = (stage: number, earlierAttempts = lease?.attempts ?? 0): Progress => ({
     stage,

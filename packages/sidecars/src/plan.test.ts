@@ -143,7 +143,7 @@ describe('leases', () => {
       ['release'],
     ],
     ['a pod that is gone or replaced frees it', undefined, {}, undefined, ['release']],
-    ['a restarted sidecar is leased anew', podWith(), { containerID: 'earlier' }, undefined, ['stop', 'relapse']],
+    ['a restarted sidecar is leased again', podWith(), { containerID: 'earlier' }, undefined, ['stop', 'relapse']],
     [
       'a sidecar that fails under OnFailure is not stopped for good',
       podWith({ restartPolicy: 'OnFailure', states: { 'fluid-fuse-0': exited(1) } }),

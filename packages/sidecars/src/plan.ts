@@ -53,7 +53,7 @@ function stepForRunning(pod: LivePod, sidecar: Sidecar, situation: Situation): S
   const attempt = situation.attemptOn(sidecar.containerID);
   if (lease && attempt)
     return attempt.verdict ? { do: 'record', lease, stopSequence, verdict: attempt.verdict } : { do: 'renew', lease };
-  // A pause that was earned under another rule is cut short, so that mending the annotation works at once.
+  // Ignore a back-off from another rule, so that fixing the annotation takes effect at once.
   const sameRule = lease?.rule === undefined || lease.rule === sidecar.rule.name;
   const idle = lease?.failure !== undefined;
   if (lease && situation.now < lease.heldUntil && (sameRule || !idle)) return { do: 'wait', lease };
@@ -68,7 +68,7 @@ function stepForRunning(pod: LivePod, sidecar: Sidecar, situation: Situation): S
 function stepForLeftover(pod: LivePod | undefined, lease: StopLease): Step {
   const status = pod && statusOf(pod, lease.container);
   const container = pod?.spec.containers.find(({ name }) => name === lease.container);
-  // A sidecar that nothing could be run in ended by itself, which is no stop of ours.
+  // No command was run in this sidecar, so it exited by itself and podtender did not stop it.
   if (!pod || !status || !container || lease.method === undefined) return { do: 'release', lease };
   const { terminated, waiting } = status.state ?? {};
   const restarted = waiting !== undefined || (status.containerID ?? lease.container) !== lease.containerID;

@@ -141,7 +141,7 @@ describe('escalation', () => {
   test.for([
     ['the first action is repeated until its time is up', at(0, 90_001), 'ask'],
     ['then the next takes over', at(0, 90_000), 'insist'],
-    ['none is passed over after an outage', at(0, 0), 'insist'],
+    ['none is skipped after an outage', at(0, 0), 'insist'],
     ['the time counts from the action before', at(1, 50_000), 'insist'],
     ['the last is repeated', at(2, 0), 'kill -s TERM 1'],
     ['a lease of an earlier version starts at the first', {}, 'ask'],
@@ -183,7 +183,7 @@ describe('a wrong rule is refused with its name and the cause', () => {
     expect(() => policyOf(entries)).toThrow(cause);
   });
 
-  test('a misspelt name switches nothing off in silence', () => {
+  test('a misspelt name switches nothing off silently', () => {
     expect(() => policyOf([{ name: 'isito', enabled: false }])).toThrow(/rule isito: .*built-in rule: fluid/);
   });
 });

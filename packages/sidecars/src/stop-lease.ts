@@ -20,11 +20,11 @@ export const stopRecordSchema = z.object({
   heldUntil: z.number(),
   /** How it was last asked to stop. Absent when nothing could be run. */
   method: z.string().optional(),
-  /** The container's preStop hook has had its turn. */
+  /** The container's preStop hook has already been run. */
   hookDone: z.boolean().optional(),
   /** Why the last attempt failed. */
   failure: z.string().optional(),
 });
 
-/** The right to stop one run of one container, and the attempts made so far. */
+/** An exclusive claim to stop one run of one container, and the attempts made so far. */
 export type StopLease = z.infer<typeof stopRecordSchema> & { resourceVersion?: string | undefined };

@@ -84,7 +84,7 @@ function failureOf(result: ExecResult | CallResult, stop: Stop, timeoutMs: numbe
   }
 }
 
-/** Only a clean exit says that nothing would be lost. */
+/** Only exit code 0 proves that no data would be lost. */
 export function judgeDrain(result: ExecResult | CallResult, drain: Stop, timeoutMs: number): Verdict {
   if (result.kind === 'exited' && result.code === 0) return { accepted: true };
   const { why = `${drain.method} was cut short`, lasting = false } = failureOf(result, drain, timeoutMs) ?? {};

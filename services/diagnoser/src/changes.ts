@@ -6,7 +6,7 @@ import { keyOf, type IncidentRecord } from './records.ts';
 export interface Changes {
   open: Incident[];
   update: { record: IncidentRecord; incident: IncidentRecord['incident'] }[];
-  /** Their workloads are well. */
+  /** Their workloads are healthy. */
   recovered: IncidentRecord[];
 }
 
@@ -38,12 +38,12 @@ function stillHeld(items: Diagnosed[], stuck: Incident[], now: number): Map<stri
 
 /**
  * When a workload's cause changes, the new incident opens at once and the old one stays open. A resolution would tell
- * whoever gets it that the workload is well.
+ * whoever gets it that the workload is healthy.
  */
 export function changesFor(items: Diagnosed[], records: IncidentRecord[], openAfter: number, now: number): Changes {
   const known = new Map(records.map((record) => [keyOf(record.incident), record]));
   const reported = new Set(records.map(({ incident }) => subjectOf(incident)));
-  // What counts is how it was when it was read, not what time has made of it since.
+  // Judge it as of the time when it was read, not as of now.
   const asRead = items.map((item) => ({
     ...item,
     told: { ...item.told, findings: item.told.findings.filter((each) => stuckFrom(each) < item.readAt) },
@@ -68,7 +68,7 @@ export function changesFor(items: Diagnosed[], records: IncidentRecord[], openAf
     if (other) changes.update.push({ record, incident: shortened({ ...record.incident, why, next: other.next }) });
     else changes.recovered.push(record);
   }
-  // The wording changes with each restart of a container, which is no news.
+  // The wording changes with each restart of a container, which is not worth an update.
   const summary = ({ pods, next, why }: IncidentRecord['incident']): string =>
     `${pods} ${next.join()} ${why.slice(0, 20)}`;
   return {

@@ -122,7 +122,7 @@ export class Diagnoses {
         diagnosis.dueAt = Math.min(diagnosis.dueAt, diagnosis.readAt + this.timing.scanInterval);
   }
 
-  /** When each group is next to be read, soonest first. It forgets those that are no longer suspects and were well. */
+  /** When each group is next to be read, soonest first. It forgets those that are no longer suspects and were healthy. */
   schedule(groups: Groups, now: number): { group: string; at: number }[] {
     const times = [...new Set([...groups.keys(), ...this.#byGroup.keys()])].map((group) => ({
       group,

@@ -19,7 +19,7 @@ const recordSchema = z.object({
   /** In milliseconds since 1970. */
   openedAt: z.number(),
   resolvedAt: z.number().optional(),
-  /** The last that each sink has heard. */
+  /** The last notification delivered to each sink. */
   told: z.record(z.string(), z.enum(['opened', 'resolved'])),
 });
 export type IncidentRecord = z.infer<typeof recordSchema>;

@@ -1,4 +1,4 @@
-// Where incidents are told.
+// Where incidents are sent.
 import { messageOf, withDeadline } from '@podtender/async';
 import { fetchWithProxy } from '@podtender/async/fetch';
 import { cloudEventOf, publishEvent, type Occurrence } from '@podtender/bus';
@@ -21,7 +21,7 @@ export class Rejected extends Error {}
 export interface Sink {
   /** Its URL may hold a token, so only this is logged and stored. */
   name: string;
-  /** It forgets what it is not told again, and takes a resolution in place of the opening. */
+  /** Its alerts expire unless they are resent, and it accepts a resolution without the opening. */
   repeats: boolean;
   batchSize: number;
   send(batch: Delivery[], signal: AbortSignal): Promise<void>;
@@ -30,7 +30,7 @@ export interface Sink {
 const TIMEOUT_MS = 10_000;
 /** Any other refusal may be of the address or the login, and would be the same for every event. */
 const ABOUT_CONTENT = [400, 409, 413, 422];
-/** Long enough for a new diagnoser to take over before Alertmanager takes silence for a cure. */
+/** Long enough for a new diagnoser to take over before Alertmanager expires the alert. */
 const ALERT_LIFE_MS = 900_000;
 
 async function post(address: string, contentType: string, body: unknown, signal: AbortSignal): Promise<void> {

@@ -24,7 +24,7 @@ function touchedBy(kind: Kind, object: KubeObject | undefined): string[] {
   return DEPENDED_ON.includes(kind) ? [kind, uid, ...ownerReferences.map((owner) => owner.uid)] : [];
 }
 
-/** A new leader goes by when the state was published, and does not wait anew. */
+/** A new leader goes by when the state was published, and does not wait again. */
 function seenAt(message: Change<KubeObject, Suspect>['message']): number {
   return Math.min(Date.now(), message?.time() ?? Infinity);
 }

@@ -46,7 +46,7 @@ export interface Suspect {
 type Suspicion = Partial<Pick<Suspect, 'group' | 'state' | 'detail' | 'from' | 'until' | 'settlesAt'>>;
 type Judge = (object: KubeObject) => Suspicion | undefined;
 
-/** After this many, another restart is no news. */
+/** Restarts beyond this many do not count as a change. */
 const MAX_RESTARTS = 3;
 
 function groupOf({ metadata: { name, labels, ownerReferences } }: Pod): string {
@@ -97,7 +97,7 @@ const JUDGES = new Map<Kind, Judge>([
     kind,
     judging(workloadSchema, (workload) => {
       const { metadata, spec, status } = workload;
-      // The count of ready pods goes up and down with each crash, and the pods speak for themselves.
+      // The count of ready pods changes with each crash, and those pods are suspects themselves.
       const own = { ...status, readyReplicas: 0, availableReplicas: 0, numberReady: 0, numberAvailable: 0 };
       const conditions = status.conditions.filter(({ type }) => type !== 'Available');
       const detail = JSON.stringify([metadata.generation, metadata.deletionTimestamp, spec, { ...own, conditions }]);
@@ -126,7 +126,7 @@ export function unknownSuspect(
   return { kind, namespace, name, group: `${kind}/${name}`, state: '', detail: '', ...times };
 }
 
-/** Undefined for an object that looks well, and will until it changes. */
+/** Undefined for an object that looks healthy, and will until it changes. */
 export function suspectOf(kind: Kind, object: KubeObject): Suspect | undefined {
   const suspicion = JUDGES.get(kind)?.(object);
   const suspect = suspicion && { ...unknownSuspect(kind, object.metadata), ...suspicion };

@@ -15,7 +15,7 @@ export class VolumeEvents {
     private readonly node: string,
   ) {}
 
-  /** The same `series` within two minutes is told once. */
+  /** The same `series` is reported once in two minutes. */
   ofDisk(volume: Volume, what: ServiceEvent['what'], message: string, series: string): void {
     const regarding = { apiVersion: 'v1', kind: 'PersistentVolume', name: diskName(volume.uri), uid: '' };
     this.#record(volume, { regarding, what, message, series, data: { uid: undefined } });

@@ -40,7 +40,7 @@ async function growToFit(context: NodeContext, live: Live, wantedBytes: number):
   return sizeBytes;
 }
 
-/** Better too small than not there; the kubelet's call to expand it will show the error. */
+/** Mount it even if growing fails; the kubelet's expand call reports the error. */
 export async function tryToGrow(
   context: NodeContext,
   { uri, wantedBytes }: { uri: string; wantedBytes: number },

@@ -37,7 +37,7 @@ async function hand(path: Buffer, group: number): Promise<void> {
 
 /**
  * Gives a pod's fsGroup the files of a volume, as the kubelet's policy OnRootMismatch does. The root comes last, so a
- * walk that was cut short is made again.
+ * walk that was interrupted is made again.
  */
 export async function applyFsGroup(root: string, group: number): Promise<void> {
   const { gid, mode } = await lstat(root);

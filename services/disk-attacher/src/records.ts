@@ -27,7 +27,7 @@ export const stagedSchema = z.object({
   uri: z.string(),
   stagingPath: z.string(),
   use: useSchema,
-  /** Absent while a stage or an unstage is under way, or after one was cut short. */
+  /** Absent while a stage or an unstage is under way, or after one was interrupted. */
   ready: z
     .object({
       session: z.string(),

@@ -18,7 +18,7 @@ import { VolumeLocks } from './volume-locks.ts';
 export default defineService({
   name: 'disk-attacher',
   settings,
-  // The kubelet hands it all that a mount needs, the SAS included. The rights on pods are for those of a failed volume.
+  // The kubelet hands it all that a mount needs, the SAS included. The permissions on pods are for those of a failed volume.
   access: {
     onEveryNode: true,
     events: ['attachment'],

@@ -105,7 +105,7 @@ function unmountable(uri: string): (error: unknown) => never {
   };
 }
 
-/** Stages the volume unless it is staged and well. What is left of a failed device or a half-done stage is replaced. */
+/** Stages the volume unless it is staged and healthy. What is left of a failed device or a half-done stage is replaced. */
 export async function stage(context: NodeContext, request: StageRequest): Promise<Live> {
   const { uri, stagingPath, use, sasToken } = request;
   const live = await findLive(context, uri);

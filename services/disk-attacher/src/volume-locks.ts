@@ -22,7 +22,7 @@ export class VolumeLocks {
     }
   }
 
-  /** Refuses further calls, and waits for those in hand. */
+  /** Refuses further calls, and waits for those in flight. */
   async close(): Promise<void> {
     this.#closed = true;
     await Promise.allSettled([...this.#running.values()].map(({ done }) => done));

@@ -25,7 +25,7 @@ import type { AccountRef } from './record.ts';
 const secretSchema = z.object({ data: z.record(z.string(), z.string()).default({}) });
 
 const SECRET_MAX_AGE_MS = 5000;
-/** An account that refuses every key must not use up Resource Manager's patience. */
+/** An account that refuses every key must not use up Resource Manager's rate limit. */
 const REFETCH_EVERY_MS = 30_000;
 
 /** A blob, and the Secret that gives its account if that is known. */
@@ -38,7 +38,7 @@ export function blobLocationOf({ metadata, spec }: Volume): BlobLocation {
   return { uri: spec.csi?.volumeHandle ?? '', secretName: metadata.annotations?.[ACCOUNT_SECRET_ANNOTATION] };
 }
 
-/** The way to each account. An address comes only from a Secret or Resource Manager, so no credential goes elsewhere. */
+/** Opens storage accounts. An address comes only from a Secret or Resource Manager, so no credential goes elsewhere. */
 export class Accounts {
   readonly installation: CachedCall<string>;
   readonly azure: CachedCall<Azure>;

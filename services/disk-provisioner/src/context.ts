@@ -55,7 +55,7 @@ export interface TermState {
 
 export type ReconcileContext = SharedContext & TermState;
 
-/** A wait that has lasted this long gets other words, or may end by itself. */
+/** After this long a wait's message may change, or the wait may end by itself. */
 const IN_USE_RECHECK_MS = 180_000;
 
 /** Whoever needs a disk that is in use is woken when its blob changes. Any other failure backs off. */

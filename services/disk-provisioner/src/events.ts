@@ -66,7 +66,7 @@ export class DiskEvents {
     await this.recorder.recordOngoing(`${uid} ${message}`, [event], REPEAT_AFTER_MS);
   }
 
-  /** A lost race or a short pause is no news, and a replica that has lost its Lease has none to give. */
+  /** Conflicts and brief throttling are not reported, and a replica that has lost its Lease reports nothing. */
   async failure(subject: Subject, what: DiskEventKind, error: unknown): Promise<void> {
     if (isApiError(error, 409) || (error instanceof HeldBack && error.retryAfterMs < SHORT_PAUSE_MS)) return;
     this.guard.assertActive();

@@ -72,7 +72,7 @@ function whyWaiting(node: string | undefined, askedAt = 0): InUse {
 function mayComeBack({ expiredSince }: ReconcileContext, { uri, leaseExpired, metadata }: DiskFacts): boolean {
   const since = expiredSince.get(uri) ?? performance.now();
   expiredSince.delete(uri);
-  // No other node could mount a disk whose growth was cut short.
+  // No other node could mount a disk whose growth was interrupted.
   if (!leaseExpired || !(METADATA.node in metadata) || METADATA.growingFrom in metadata) return false;
   expiredSince.set(uri, since);
   return performance.now() - since < SILENT_NODE_MS;

@@ -59,7 +59,7 @@ async function openByAnySecret(context: SharedContext, uri: string): Promise<[Di
   }
 }
 
-/** One that already waits for this very volume is as good as none. */
+/** A claim that already waits for this volume is no conflict. */
 async function refuseIfTaken({ objects }: SharedContext, { claim }: Request): Promise<void> {
   const found = claim && (await objects.claim(claim));
   if (found && found.spec.volumeName !== claim.volumeName)

@@ -17,7 +17,7 @@ import { claimNeedsWork } from './views.ts';
 /** Each call of a reconcile has a timeout of its own. */
 const RECONCILE_TIMEOUT_MS = 600_000;
 
-/** All of a claim that can call for another reconcile. The provisioner's own writes change none of it. */
+/** The fields of a claim whose change needs a reconcile. The provisioner's own writes change none of them. */
 function summary(claim: Claim | undefined): string {
   const { uid, deletionTimestamp, annotations } = claim?.metadata ?? {};
   const sizes = [claim?.spec.resources?.requests?.storage, claim?.status?.capacity?.storage];

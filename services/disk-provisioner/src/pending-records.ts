@@ -42,7 +42,7 @@ export async function resolvePending(context: ReconcileContext, entry: Entry | u
   if (await objects.volume(record.volume)) return markMade(context, entry, true);
   if (uri) await records.update(entry, { state: 'cancelled', sweepAfter: Date.now() + settings.lateCreateWindow });
   else await records.remove(entry);
-  // The record sees to a blob that cannot be deleted now, so an account that is out of reach does not hold the claim.
+  // If the blob cannot be deleted now, its record retries later, so that an unreachable account does not block the claim.
   await discard(context, record).catch(() => undefined);
   if (claim)
     await events.record(claim, 'cancelled', 'The claim no longer needs the disk that was being made for it', { uri });

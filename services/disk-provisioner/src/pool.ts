@@ -11,7 +11,7 @@ export type Place = Pick<DiskRecord, 'account' | 'secretName' | 'managed'>;
 /** The size of each of this installation's blobs in an account, by its claim's uid. */
 type Contents = Map<string, number>;
 
-/** Finds each order its account. */
+/** Chooses the storage account for each new disk. */
 export class Pool {
   readonly #contents = new CachedCalls((account) => this.#list(account));
 
@@ -93,7 +93,7 @@ export class Pool {
       bytes: [...sizes.values()].reduce((sum, bytes) => sum + bytes, 0),
     }));
     const { disksPerAccount, maxAccounts } = this.settings;
-    // An account that cannot be read is passed over, but is no reason to create another.
+    // An account that cannot be read is skipped, but is no reason to create another.
     const accounts =
       failures.length > 0 ? maxAccounts : [...this.#known().values()].filter(({ kind }) => kind === 'Shared').length;
     const placement = place({ matching, accounts }, { sku: managed.sku, sizeBytes }, this.settings);

@@ -26,7 +26,7 @@ function versioningWarning(account: string): string {
 }
 
 /**
- * One try at giving a claim its volume. The writes come in an order that is safe to cut short anywhere:
+ * One try at giving a claim its volume. The writes come in an order that is safe to interrupt anywhere:
  * 1. a finalizer on the claim and a `pending` record, so that whatever follows can be found again;
  * 2. the blob with its VHD footer, and then the PersistentVolume;
  * 3. the record becomes `made`, and the finalizer is removed.
@@ -70,12 +70,12 @@ export class Provision {
     return this.#make(entry, order, disk, earlier?.record.uri !== undefined);
   }
 
-  /** Undefined when the claim must be placed anew. */
+  /** Undefined when the claim must be placed again. */
   async #resume(entry: Entry, order: Order): Promise<Entry | undefined> {
     const { records, pool, objects, accounts, settings } = this.context;
     const { record } = entry;
     await objects.addFinalizer(this.claim, PROVISIONING_FINALIZER);
-    // It may have been given up for good.
+    // It may have been given up permanently.
     if (record.state === 'cancelled') await this.cloning.sourceOf(this.claim, order);
     if (record.uri) return record.state === 'pending' ? entry : records.update(entry, { state: 'pending' });
     // Its class has been replaced, perhaps because no such account can be created.
@@ -112,7 +112,7 @@ export class Provision {
     const { records, accounts, objects, settings } = this.context;
     const ready = !record.managed || accounts.managed.isReady(record.account);
     const disk = ready ? await accounts.newDisk(record, this.#volume, this.context.guard) : undefined;
-    // A record ties the claim to its account, so a mistyped name or key must show before there is one.
+    // A record ties the claim to its account, so check the account's name and key before writing one.
     await disk?.account.check(settings.refreshInterval);
     const sas = await disk?.account.sas(disk.address, settings.sasLifetime);
     await objects.addFinalizer(this.claim, PROVISIONING_FINALIZER);

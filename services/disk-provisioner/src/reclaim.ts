@@ -26,7 +26,7 @@ async function deleteBlob(context: ReconcileContext, volume: Volume, growing: bo
   const disk = await context.openDisk(blobLocationOf(volume));
   let facts = await disk.find();
   if (facts?.leased && growing) {
-    // The lease may be that of a growth which was cut short.
+    // The lease may be that of a growth which was interrupted.
     await (await accounts.azure.get()).sdk.grow(disk, 0);
     facts = await disk.find();
   }
@@ -37,7 +37,7 @@ async function deleteBlob(context: ReconcileContext, volume: Volume, growing: bo
         `the volume ${other.metadata.name} names the same blob; set this volume's policy to Retain, and delete it`,
       );
     const owner = { installation: await accounts.installation.get(), claimUid: firstClaimUidOf(name) };
-    // Reaching the account can take long enough for someone to change their mind.
+    // Reaching the account can be slow, and the volume may have been edited meanwhile.
     const latest = await objects.volume(name);
     if (latest?.metadata.uid !== uid || judgeVolume(latest) !== 'reclaim') return false;
     await disk.remove(facts, owner);

@@ -15,9 +15,9 @@ const META_PREFIX = 'x-ms-meta-';
 /** An idle connection lasts from one renewal of the lease to the next, unless the server says that it will not. */
 const AGENT_OPTIONS = { keepAlive: true, timeout: 60_000 };
 const AGENTS = { http: new http.Agent(AGENT_OPTIONS), https: new https.Agent(AGENT_OPTIONS) };
-/** Azure allows a transfer ten minutes for each MiB. However it creeps along, none here may take longer than this. */
+/** Azure allows a transfer ten minutes for each MiB. This caps any transfer, even one that is still making progress. */
 const MAX_TRANSFER_MS = 600_000;
-/** The conflicts that waiting does not cure. Any other 409, such as `BlobModifiedWhileReading`, may pass. */
+/** The conflicts that waiting does not fix. Any other 409, such as `BlobModifiedWhileReading`, may pass. */
 const PERMANENT_CONFLICT = /^Lease|^InvalidBlobType|^BlobArchived|Immutable|^ContainerBeingDeleted|Tier/;
 
 function agentFor(uri: string): http.Agent {
@@ -67,7 +67,7 @@ export interface BlobAccess {
   leaseId: string;
   /** How long a call may make no progress. */
   timeoutMs: number;
-  /** Hears of each chunk of a read as it arrives. */
+  /** Called for each chunk of a read as it arrives. */
   onReceived?(bytes: number): void;
 }
 

@@ -12,7 +12,7 @@ export function capacityFor(bytes: number): number {
   return bytes > MAX_CALL_BYTES ? bytes : Math.max(MIN_BYTES, 2 ** Math.ceil(Math.log2(bytes)));
 }
 
-/** The buffers of requests in hand, for all volumes. They live long enough that only a full collection frees them. */
+/** The buffers of requests in flight, for all volumes. They live long enough that only a full collection frees them. */
 export class BufferPool {
   readonly #spare = new Map<number, ArrayBufferLike[]>();
   #spareBytes = 0;

@@ -14,7 +14,7 @@ export interface FenceOptions {
 }
 
 const RETRY = { firstMs: 50, maxMs: 3000 };
-/** A shorter wait is ordinary throttling, and no news. */
+/** A shorter wait is ordinary throttling, and is not reported. */
 const STALLED_AFTER_MS = 5000;
 const UNKNOWN = -1;
 const TAKEN = 'its lease was broken or taken by another node';
@@ -29,7 +29,7 @@ function explain(error: CallFailed): string {
 }
 
 /**
- * A blob's pages, under its lease. Calls are repeated until they succeed, or until the volume fails for good.
+ * A blob's pages, under its lease. Calls are repeated until they succeed, or until the volume fails permanently.
  *
  * Two things keep out a write that should not land. The lease id stops a node that has lost the disk; the lease is
  * only ever renewed, since acquiring it again would hide another's writes. The sequence number stops this node's own
@@ -142,7 +142,7 @@ export class Fence implements Pages {
           if (!(error instanceof CallFailed)) throw error;
           if (error.outcomeUnknown) this.#wantedNumber = Math.max(this.#wantedNumber, sentUnder + 1);
           if (error.code !== 'SequenceNumberConditionNotMet') throw error;
-          // A raise of our own has overtaken it, or else another holder has been here.
+          // Either this node raised the sequence number meanwhile, or another node has held the disk.
           if (sentUnder === this.#wantedNumber) throw new Error(TAKEN, { cause: error });
         }
       }

@@ -1,4 +1,4 @@
-// The way to a disk's `hold.sh`. In a cluster it runs in the disk-holder's pod, which starts what it is told to.
+// Controls a disk's `hold.sh`. In a cluster it runs in the disk-holder's pod, which starts it on request.
 import { spawn } from 'node:child_process';
 import { closeSync, constants, existsSync, mkdirSync, openSync, readFileSync, writeFileSync, writeSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
@@ -54,7 +54,7 @@ export class Holder {
     this.tell();
   }
 
-  /** Whether the script was there to be told. An empty order makes it look at its programs. */
+  /** Whether the script received the command. An empty one makes it check its programs. */
   tell(order = ''): boolean {
     try {
       if (this.#pipe !== undefined) writeSync(this.#pipe, `${order}\n`);

@@ -21,7 +21,7 @@ interface Window {
 
 /**
  * Fetches ahead of a sequential reader, in the largest requests. The kernel asks for half a MiB at a time, and Azure
- * charges and limits by the request. No read may be in hand together with a write that it overlaps.
+ * charges and limits by the request. No read may be in flight together with a write that it overlaps.
  */
 export class ReadAhead implements Pages {
   readonly #windows = new Map<number, Window>();

@@ -119,7 +119,7 @@ export class Volumes {
     });
   }
 
-  /** Refuses further steps, lets those in hand end, and leaves every disk to the next server. */
+  /** Refuses further steps, lets those in flight end, and leaves every disk to the next server. */
   async handOver(): Promise<void> {
     this.#stopping = true;
     await Promise.all(this.#locks.values());

@@ -65,7 +65,7 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
     let found = migrators.selecting(namespace, labels);
     // The Migrator of a required pod may be a moment old.
     if (!found || (required && found.length === 0)) found = await migrators.readSelecting(namespace, labels);
-    // The bus may not have heard of a fence yet.
+    // A new fence may not have reached the bus yet.
     if (found.some(mayFence)) found = await migrators.reread(found);
     const verdict = verdictOn(pod, found, required, settings);
     const isHeldUp = 'denial' in verdict || verdict.patch.length > 0;

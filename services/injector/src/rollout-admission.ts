@@ -37,7 +37,7 @@ export function serveRolloutAdmission(server: FastifyInstance, manager: Manager<
     [],
   );
 
-  /** The bus says whether to look, and the API server decides. */
+  /** The bus only filters; the decision is made from the API server. */
   const judgeRemoval = async (
     { namespace = '', name, object, oldObject }: Review['request'],
     signal: AbortSignal,

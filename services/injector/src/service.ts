@@ -28,7 +28,7 @@ export default defineService({
         (each) => rule(each, 'get'),
       ),
     ],
-    // The chart makes these objects, because a right to create cannot be limited to a name.
+    // The chart makes these objects, because the `create` verb cannot be limited to a name.
     ownRules: [{ ...rule('secrets', 'get', 'update'), resourceNames: ['RELEASE-injector-tls'] }],
     clusterRules: [
       {

@@ -65,7 +65,7 @@ export class WaiterApi {
     server.get('/healthz', () => 'ok\n');
   }
 
-  /** The bus may say no. Only the API server says yes. */
+  /** The bus is trusted to keep a pod waiting, but only the API server can release it. */
   async #whyWaiting(question: Question): Promise<string | undefined> {
     const named = migratorOf(question);
     const why = this.migrators.isFresh(named.namespace)
@@ -74,7 +74,7 @@ export class WaiterApi {
     return why ?? whyWaiting(await this.migrators.read(named), question.targetImage, question.revision);
   }
 
-  /** Waits until the answer is another than the waiter knows, or the time is up. */
+  /** Waits until the answer differs from the one that the waiter has, or the time is up. */
   async #nextNews(question: Question, closing: AbortSignal): Promise<string | undefined> {
     if (this.#heldCount >= this.manager.settings.maxWaiters) return this.#whyWaiting(question);
     const key = keyOf(migratorOf(question));

@@ -59,7 +59,7 @@ if (!targetImage || !migratorNamespace || !migratorName || !address) {
   process.stderr.write('usage: podtender wait-for-migration RELEASE NAMESPACE MIGRATOR HOST:PORT [REVISION]\n');
   process.exit(2);
 }
-// Process 1 has no default action for a signal. Only a release may end with 0.
+// PID 1 has no default signal handlers. Exit with 0 only when the pod may start.
 for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, () => process.exit(1));
 
 let known: string | undefined;
@@ -72,7 +72,7 @@ for (;;) {
     say(`waiting for the Migrator ${migratorNamespace}/${migratorName} to migrate ${targetImage}: ${why}`);
     saidAt = Date.now();
   }
-  // A failure, or an answer with no news, may have come at once.
+  // A failure, or an unchanged answer, may return at once, so pause before asking again.
   if (why === known || why.startsWith('cannot ask')) await sleep(Math.max(0, began + PAUSE_MS - performance.now()));
   known = why;
 }

@@ -30,7 +30,7 @@ function startControllers({ kube, settings: config, events }: Manager<Settings>,
     reconcile: (pod, guard) => reconcileGate({ kube, settings: config, events, ...guard }, pod),
   });
   const sweep = new Sweep();
-  // Needs no bus, so that gates open while NATS is away.
+  // Needs no bus, so that gates open while NATS is down.
   const onSaved = (snapshot: Snapshot): void => {
     const { migrator, pods } = snapshot;
     if (sources.noteRead(snapshot)) migrators.addAfter(migrator.metadata, RECHECK_MS);

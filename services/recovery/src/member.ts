@@ -68,7 +68,7 @@ export function memberOf(pod: Pod, earlier: Member | undefined, grouping: Groupi
   const serves = (spec?.restartPolicy === 'Always' && spec.nodeName !== undefined) || undefined;
   const terminating = metadata.deletionTimestamp !== undefined || undefined;
   const shown = phaseOf(pod);
-  // The kubelet gives a deleted pod a last phase from how its processes took the signal. That is no outcome.
+  // The kubelet sets a deleted pod's last phase from how its processes exited on the signal, which is not its work's outcome.
   const phase = serves && terminating && isFinished(shown) ? (earlier?.phase ?? 'Running') : shown;
   return {
     name: metadata.name,

@@ -31,7 +31,7 @@ function named(groups: ReadonlySet<Group>): string {
   return groups.size > 0 ? `outstanding: ${names.join(', ')}${more}` : 'no application is outstanding';
 }
 
-/** One run of the leader: reads back the stored picture, compares it with the pods on the bus, and keeps it current. */
+/** One run of the leader: reads back the stored state, compares it with the pods on the bus, and keeps it current. */
 export class Writer {
   readonly #began = Date.now();
   readonly #wake = new Wake();
@@ -42,7 +42,7 @@ export class Writer {
   readonly #pods: View<Pod, string>;
   /** A moment of the pods' feed, and the applications that must be published for the bus to have reached it. */
   #goal: { asOf: number; gap: Gap | undefined; unsettled: Set<Group> } | undefined;
-  /** Everything before this time is published. Undefined until there has been a first picture. */
+  /** Everything before this time is published. Undefined until there has been a first full state. */
   #asOf: number | undefined;
   #checkpoints: CheckpointWriter | undefined;
 

@@ -63,7 +63,7 @@ export default defineService({
     });
     manager.metrics.gauge('sidecar_stops_running', 'Stop commands in progress.', [], () => [[{}, attempts.size]]);
 
-    // Commands in hand keep their leases until they end, so that no other replica repeats them.
+    // Commands in flight keep their leases until they end, so that no other replica repeats them.
     manager.onStop(async (cancel) => {
       while (attempts.size > 0 && !cancel.aborted) {
         await withDeadline(cancel, config.apiTimeout, (signal) =>

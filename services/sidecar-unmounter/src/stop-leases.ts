@@ -30,7 +30,7 @@ function leaseName({ pod, containerID }: StopLease): string {
 
 /**
  * Kept as Leases in podtender's own namespace, they outlive a wiped bus, a pod's owner cannot forge one, and they
- * need no right to change pods.
+ * need no permission to change pods.
  */
 export class StopLeases {
   constructor(

@@ -9,7 +9,7 @@ import { restore } from './restore.ts';
 import { Source } from './source.ts';
 import type { Standby } from './standby.ts';
 
-/** NATS's words for a stream, an account or a disk that is full. */
+/** NATS's error messages for a stream, an account or a disk that is full. */
 const NO_ROOM =
   /maximum (bytes|messages) exceeded|insufficient (storage )?resources|resource limits exceeded|no space left/i;
 
@@ -41,7 +41,7 @@ async function runFromStream(feed: FeedContext, standby: Standby, onRunning: () 
 }
 
 /**
- * Keeps one feed on the bus for a leader's term. Every trouble with the bus has the same cure: read back what the
+ * Keeps one feed on the bus for a leader's term. Every trouble with the bus has the same fix: read back what the
  * stream holds, and go on from there.
  */
 export async function runFeed(feed: FeedContext, standby: Standby): Promise<void> {

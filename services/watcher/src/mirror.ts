@@ -38,7 +38,7 @@ export class Mirror {
     private readonly trim: Trim,
   ) {}
 
-  /** A list is the truth even where its versions are lower than the stored ones. Gives the subject. */
+  /** A list is authoritative even where its versions are lower than the stored ones. Returns the subject. */
   async listed(raw: unknown): Promise<string | undefined> {
     const observed = this.#observe(raw);
     if (!observed) return undefined;
@@ -46,7 +46,7 @@ export class Mirror {
     return observed.subject;
   }
 
-  /** A watch resumed from a checkpoint repeats what was published after it; those events are passed over. */
+  /** A watch resumed from a checkpoint repeats what was published after it; those events are skipped. */
   async watched(raw: unknown, deleted: boolean): Promise<void> {
     const observed = this.#observe(raw);
     if (!observed) return;

@@ -32,7 +32,7 @@ async function retireOnce({ bus, settings, log, signal }: Manager<Settings>): Pr
       checkpoint,
       feeds.map((feed) => feed.checkpoint),
     );
-    // One that still beats belongs to a replica with other settings, in the middle of a rollout.
+    // One that still has a heartbeat belongs to a replica with other settings, in the middle of a rollout.
     if (checkpoint.service !== 'watcher' || !takenOver || !isSilent(checkpoint, Date.now())) continue;
     const stored = await storedSequences(bus, stateFilter(checkpoint.resource, checkpoint.namespace), signal);
     const leftovers = [...stored].flatMap(([subject, at]) => (takenOver(subject) ? [] : at));

@@ -79,7 +79,7 @@ export class Lane {
     await this.startReplica();
   }
 
-  /** Waits for the user's step in hand, so that the two never cross. */
+  /** Waits for the user's step in flight, so that the two never cross. */
   remake() {
     return this.#asUser(() => this.#run.play.remake());
   }

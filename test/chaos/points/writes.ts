@@ -21,7 +21,7 @@ export function busWrite(subject = '') {
 
 export const blobWrite = ({ method, kind }) => (method === 'PUT' || method === 'DELETE' ? `blob-${kind}` : undefined);
 
-/** What can be done with a call that one of the HTTP proxies has in hand. */
+/** What can be done with a call that one of the HTTP proxies has in flight. */
 export function exchangeOf({ response, socket, pass }) {
   const drop = () => void (response ?? socket).destroy();
   const passUnanswered = () =>

@@ -50,7 +50,7 @@ test('a write that has landed is never replayed over a later one', async ({ disk
   expect([await disk.bytes(0, 512), proxy.of('write').length]).toEqual([page('new'), 2]);
 });
 
-test('a torn tail was never answered, and is passed over', async ({ disk, serve, proxy }) => {
+test('a torn tail was never answered, and is skipped', async ({ disk, serve, proxy }) => {
   const first = await serve(disk);
   holdWrites(proxy);
   await first.client.send(WRITE, 0, page('whole'));

@@ -198,7 +198,7 @@ describe.concurrent('faults', () => {
     expect(await disk.bytes(0, 512)).toEqual(filled('a'));
   });
 
-  test('after the stall timeout the volume fails for good, and a flush says so', async ({ disk, serve, proxy }) => {
+  test('after the stall timeout the volume fails permanently, and a flush says so', async ({ disk, serve, proxy }) => {
     const { client, fence } = await serve(disk, { stallTimeoutMs: 500 });
     proxy.fault = (call) => call.drop();
     expect(await client.errorOf(WRITE, 0, filled('a'))).toBe(0);

@@ -55,7 +55,7 @@ test(
   },
 );
 
-describe.concurrent('a server that is away', () => {
+describe.concurrent('a server that is down', () => {
   test('past the lease is waited for, and the pod is told', async ({ testEnv, machine, disk, proxy }) => {
     const volume = machine.volume(disk, BLOCK);
     await volume.stage();

@@ -137,7 +137,7 @@ describe.concurrent('restarts and outages', () => {
 describe('kill -9 of the server and the holder under load', () => {
   testKilledHolder([{ fsType: 'ext4', files: 5 }]);
 
-  test('is mended for a pod that follows without a new stage, while the old pod stays cut off', async ({
+  test('is fixed for a pod that follows without a new stage, while the old pod stays cut off', async ({
     machine,
     disk,
   }) => {

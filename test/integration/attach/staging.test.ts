@@ -276,7 +276,7 @@ test('a tool that is missing or fails is named, and so is a missing server', asy
   }
 });
 
-test('it registers as the kubelet expects, again after a refusal, and mounts while NATS is away', async ({
+test('it registers as the kubelet expects, again after a refusal, and mounts while NATS is down', async ({
   testEnv,
   makeMachine,
   disk,

@@ -49,7 +49,7 @@ test('a clone that cannot be what its claim asks for is refused, and never blank
 const isCopy = (diskEnv, source) => (call) =>
   call.kind === 'page' && !call.path.includes(source.name) && diskEnv.proxy.of('clear').length > 0;
 
-test('a source that changes during the copy is copied anew, and a late write of the old copy is shut out', async ({
+test('a source that changes during the copy is copied again, and a late write of the old copy is shut out', async ({
   diskEnv,
 }) => {
   await diskEnv.start({ azureTimeout: '2s' });

@@ -285,7 +285,7 @@ test('a slot is freed once and only when its blob is gone: not by Retain, a fail
   expect([await retained.blob.exists(), await stubborn.blob.exists()]).toEqual([true, false]);
 });
 
-test('an account that cannot be read is passed over, and is no reason to create another', async ({ diskEnv }) => {
+test('an account that cannot be read is skipped, and is no reason to create another', async ({ diskEnv }) => {
   const [walled, open] = [
     await addAccount(diskEnv, unique('dsa')),
     await addAccount(diskEnv, unique('dsb'), { disks: 3 }),

@@ -228,7 +228,7 @@ test('a leader that was paused past its Lease writes nothing more', async ({ tes
 
 // The proxy before a real account signs every call itself.
 test.skipIf(OUTSIDE)(
-  'a wrong key in the Secret is told and recorded nowhere, and mending it needs no restart',
+  'a wrong key in the Secret is told and recorded nowhere, and fixing it needs no restart',
   async ({ testEnv, diskEnv }) => {
     const wrong = { accountName: diskEnv.account, accountKey: btoa('wrong'), blobEndpoint: diskEnv.endpoint() };
     await diskEnv.own('Secret', 'mine', { stringData: wrong });

@@ -188,7 +188,7 @@ describe.concurrent('a release', () => {
     expect((await waiting.ended).code).toBe(4);
   });
 
-  test('is never said to be well when it could not be looked at', async ({ testEnv }) => {
+  test('is never said to be healthy when it could not be looked at', async ({ testEnv }) => {
     const flags = await throughProxy(testEnv);
     const misspelt = await explain(testEnv, '-n', `${testEnv.namespace}x`);
     const restore = testEnv.proxy.fault(({ path }) => path.endsWith('/jobs'), refusal(403), Infinity);

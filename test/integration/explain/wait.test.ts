@@ -72,7 +72,7 @@ describe.concurrent('wait', () => {
     });
   });
 
-  test("exits 4 with a failed migration's last lines, 0 once it is mended, and with --for post only after the post step", async ({
+  test("exits 4 with a failed migration's last lines, 0 once it is fixed, and with --for post only after the post step", async ({
     testEnv,
   }) => {
     const rig = await new Migrations(testEnv).start({ runner: { settleTime: '3s' } });

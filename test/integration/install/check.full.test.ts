@@ -175,7 +175,7 @@ test('pods are tried with their labels and annotations, and with no volume that 
   expect(await failures(...args, '-f', scratchFile({ compact: marks, nats: marks }))).toEqual({});
 });
 
-test('a user without rights is told which are missing, and nothing is installed', async () => {
+test('a user without permissions is told which are missing, and nothing is installed', async () => {
   const config = parse(readFileSync(cluster.kubeconfig, 'utf8'));
   config.users[0].user.as = 'ada';
   const asAda = `--kubeconfig=${scratchFile(config)}`;

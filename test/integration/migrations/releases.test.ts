@@ -133,7 +133,7 @@ test('a workload in another image is named with its remedies, and releaseLabel f
   expect(rig.jobsMade).toBe(3);
 });
 
-test("a quota, or whatever else refuses the Job's pod, is named, and the Job starts once it is mended", async ({
+test("a quota, or whatever else refuses the Job's pod, is named, and the Job starts once it is fixed", async ({
   testEnv,
 }) => {
   const rig = await new Migrations(testEnv).start();

@@ -146,7 +146,7 @@ test('the third failed try is final; its Job stays, and runs again when it is de
   ]);
 });
 
-test("retry and skip act with the user's own rights, and are recorded", async ({ testEnv }) => {
+test("retry and skip act with the user's own permissions, and are recorded", async ({ testEnv }) => {
   const rig = await new Migrations(testEnv).start();
   const migrations = (...args) =>
     podtender(['migrations', ...args, '-n', testEnv.namespace], { KUBECONFIG: cluster.kubeconfig });

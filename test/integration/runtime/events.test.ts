@@ -47,7 +47,7 @@ test.concurrent('an Event that is refused holds up no other', async ({ testEnv }
   expect((await stored()).map(({ involvedObject }) => involvedObject.name)).toEqual(['next']);
 });
 
-test.concurrent('what lasts is told once, again when its time has come, and anew once it has ended', async ({
+test.concurrent('what lasts is reported once, repeated when due, and reported as new if it returns', async ({
   testEnv,
 }) => {
   const { events, eventAbout } = await recorderOf(testEnv);

@@ -232,7 +232,7 @@ test.concurrent('when a replica dies after its exec, another reports the stop an
   expect(execsIn(testEnv, 'p')).toHaveLength(1);
 });
 
-test.concurrent('SIGTERM lets a stop in hand finish', async ({ testEnv }) => {
+test.concurrent('SIGTERM lets a stop in flight finish', async ({ testEnv }) => {
   const unmounter = await startBoth(testEnv);
   await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'sleep 3; touch /tmp/stop'), app()]);
   await testEnv.kubeEvent('p', 'StoppingSidecar');

@@ -42,7 +42,7 @@ export function mayNot(permissions: Permission[]): string {
 function toWrite(object: Manifest): Permission[] {
   const { plural: resource, apiVersion } = typeOf(object);
   const group = apiVersion.includes('/') ? apiVersion.split('/')[0] : '';
-  // Deleting is for taking a failed install back.
+  // `delete` is needed to roll back a failed install.
   return ['create', 'get', 'patch', 'delete'].map((verb) => ({
     verb,
     group,
@@ -51,7 +51,7 @@ function toWrite(object: Manifest): Permission[] {
   }));
 }
 
-/** Kubernetes lets a user grant only rights that they have, unless they may escalate and bind. */
+/** Kubernetes lets a user grant only permissions that they have, unless they may escalate and bind. */
 async function toGrant(kube: Kube, role: Manifest): Promise<Permission[]> {
   const { namespace } = role.metadata;
   const exempting = ['escalate', 'bind'].map((verb) => ({

@@ -18,7 +18,7 @@ export const passed = (message: string): Outcome => ({ status: 'passed', message
 export const warning = (message: string, remedy?: string): Outcome => ({ status: 'warning', message, remedy });
 export const failed = (message: string, remedy: string): Outcome => ({ status: 'failed', message, remedy });
 
-/** A check that cannot be made stops no other. One that the user may not make is not known to have failed. */
+/** An error in one check does not stop the others. A check that RBAC forbids does not count as failed. */
 export async function attempt(name: string, check: () => Promise<Outcome>): Promise<Result> {
   try {
     return { name, ...(await check()) };

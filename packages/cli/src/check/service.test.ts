@@ -4,7 +4,7 @@ import { judgeHealth } from '../health.ts';
 import { failed } from './result.ts';
 import { judgeService } from './service.ts';
 
-/** The watcher is well, and has published no feed. */
+/** The watcher is healthy, and has published no feed. */
 function healthWith(recovery) {
   const sighting = (name, more) => ({
     name,

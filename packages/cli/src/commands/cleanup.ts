@@ -31,7 +31,7 @@ async function assertRemoved(reader: ApiReader, ownNamespace: string | undefined
   );
 }
 
-/** Gives what came of it. One that fails does not stop the others. */
+/** Returns the result. A failure does not stop the others. */
 async function release({ kube, signal }: ClusterSession, { release: call }: Leftover): Promise<string> {
   if (!call) return 'left';
   try {

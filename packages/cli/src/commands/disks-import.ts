@@ -31,7 +31,7 @@ function addressOf(uri: string): DiskAddress {
   }
 }
 
-/** The end of a blob's name is what tells it from the others. */
+/** Keeps the end of the blob's name, which is the distinctive part. */
 function nameFor({ blob }: DiskAddress): string {
   const plain = blob
     .toLowerCase()

@@ -34,7 +34,7 @@ interface ExplainOptions extends SelectionOptions {
   output?: string;
 }
 
-/** One run of the command. Each of its answers gives whether anything is stuck. */
+/** One run of `explain`. Each method that prints an answer returns whether anything is stuck. */
 class ExplainRun {
   readonly #sources = new Map<string | undefined, ApiSources>();
   #isNarrowed = false;

@@ -74,7 +74,7 @@ function implied(
   return [held.size === 1 ? [...held][0] : undefined, 'name a fenced release with --release'];
 }
 
-/** Checks the request as the runner will, so that a hopeless one is never written. */
+/** Validates the request as the runner will, so that one which would be refused is never written. */
 async function requestFor(
   session: ClusterSession,
   named: ObjectName,

@@ -8,7 +8,7 @@ export interface HistoryEvent {
   time: string;
   severity: string;
   message: string;
-  /** How often it was said. The time is that of the last. */
+  /** How often it occurred. `time` is that of the last occurrence. */
   count: number;
 }
 
@@ -84,7 +84,7 @@ export async function withEvidence(
     fromBus(uids, evidenceSources),
     withLogs(explanation.findings, evidenceSources.reader),
   ]);
-  // The bus has the same words, with times to the millisecond.
+  // The bus has the same messages, with times to the millisecond.
   const history = [...new Map([...collapsed(events), ...collapsed(published)]).values()]
     .sort((a, b) => Date.parse(a.time) - Date.parse(b.time))
     .slice(-MAX_HISTORY);

@@ -38,7 +38,7 @@ function decidingSettings(described: Described | undefined, flags: string[], env
   return { policy: policyOf({ ...given, sidecarRulesFile }), dryRun: given.dryRun };
 }
 
-/** A release with a wrong rule is one that needs explaining, so that must not stop the command. */
+/** An invalid rule must not stop the command, since such a release is the one that needs explaining. */
 function describe({ description }: Release): Pick<Discovery, 'described' | 'doubt'> {
   if (description === undefined) return { doubt: 'the release is older than this command' };
   try {

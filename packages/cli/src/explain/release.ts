@@ -44,7 +44,7 @@ export async function explainMembers(
   ];
 }
 
-/** The workloads of the pods that are not well, and whatever else is not. Those past the limit are given as they are. */
+/** The workloads of the pods that are not healthy, and whatever else is not. Those past the limit are given as they are. */
 export async function unhealthyMembers({ items, waiting, suspects }: StuckObjects, sources: Sources): Promise<Members> {
   const members = new Map<string, Member>();
   const given: Explanation[] = [];
@@ -60,7 +60,7 @@ export async function unhealthyMembers({ items, waiting, suspects }: StuckObject
   return { members: [...members.values()], given };
 }
 
-/** Helm's own status follows from the rest, and is told only when nothing else is. */
+/** Helm's own status is a consequence of the rest, so it is reported only when nothing else is. */
 export async function causesIn(objects: Explanation[], reader: ApiReader): Promise<LoggedCause[]> {
   const all = rootCausesOf(objects, reader.kube.now());
   const own = all.filter(({ cause }) => !cause.startsWith('helm-'));

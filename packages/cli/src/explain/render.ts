@@ -136,7 +136,7 @@ export function printCauses(causes: LoggedCause[]): void {
   printRest(causes.length);
 }
 
-/** For when nothing was found. It never says that all is well of what it could not look at. */
+/** For when nothing was found. It never reports as healthy what it could not read. */
 export function nothingStuck(scope: string, waiting: number, isComplete: boolean): string {
   const rest =
     waiting > 0
@@ -187,7 +187,7 @@ export function printStuck({ items, held }: Pick<StuckObjects, 'items' | 'held'>
   );
 }
 
-/** The fields that only steer the inquiry are no part of the answer. */
+/** Leaves internal fields out of the output. */
 export function asData(value: object): unknown {
   return JSON.parse(
     JSON.stringify(value, (key, each: unknown) =>

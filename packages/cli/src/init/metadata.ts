@@ -4,7 +4,7 @@ import { someOf } from './notes.ts';
 import type { Comparison } from './pod.ts';
 import { Redactor } from './secrets.ts';
 
-/** Labels that describe a pod. Services select by these, so the Job is better off without them. */
+/** Descriptive labels. Services select by these, so the Job's pod must not have them. */
 const DESCRIPTIVE = /^(app\.kubernetes\.io\/.*|helm\.sh\/.*|app|chart|component|heritage|release|role|tier|version)$/;
 const OF_THE_CLUSTER = /^(batch\.kubernetes\.io\/|controller-uid$|job-name$)/;
 const OF_THE_RELEASE = /^(checksum\/|podtender\.io\/release-id$|migrations\.coderanger\.net\/)|checksum$/;

@@ -129,7 +129,7 @@ export class Helm {
     return this.#run('upgrade', '--install', this.release.name, CHART, ...all);
   }
 
-  /** It is never interrupted, which would leave the release pending. */
+  /** Never interrupted, since that would leave the release pending. */
   async #run(...args: string[]): Promise<string> {
     const { kubeconfig, context } = this.cluster;
     // Helm's own variables could send it to another cluster than the one that was checked.

@@ -1,4 +1,4 @@
-// Checks, pushes, installs or upgrades, waits, and takes it all back if podtender does not come up.
+// Checks, pushes, installs or upgrades, waits, and rolls back if podtender does not come up.
 import { messageOf } from '@podtender/async';
 import { claimSchema, VERSION } from '@podtender/contracts';
 import { listAll, NAMESPACES, pathOf, PVCS, unless, type Kube } from '@podtender/kube';

@@ -103,7 +103,7 @@ export async function untilWorking(
   });
   signal.throwIfAborted();
   const unhealthy = endings.filter(({ outcome }) => outcome !== 'done' && outcome !== 'abandoned');
-  // The services wait for NATS, so its trouble is the root of theirs.
+  // The services wait for NATS, so report its failure first.
   const first = unhealthy.find(({ explanation }) => explanation.kind === 'statefulset') ?? unhealthy[0];
   if (first) {
     const { explanation, outcome } = first;

@@ -97,7 +97,7 @@ export class Registries {
     });
   }
 
-  /** A failure is told as being about `image`. `onLayer` hears of each blob that is in place. */
+  /** Errors name `image`. `onLayer` is called for each blob that is in place. */
   async run(image: string, args: string[], onLayer?: (how: string) => void): Promise<string> {
     const { insecure, signal } = this.options;
     const running = execa(this.crane, [...args, ...(insecure ? ['--insecure'] : [])], {

@@ -102,7 +102,7 @@ async function membersIn(record: HelmRecord, namespace: string, reads: KubeReads
   return { members: [...(await Promise.all(hooks)).flat(), ...members], given };
 }
 
-/** It keeps to the revision that is the newest at the first look, so a later rollback does not pass for it. */
+/** Pins the revision that is newest at the first read, so that a later rollback is not mistaken for it. */
 export function helmRelease(name: string, namespace: string): Selection {
   if (!/^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$/.test(name))
     throw new Failure(`--helm-release: "${name}" is not the name of a Helm release`, EXIT.usage);

@@ -11,7 +11,7 @@ export interface Following extends RoundOptions {
   timeoutMs: number;
   /** How long ready pods must have stayed ready, with no restart. */
   stableForMs: number;
-  /** Makes a cause final that waiting might cure, once it has lasted this long. */
+  /** How long a cause that might clear by itself may last before it counts as a failure. */
   timeoutFor?: (finding: Finding) => number;
   progress: Progress;
   /** Gets what could not be read in the last look. */
@@ -23,14 +23,14 @@ export interface Ending {
   explanation: Explanation;
 }
 
-/** Time alone can change a verdict. A look makes no request. */
+/** A verdict can change with time alone, so it is rechecked on a timer. That makes no request. */
 const TICK_MS = 1000;
 const MIN_PAUSE_MS = 200;
 /** The watches of two kinds may be a moment apart, so an end must be seen for this long. */
 const CONFIRM_MS = 300;
 /** Kubernetes' times are cut to whole seconds. */
 const ROUNDING_MS = 1000;
-/** These cannot end well, but must not cut the wait for the others short. */
+/** These cannot succeed, but must not end the wait for the others. */
 const ABSENT = /^(not-found|unknown-kind|manifest-unreadable)$/;
 
 interface State extends Line {

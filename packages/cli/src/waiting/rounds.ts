@@ -23,7 +23,7 @@ export interface RoundOptions {
   kube: Kube;
   podtender: Installation;
   goal: Goal;
-  /** Has the last word on an object that is not done. */
+  /** Decides the final verdict on an object that is not done. */
   review?: (verdict: Verdict) => Promise<Verdict>;
 }
 

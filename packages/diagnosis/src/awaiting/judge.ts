@@ -45,7 +45,7 @@ async function unnoticed(target: Target, sources: Sources): Promise<Finding[]> {
   ];
 }
 
-/** A doubt holds up no deploy, and neither does the last run of a CronJob, or a post step that was not asked for. */
+/** An unsure finding does not block a deploy. Nor does a CronJob's last run, or a post step that was not asked for. */
 function counts({ cause, unsure }: Finding, { kind }: AnyTarget, { until }: Goal): boolean {
   if (/^post-step-(waiting|failed)$/.test(cause)) return until === 'post';
   return kind === 'cronjob' ? cause === 'terminating' : !(unsure && cause === 'service-port');

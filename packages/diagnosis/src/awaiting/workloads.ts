@@ -1,4 +1,4 @@
-// Whether a rollout or a Job has arrived, and whether waiting can still help.
+// Whether a rollout or a Job has finished, and whether waiting can still help.
 import { hash } from 'node:crypto';
 import { hasEnded } from '@podtender/contracts';
 import { selectorText } from '@podtender/kube';
@@ -30,7 +30,7 @@ import { outcomeOf, type Goal, type Verdict } from './verdict.ts';
 const templateSchema = z.object({ spec: z.object({ template: z.unknown() }) });
 const DEPLOYMENT_REVISION = 'deployment.kubernetes.io/revision';
 const CRASHES: Cause[] = ['crash-loop', 'probe-kills'];
-/** Without a readiness probe, a pod that has one of these is available all the same. */
+/** Without a readiness probe, a pod that has one of these is available anyway. */
 const UNSOUND: Cause[] = [...CRASHES, 'probe-failing', 'disk-failed'];
 
 interface Rollout {

@@ -136,7 +136,7 @@ export async function crashLoop(pod: Pod, status: ContainerStatus, sources: Sour
   if (!end || !isLooping(status, sources.now)) return undefined;
   const mayBeOver = state.running !== undefined;
   const found = await whyItEnds(pod, status, end, sources);
-  // One restart is worth a word, and is no loop.
+  // A single restart is reported, but is not a crash loop.
   const since = mayBeOver && restartCount < 2 ? undefined : await loopingSince(pod, status, end, sources);
   // Restarts from long ago say nothing of whether this one is the last.
   const hasNeverWorked = restartCount >= RESTARTS_THAT_COUNT && since === pod.metadata.creationTimestamp;

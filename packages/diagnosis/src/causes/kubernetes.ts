@@ -9,7 +9,7 @@ import { evictedForSpace } from './full-volumes.ts';
 import { nodeTrouble, outOfService } from './nodes.ts';
 import { schedulingCause } from './scheduling.ts';
 
-/** These say only that a pod has not got further, and give way to a cause that says why. */
+/** These say only that a pod is not progressing, so a more specific cause replaces them. */
 export const SYMPTOMS: Cause[] = ['unscheduled', 'starting', 'set-up-failed', 'not-ready'];
 
 async function holds(pod: Pod, sources: Sources): Promise<Found[]> {

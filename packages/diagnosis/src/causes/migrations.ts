@@ -64,7 +64,7 @@ function whileRunning(run: Run, snapshot: Snapshot, why: string, advice: string[
   if (stuck || blocker?.remedy) {
     const next = blocker?.remedy ? [sentence(blocker.remedy)] : [];
     const passing = !stuck && blocker?.kind === 'passing';
-    // The remedy is told once.
+    // Show the remedy only once.
     const cause = passing ? 'migration-running' : 'migration-held';
     return { cause, why: why.replace(`; ${blocker?.remedy ?? '; '}`, ''), next, ...log, passing, final: stuck };
   }
@@ -114,7 +114,7 @@ function betweenTries(release: string, context: Context): Omit<Found, 'why'> {
   };
 }
 
-/** The runner's word goes first, since it may read other objects than the one who asks. */
+/** Prefer the runner's status, since its permissions may differ from the caller's. */
 function prerequisite(waits: string, message: string, migrator: Migrator): Found {
   const { reason, message: saved = message } = progressOf(migrator) ?? {};
   const final = conditionOf(migrator, 'Stalled')?.reason === 'WaitingForPrerequisite';
@@ -233,7 +233,7 @@ async function causesFor(pod: Pod, name: string, sources: Sources): Promise<Foun
     const [why = '', ...next] = (whyWaiting(undefined, release) ?? '').split('; ');
     return [{ cause: 'migrator-missing', why: `It waits for Migrator ${name}, but ${why}.`, next: next.map(sentence) }];
   }
-  // A waiter that is about to be let go, or cannot start, is Kubernetes' to explain.
+  // A waiter that is about to exit, or cannot start, is left to the generic Kubernetes causes.
   if (whyWaiting(snapshot.migrator, release, revision) === undefined) return [];
   return releaseCauses(snapshot, release, sources);
 }

@@ -9,7 +9,7 @@ import { volumeCauses } from './volumes.ts';
 
 export function withoutSymptoms(findings: Finding[]): Finding[] {
   const causes = findings.filter(({ cause }) => !SYMPTOMS.includes(cause));
-  // What may be over in a moment must not hide what lasts.
+  // A transient cause must not hide a persistent one.
   const hides = causes.some(({ since, passing }) => since !== undefined || !passing);
   return hides ? causes : findings;
 }

@@ -15,7 +15,7 @@ export function isRunInSteps({ metadata: { labels = {} } }: Pod): boolean {
   return 'tekton.dev/taskRun' in labels || 'workflows.argoproj.io/workflow' in labels;
 }
 
-/** Containers that have failed for good while `working` go on, and may be waiting for them. */
+/** Containers that have failed permanently while `working` go on, and may be waiting for them. */
 export function failedParts(pod: Pod, working: string[]): Finding[] {
   const { metadata, spec, status } = pod;
   return spec.containers.flatMap((container) => {

@@ -36,7 +36,7 @@ function namesNoPort(probe: Probe, { ports = [] }: Container): boolean {
   return typeof port === 'string' && !/^\d+$/.test(port) && !ports.some(({ name }) => name === port);
 }
 
-/** A probe's command may print anything, so what it said is a container's output. */
+/** A probe's command may print anything, so its output is treated like a container's log. */
 function answerOf({ message }: KubeEvent, probe: Probe, { quotesOutput }: Sources): string {
   if (quotesOutput) return message.trim();
   // Of an HTTP probe's failure the kubelet tells the status, and of a redirect the body too.
@@ -75,7 +75,7 @@ export async function reportOn(
   };
 }
 
-/** Until the kubelet acts on a liveness probe that fails, the container looks well. */
+/** Until the kubelet acts on a liveness probe that fails, the container looks healthy. */
 export async function failingLivenessProbes(pod: Pod, sources: Sources): Promise<Found[]> {
   const found = statusesOf(pod).map(async ({ name, state }): Promise<Found[]> => {
     const container = containerOf(pod, name);

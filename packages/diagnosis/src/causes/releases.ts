@@ -1,4 +1,4 @@
-// What a workload's Migrators have to say when none of its pods is held.
+// Findings from a workload's Migrators when none of its pods is held.
 import { MIGRATORS } from '@podtender/contracts';
 import { unless } from '@podtender/kube';
 import {
@@ -100,7 +100,7 @@ export async function postStepCauses(migrator: Migrator, { reader }: Sources): P
       final: failed,
       cause: failed ? 'post-step-failed' : 'post-step-waiting',
       concerns: 'podtender',
-      // A delay, or the Job, may take as long as its author likes.
+      // A delay, or the Job, may take any time.
       since: TAKES_ITS_TIME.test(reason) ? undefined : lastTransitionTime,
       passing: !NEEDS_SOMEONE.test(reason),
       logOf: logFrom(jobPodOf({ job, jobPods })),

@@ -33,7 +33,7 @@ export async function finalizerCauses(
       : ["podtender's disk-provisioner removes it once the disk is dealt with. Its Events say what it waits for."];
     return [{ ...found, concerns: 'podtender', next, passing: idle === undefined }];
   }
-  // From the last, so that the places hold. The tests make the patch fail if the list has changed.
+  // Remove from the end, so that the indexes stay valid. The `test` operations make the patch fail if the list has changed.
   const removals = held.toReversed().flatMap((value) => {
     const path = `/metadata/finalizers/${finalizers.indexOf(value)}`;
     return [

@@ -109,7 +109,7 @@ function uncounted({ status }: Workload, pods: Pod[]): Found | undefined {
   };
 }
 
-/** The pods of a Deployment that fill their volume are evicted and replaced, and each new one looks well at first. */
+/** The pods of a Deployment that fill their volume are evicted and replaced, and each new one looks healthy at first. */
 function evictions(pods: Pod[], { now }: Sources): Found | undefined {
   const last = lastFailure(pods.filter(({ status }) => status.reason === 'Evicted'));
   const isRecent = last?.cause === 'volume-full' && now - Date.parse(last.since ?? '') < SETTLED_MS;
@@ -125,7 +125,7 @@ export function isOutdated({ spec, status }: Workload, { metadata }: Pod): boole
   );
 }
 
-/** A StatefulSet replaces no pod while one is not ready, even the one that a rollback is meant to cure. */
+/** A StatefulSet replaces no pod while one is not ready, even the one that a rollback is meant to fix. */
 export function outdatedPod(workload: Workload, pod: Pod, told: Explanation | undefined): Finding | undefined {
   const { metadata, status } = pod;
   const isWaitedFor =
@@ -163,7 +163,7 @@ function stoppedRollout({ metadata, status }: Workload): Found | undefined {
   return { cause: 'rollout-stopped', why: quoted(stopped), next, since: stopped.lastTransitionTime ?? undefined };
 }
 
-/** With some pods, it may rightly wait between one and the next. */
+/** Once it has some pods, a pause between one and the next can be normal. */
 function hasNotBegun(kind: WorkloadKind, workload: Workload): boolean {
   const { metadata, status } = workload;
   return kind === 'job'

@@ -30,7 +30,7 @@ async function serviceAt(host: string, local: Service[], { reader }: Sources): P
   return other === UNSEEN ? undefined : other;
 }
 
-/** A pod's own Service is no cause of its trouble. */
+/** A pod's own Service cannot be the cause of its failure. */
 async function calleesIn(texts: string[], pod: Pod, sources: Sources): Promise<Callee[]> {
   if (texts.length === 0) return [];
   const { namespace, labels } = pod.metadata;

@@ -9,14 +9,14 @@ import { seen } from '../reader.ts';
 import { calleeCauses, endpointsCalledBy } from './callees.ts';
 import { namedWebhookCauses, webhookCauses } from './webhooks.ts';
 
-/** What a container's own trouble shows as. */
+/** The causes that a failing container can have. */
 const TOLD_BY_LOG = new Set<Cause>([
   ...(['crash-loop', 'probe-kills', 'not-ready', 'starting', 'container-failed', 'failed'] as const),
   ...(['job-retrying', 'job-failed', 'migration-failed', 'migration-running', 'post-step-failed'] as const),
 ]);
 /** A controller needs a moment for any request. */
 const REQUEST_GRACE_MS = 10_000;
-/** An application that calls one that calls a database. */
+/** Deep enough for an application that calls another, which calls a database. */
 const MAX_HOPS = 3;
 const MAX_LOGS = 5;
 /** A Service's endpoints take this long to reach every node. */

@@ -23,7 +23,7 @@ export interface Progress {
   reason: keyof typeof STATUS_BY_REASON;
   release: string | undefined;
   message: string;
-  /** What is wanted now will not come about until someone acts. */
+  /** The wanted release cannot proceed until someone acts. */
   stalled?: boolean;
 }
 

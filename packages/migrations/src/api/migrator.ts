@@ -84,7 +84,7 @@ const runRecordSchema = z.object({
   release: z.string(),
   /** NewRelease, NewRevision, NextTry, Rollout or Request. A run from before these were recorded has none. */
   trigger: z.string().optional(),
-  /** Who made the request or gave the approval, by their own word. */
+  /** Who made the request or gave the approval, as reported by the client. */
   by: z.string().optional(),
   startedAt: z.string().optional(),
   endedAt: z.string().optional(),

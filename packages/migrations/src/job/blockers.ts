@@ -75,7 +75,7 @@ function blockerFor(obstacle: StartObstacle): Blocker | undefined {
     case 'container-waiting': {
       const { reason, message, isPull } = obstacle;
       if (!CANNOT_START.test(reason)) return undefined;
-      // The kubelet goes to and fro between two reasons for a pull.
+      // The kubelet alternates between two reasons for a failed pull.
       const why = isPull ? 'ImagePullBackOff' : [reason, message.slice(0, MAX_QUOTE)].filter(Boolean).join(', ');
       return { text: `its pod cannot start: ${why}`, kind: 'lasting' };
     }

@@ -9,7 +9,7 @@ function handled(handling: FieldHandling, ...fields: string[]): Record<string, F
 }
 
 export const POD_FIELDS: Record<string, FieldHandling> = {
-  // Who it is, and what it may do.
+  // Identity and privileges.
   ...handled('kept', 'automountServiceAccountToken', 'imagePullSecrets', 'securityContext', 'runtimeClassName', 'os'),
   ...handled('kept', 'hostIPC', 'hostPID', 'hostUsers', 'shareProcessNamespace', 'terminationGracePeriodSeconds'),
   // How it finds the database.
@@ -40,7 +40,7 @@ export const CONTAINER_FIELDS: Record<string, FieldHandling> = {
   ...handled('dropped', 'lifecycle', 'livenessProbe', 'readinessProbe', 'startupProbe'),
   // The Job counts the tries.
   ...handled('dropped', 'restartPolicy', 'restartPolicyRules', 'resizePolicy'),
-  // A prompt would wait for ever.
+  // An interactive prompt would hang the Job.
   ...handled('dropped', 'stdin', 'stdinOnce', 'tty'),
   // So that `no-op` is always written to the same place.
   ...handled('dropped', 'terminationMessagePath'),

@@ -42,7 +42,7 @@ function podsOfEntry(entry: HistoryEntry, view: View): Pod[] {
   ];
 }
 
-/** What asked not to wait, and has an image that the application has not, is taken to be no part of it. */
+/** A pod that opted out of waiting, and has an image that the application lacks, is not part of the application. */
 function isUnrelated(outline: PodOutline, entry: HistoryEntry, view: View): boolean {
   const { spec } = view.migrator;
   if (outline.metadata.annotations?.[NO_WAIT] !== 'true' || labelledReleaseOf(outline, spec) !== undefined)

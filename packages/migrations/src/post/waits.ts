@@ -1,4 +1,4 @@
-// What a post step waits for. In doubt it waits: it destroys, and can always run later.
+// What a post step waits for. When in doubt it waits, since the step is destructive and can always run later.
 import { hasEnded, type Pod } from '@podtender/contracts';
 import type { PostProgress } from '../api/conditions.ts';
 import type { HistoryEntry } from '../api/migrator.ts';

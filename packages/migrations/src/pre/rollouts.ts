@@ -39,7 +39,7 @@ export function podsAheadOf(release: string, { migrator, status, workloads, sele
     .slice(0, MAX_REPLACED);
 }
 
-/** `reason` changes whenever the rollout may have been refused anew. */
+/** `reason` changes whenever the rollout may have been refused again. */
 export function resumeStep(workload: Workload, pods: Pod[], reason: string): RolloutStep[] {
   const { kind, revisions, current, fingerprint, metadata } = workload;
   const token = hash('sha256', `${reason} ${fingerprint} ${metadata.generation}`).slice(0, 8);

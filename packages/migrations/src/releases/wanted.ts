@@ -12,7 +12,7 @@ export function podsOf({ revisions }: Workload, selected: SelectedPod[]): Select
   return selected.filter(({ revision }) => revisions.some(({ name }) => name === revision));
 }
 
-/** A pod of the template knows best what its release is called, since a webhook may have pinned its image. */
+/** Prefer the release name from one of the template's pods, since a webhook may have pinned its image. */
 export function releaseOfWorkload(
   workload: Workload,
   { migrator, selected }: Observed,
@@ -35,7 +35,7 @@ function isFollowed(workload: Workload, { migrator: { spec } }: Observed, status
   return workload.spec.paused ? Boolean(workload.current?.replicas) : !(controller && replicas === 0);
 }
 
-/** What asked not to wait counts only when all do. */
+/** Those that opted out of waiting count only when all have. */
 function followedWorkloads(observed: Observed, status: MigratorStatus): Workload[] {
   const followed = observed.workloads.filter((workload) => isFollowed(workload, observed, status));
   const waiting = followed.filter(({ template }) => template.metadata.annotations?.[NO_WAIT] !== 'true');
@@ -109,7 +109,7 @@ function dueOf(wanted: Want[], { migrator }: Observed, status: MigratorStatus): 
     ({ release, revision }) => !isCovered(status, release, ...revision) && !fencedBy(status, release),
   );
   const releases = [...new Set(open.map(({ release }) => release))];
-  // With no history, two releases would take turns for ever.
+  // With no history, two releases would migrate alternately for ever.
   const newest = releases.filter((release) => migrator.crd !== 'no-history' || release === wanted.at(-1)?.release);
   const { rerun } = status;
   const others = newest.filter((release) => release !== rerun?.release).map((release) => targetOf(release, wanted));

@@ -5,7 +5,7 @@ import { Link } from './link.ts';
 import { inNode, Namespaces } from './namespaces.ts';
 import { Node, type NodeContext } from './node.ts';
 
-/** The node to which a test can do harm. The first cannot be spared, since the control plane runs in its network. */
+/** The node that tests may kill or cut off. The first must stay up, since the control plane runs in its network. */
 export class SecondNode {
   readonly name: string = SECOND_NODE.name;
   #running: { namespaces: Namespaces; link: Link } | undefined;
@@ -15,7 +15,7 @@ export class SecondNode {
     private readonly first: Namespaces,
   ) {}
 
-  /** Drops every packet to and from it, in silence. Its pods keep running. */
+  /** Drops every packet to and from it, silently. Its pods keep running. */
   async cutOff(): Promise<void> {
     await this.#parts().link.cut();
   }

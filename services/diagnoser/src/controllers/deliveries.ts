@@ -1,4 +1,4 @@
-// Tells one sink what it has not heard, and forgets the incidents that are over. No sink waits for another.
+// Delivers pending notifications to one sink, and removes the incidents that are over. No sink waits for another.
 import { messageOf } from '@podtender/async';
 import { again, type Manager, type Outcome } from '@podtender/runtime';
 import type { Settings } from '../config.ts';
@@ -17,7 +17,7 @@ function newsFor({ name, repeats }: Sink, record: IncidentRecord): News[] {
 }
 
 export class DeliveryReconciler {
-  /** When each sink that forgets was last told of every open incident. */
+  /** When every open incident was last resent to each sink whose alerts expire. */
   readonly #repeatedAt = new Map<string, number>();
 
   constructor(

@@ -33,7 +33,7 @@ interface ScopeState {
   diagnoses: Diagnoses;
   /** Groups that must be read before anything is resolved, since incidents may be open that no diagnosis backs. */
   unread: Set<string> | undefined;
-  /** Since when the workload of each open incident has been well. */
+  /** Since when the workload of each open incident has been healthy. */
   recoveredAt: Map<string, number>;
   listedAt: number;
 }
@@ -102,7 +102,7 @@ export class IncidentReconciler {
     const owned = await reader.attempt('pods', async () =>
       withOwners(await findStuck(sources, { kinds, only }), sources),
     );
-    // What could not be read is not cured.
+    // An incident is not resolved while its objects cannot be read.
     if (reader.failure) throw new Error(reader.failure);
     const found = new Map(
       (Array.isArray(owned) ? owned : []).map((each) => [`${each.told.kind}/${each.told.name}`, each]),
@@ -149,7 +149,7 @@ export class IncidentReconciler {
     for (const reading of readings) diagnoses.record(reading, found, gaps, now);
   }
 
-  /** The objects of open incidents that look well on the bus. The API server has the last word. */
+  /** The objects of open incidents that look healthy on the bus. The API server decides whether they are. */
   #unsuspected(scope: string, open: IncidentRecord[]): Reading {
     const suspected = new Set([...this.suspects.groupsIn(scope).values()].flatMap((members) => [...members.keys()]));
     const objects = open.flatMap(({ incident: { example } }) => {

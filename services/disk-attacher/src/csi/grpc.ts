@@ -5,7 +5,7 @@ import { Refusal, type RefusalCode } from '@podtender/node-disks';
 
 export type Handlers = Record<string, (request: unknown) => Promise<object | void> | object | void>;
 
-/** Hears of every call once it is over. */
+/** Called after every call. */
 export type OnAnswer = (method: string, code: RefusalCode | 'OK', message?: string) => void;
 
 export async function serveGrpc(

@@ -26,7 +26,7 @@ export class Registration {
     };
   }
 
-  /** Makes the socket anew after each refusal, since a kubelet may never try the same one again (kubernetes#133725). */
+  /** Makes the socket again after each refusal, since a kubelet may never try the same one again (kubernetes#133725). */
   async serve(socket: string, onAnswer: OnAnswer, signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       const server = await serveGrpc(socket, [[REGISTRATION, this.#handlers]], onAnswer);
@@ -45,7 +45,7 @@ export class Registration {
 
   async #untilRefusalStands(signal: AbortSignal): Promise<void> {
     do {
-      // A refusal also stands when the kubelet passes over the new socket in silence.
+      // A refusal also stands when the kubelet skips the new socket silently.
       await this.#answered.wait(this.#refused ? ANSWER_MS : IDLE_MS, signal);
       if (this.#refused) await sleep(RETRY_MS, signal);
     } while (!this.#refused && !signal.aborted);

@@ -1,4 +1,4 @@
-// CSI requests, checked and put into this service's own words.
+// CSI requests, validated and converted to this service's own types.
 import { resolve } from 'node:path';
 import { messageOf } from '@podtender/async';
 import { SAS_TOKEN_KEY, WANTED_BYTES_KEY } from '@podtender/contracts';
@@ -93,7 +93,7 @@ function useOf({ mount, accessMode: { mode } }: z.infer<typeof capabilitySchema>
   throw new Refusal('FAILED_PRECONDITION', `the fsType ${JSON.stringify(fsType)} is not supported; use ext4 or xfs`);
 }
 
-/** Takes it as people paste it: with a `?` in front, a byte order mark, or a line break at the end. */
+/** Tolerates paste errors: a leading `?`, a byte order mark, or a trailing line break. */
 function sasTokenIn(secrets: Record<string, string>): string | undefined {
   const token = secrets[SAS_TOKEN_KEY]?.trim().replace(/^[^?]*\?/, '');
   return token && /^[!"$-~]+$/.test(token) && /(^|&)sig=/.test(token) ? token : undefined;

@@ -33,7 +33,7 @@ export class AccountReconciler {
     this.#progress.set(account, progress);
     const later = (): Outcome =>
       waiting('Azure has not created the account yet', progress.notBefore - performance.now() + 1);
-    // Each further claim wakes this, and must not hurry it.
+    // Each further claim triggers a reconcile, which must not poll Azure sooner.
     if (performance.now() < progress.notBefore) return later();
     try {
       const state = await this.#create(context, account, managed, progress);
@@ -76,7 +76,7 @@ export class AccountReconciler {
     }
   }
 
-  /** With a name that someone else has, the records go, and their claims are placed anew. */
+  /** If the account's name is taken, the records are removed and their claims are placed again. */
   async #end(context: ReconcileContext, account: string, state: 'ready' | 'foreign'): Promise<Outcome> {
     const { records, enqueue } = context;
     const pending = pendingIn(context, account);

@@ -1,4 +1,4 @@
-// Azure tells nobody when a node lets go of a disk, so its blob is asked. The API server is read only once that has changed.
+// Azure has no event for a released lease, so the blob is polled. The API server is read only once the blob has changed.
 import { keyOf } from '@podtender/contracts';
 import { again, done, type Outcome } from '@podtender/runtime';
 import type { BlobLocation } from '../accounts.ts';
@@ -24,7 +24,7 @@ export class LeaseWatcher {
           .catch(() => undefined)
       : undefined;
     const seen = facts && JSON.stringify([facts.leased, facts.leaseExpired, facts.blobBytes, facts.metadata]);
-    // Whoever waits deals with a blob that cannot be read.
+    // If the blob cannot be read, wake the waiters; their own reconciles handle the error.
     if (wait && (!facts?.leased || seen !== wait.seen)) {
       for (const waiter of wait.waiters.values()) this.enqueue(waiter);
       const wasWaitedFor = wait.waiters.size > 0;

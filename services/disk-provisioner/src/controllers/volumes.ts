@@ -104,7 +104,7 @@ export async function reconcileVolume(context: ReconcileContext, name: string): 
   }
 }
 
-/** An account key that is replaced takes every SAS that it signed with it, and no one says so. */
+/** Rotating an account key invalidates every SAS that it signed, with no notification. */
 export async function* volumesWithOldKeys(
   { records, openDisk, log }: ReconcileContext,
   signal: AbortSignal,

@@ -23,7 +23,7 @@ export interface Export {
   queue: IoQueue;
   journal: Journal;
   pool: BufferPool;
-  /** The most that requests in hand may hold. One larger request is taken when it is alone. */
+  /** The most that requests in flight may hold. One larger request is taken when it is alone. */
   bufferBytes: number;
 }
 

@@ -171,7 +171,7 @@ export class MigratorReconciler {
       accessModes,
       inherit: settings,
     });
-    // Otherwise a misspelt field deep in spec.job would be dropped in silence.
+    // Otherwise a misspelt field deep in spec.job would be dropped silently.
     const query = { fieldValidation: 'Strict' };
     await unless(
       write(this.context, { method: 'POST', path: pathOf(JOBS, migrator.metadata.namespace), query, body }),

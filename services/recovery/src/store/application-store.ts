@@ -62,7 +62,7 @@ interface Round {
   onPublished: (group: Group) => void;
 }
 
-/** Keeps the bus in step with the picture: each application's pages of pods, then its events, then its state. */
+/** Keeps the bus in step with the index: each application's pages of pods, then its events, then its state. */
 export class ApplicationStore {
   readonly applications: ResourceWriter;
   readonly #pages: ResourceWriter;

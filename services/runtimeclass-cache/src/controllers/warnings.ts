@@ -81,11 +81,11 @@ export class Warnings {
     return this.current().length < this.#active.size ? again(settings.reviewInterval) : done;
   }
 
-  /** Judges every pod anew, and gives the warnings from before. */
+  /** Judges every pod again, and gives the warnings from before. */
   #review(): Map<string, ActiveWarning> {
     const { classes, nodes, pods } = this.views;
     const [earlier, origins, asOf] = [this.#active, this.#origins, classes.asOf];
-    // What a view does not know is no reason to warn, nor to take a warning back.
+    // If a view lacks the data, neither raise a warning nor clear one.
     const isUnknown = (pod: Pick<RuntimeClassWarning, 'namespace' | 'name' | 'runtimeClass' | 'node'>): boolean =>
       classes.unknown.has(pod.runtimeClass) || nodes.unknown.has(pod.node ?? '') || pods.unknown.has(keyOf(pod));
     this.#active = new Map([...earlier].filter(([, { warning }]) => isUnknown(warning)));
