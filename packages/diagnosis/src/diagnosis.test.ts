@@ -268,8 +268,12 @@ test.for([
   ['shop:1', 'toomanyrequests: You have reached your unauthenticated pull rate limit', 'a rate limit'],
   ['shop:v403', 'failed to resolve reference "r.example/shop:v403": r.example/shop:v403: not found', 'no such image'],
   ['forbidden-fruit:1', 'r.example/forbidden-fruit:1: not found', 'no such image'],
-  ['shop:1', 'unexpected status from HEAD request to https://r.example/v2/shop/manifests/1: 403 Forbidden', 'login'],
-  ['shop:1', 'pull access denied, repository does not exist or may require authorization', 'login'],
+  [
+    'shop:1',
+    'unexpected status from HEAD request to https://r.example/v2/shop/manifests/1: 403 Forbidden',
+    'credentials',
+  ],
+  ['shop:1', 'pull access denied, repository does not exist or may require authorization', 'credentials'],
   [
     'auth-401:1',
     'Head "https://r.example/v2/auth-401/manifests/1": dial tcp 10.0.0.1:443: i/o timeout',
