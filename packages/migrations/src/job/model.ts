@@ -1,5 +1,4 @@
 // Which workload or pod a Job is modelled on.
-import type { Pod } from '@podtender/contracts';
 import type { Selector } from '@podtender/kube';
 import { selectorOf, type Migrator } from '../api/migrator.ts';
 import { NO_WAIT } from '../api/names.ts';
