@@ -15,7 +15,7 @@ class ClosingTransport extends NodeTransport {
     this.#dialled = await super.dial(address);
     if (!this.#abandoned) return this.#dialled;
     this.#dialled.destroy();
-    throw new Error('the dial was given up');
+    throw new Error('the connection attempt was aborted');
   }
 
   override close(error?: Error): Promise<void> {
@@ -34,7 +34,7 @@ class ClosingTransport extends NodeTransport {
     super.send(frame);
   }
 
-  /** The original first waits for its writes, which a server that has stopped reading never takes. */
+  /** The original waits for pending writes first, and so hangs if the server has stopped reading. */
   override disconnect(): void {
     if (!this.done) this.socket.destroy();
   }

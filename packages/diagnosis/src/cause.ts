@@ -6,7 +6,7 @@ const PODTENDER = {
     'The work is done, and podtender is to stop these sidecars. It says so if podtender is absent, off, in a dry run or not answering.',
   'sidecar-stop-failed': 'podtender tried to stop a sidecar, and it still runs.',
   'sidecar-unstoppable': "No action of the sidecar's rule applies to this pod.",
-  'unknown-sidecar': 'One container has ended, and another runs that no rule knows. It may also still be at work.',
+  'unknown-sidecar': 'One container has ended, and another runs that no rule knows. It may also still be working.',
   'sidecar-restarting': 'The work is done, and a sidecar that has failed waits to be restarted.',
   'sidecar-left': 'The rule leaves it to something else to stop the sidecar.',
   'opted-out': 'The pod has asked podtender to leave its sidecars alone.',
@@ -23,7 +23,7 @@ const PODTENDER = {
   'migrator-unused': 'The Migrator selects no pod and no workload.',
   'release-fenced': "A later release's post step has begun, or its exclusive migration has run.",
   'post-step-first': 'The post step of the previous release runs before this migration.',
-  'post-step-waiting': 'The pods are well, and the post step waits for something.',
+  'post-step-waiting': 'The pods are healthy, and the post step waits for something.',
   'post-step-failed': 'The post step has failed.',
   'runtime-handler-missing': "The node lacks the handler of the pod's RuntimeClass.",
   'runtime-class-deleted': "The pod's RuntimeClass has been deleted.",
@@ -39,7 +39,7 @@ const PODTENDER = {
 /** What holds any workload, with or without podtender. */
 const KUBERNETES = {
   'pods-refused': 'A quota, a policy, a webhook or a missing ServiceAccount keeps the workload from making pods.',
-  'pods-missing': 'The workload lacks pods of its present template, and its controller gives no reason.',
+  'pods-missing': 'The workload lacks pods of its current template, and its controller gives no reason.',
   'webhook-unavailable': 'An admission webhook must approve a request, and its Service has no endpoints.',
   unschedulable: 'No node that the pod selects has what it needs.',
   unscheduled: 'No scheduler has looked at the pod, or the scheduler waits for its claim.',
@@ -53,11 +53,11 @@ const KUBERNETES = {
   'probe-kills': 'A liveness or startup probe keeps having the container restarted.',
   'crash-loop':
     'A container keeps ending. This holds while it runs too, until it has lasted twice as long as its last run and 30 s more.',
-  'container-failed': 'A container has failed for good while others in its pod run on.',
-  'volume-full': "A volume has no space left, by the container's log or by the pod's eviction.",
+  'container-failed': 'A container has failed permanently while others in its pod keep running.',
+  'volume-full': "A volume has no space left, according to the container's log or the pod's eviction.",
   failed: 'The pod has failed.',
   'job-retrying': "The Job's last pod has failed, and the Job will try again.",
-  'job-failed': 'The Job has failed for good.',
+  'job-failed': 'The Job has failed permanently.',
   'job-uncounted': "The Job's pod has ended, and the Job's controller has not been able to count it.",
   'outdated-pod': 'A StatefulSet waits for a pod of an earlier revision that will never be ready.',
   'on-delete': 'The update strategy is `OnDelete`, so the old pods stay until someone deletes them.',
@@ -67,7 +67,7 @@ const KUBERNETES = {
   'cronjob-blocked': 'The CronJob has `concurrencyPolicy: Forbid`, and waits for a Job that still runs.',
   'cronjob-missed': 'The CronJob has not started a run that was due.',
   'service-missing': 'The pod calls a Service that does not exist.',
-  'service-no-pods': "The Service's selector fits no pod.",
+  'service-no-pods': "The Service's selector matches no pod.",
   'service-no-endpoints': "None of the Service's pods is ready. What holds those pods follows.",
   'service-port': 'The Service lacks the port that is called, or sends it to one that its pods do not declare.',
   'load-balancer-pending': 'The Service is of the type LoadBalancer, and has no address.',
@@ -92,5 +92,5 @@ const KUBERNETES = {
 
 export const CAUSES = { podtender: PODTENDER, kubernetes: KUBERNETES } as const;
 
-/** `claim-waits-for-pod` only steers the inquiry, and is in no answer. */
+/** `claim-waits-for-pod` only steers the diagnosis, and is in no answer. */
 export type Cause = keyof typeof PODTENDER | keyof typeof KUBERNETES | 'claim-waits-for-pod';

@@ -4,7 +4,7 @@ import { formatQuantity, podRequests } from '@podtender/kube';
 import type { Cause } from './cause.ts';
 import { inOrder, type Finding } from './finding.ts';
 import type { Pod } from './objects.ts';
-import { isStuck } from './patience.ts';
+import { isStuck } from './stuck-after.ts';
 
 export interface Explanation {
   /** In lower case. */
@@ -67,7 +67,7 @@ export function withFindings(told: Explanation, findings: Finding[], now: number
   return { ...told, ...verdictOf(findings, now), findings };
 }
 
-/** Pods that are held alike are told of once, by the example of the one that has waited longest. */
+/** Pods with the same cause are reported once, using the one that has waited longest. */
 export function merged(pods: Explanation[]): Finding[] {
   const groups = new Map<string, Finding & { pods: string[] }>();
   for (const { name, uid, findings } of pods.toSorted((a, b) => (a.since ?? '').localeCompare(b.since ?? ''))) {

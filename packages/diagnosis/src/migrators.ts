@@ -8,7 +8,7 @@ import { metadataSchema } from './objects.ts';
 import { seen } from './reader.ts';
 
 /** From the API server or the bus. */
-export function migratorLooksWell({ metadata, status }: Migrator): boolean {
+export function migratorLooksHealthy({ metadata, status }: Migrator): boolean {
   return (
     !metadata.deletionTimestamp &&
     !status.conditions?.some(({ type, status }) => type.endsWith('MigrationsReady') && status === 'False')
@@ -40,7 +40,7 @@ async function migrationHolds(migrator: Migrator, sources: Sources): Promise<{ f
   return { findings: [...findings.flat(), ...replacingPods(migrator)], state: message };
 }
 
-/** In a list, the pods that wait for a migration speak for themselves, and `withPods` is false. */
+/** In a list, pods that wait for a migration have their own entries, and `withPods` is false. */
 export async function explainMigrator(
   migrator: Migrator,
   sources: Sources,

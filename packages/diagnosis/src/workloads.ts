@@ -34,7 +34,7 @@ export function progressOf(kind: WorkloadKind, workload: Workload): string {
   if (kind === 'job')
     return conditionOf(conditions, 'Complete', 'True')
       ? 'it is complete'
-      : `${active} of its pods ${active === 1 ? 'is' : 'are'} at work`;
+      : `${active} of its pods ${active === 1 ? 'is' : 'are'} active`;
   const { wanted, ready, updated } = countsOf(kind, workload);
   const behind = updated < wanted ? `, and ${updated} up to date` : '';
   return `${ready} of its ${wanted} pods ${ready === 1 ? 'is' : 'are'} ready${behind}`;
@@ -48,7 +48,7 @@ export async function causesOf(
   const outdated =
     kind === 'statefulset' ? pods.flatMap((pod, index) => outdatedPod(workload, pod, told[index]) ?? []) : [];
   const own = [...(await workloadCauses(kind, workload, pods, sources)), ...outdated];
-  // What is wrong with such a pod has been mended, in the template.
+  // The template already has the fix for such a pod.
   const ofPods = merged(
     told.filter(({ name }) => !outdated.some((finding) => finding.final && finding.pods?.includes(name))),
   );

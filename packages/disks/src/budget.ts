@@ -18,7 +18,7 @@ const MOST_CALLS = 600;
 /** No call was made. */
 export class HeldBack extends RetryLater {}
 
-/** Keeps calls to Resource Manager within their allowances, and away for as long as it has asked. */
+/** Keeps calls to Resource Manager within its rate limits, and honours Retry-After. */
 export class Budget {
   readonly #spent: Record<CallKind, number[]> = { list: [], read: [], write: [] };
   #pausedUntil = 0;
@@ -29,7 +29,7 @@ export class Budget {
 
   /** Throws HeldBack. */
   spend(kind: CallKind, now: number): void {
-    if (now < this.#pausedUntil) throw new HeldBack('Resource Manager has asked for a pause', this.#pausedUntil - now);
+    if (now < this.#pausedUntil) throw new HeldBack('Resource Manager is throttling requests', this.#pausedUntil - now);
     const spent = this.#spent[kind];
     const freeAt = Math.max(...ALLOWANCES[kind].map(({ calls, perMs }) => (spent.at(-calls) ?? -Infinity) + perMs));
     if (now < freeAt) throw new HeldBack("pausing to stay within Resource Manager's limits", freeAt - now);

@@ -3,24 +3,12 @@ import https from 'node:https';
 import { formatDuration, messageOf, sleep, TimedOut } from '@podtender/async';
 import { firstIssue, VERSION } from '@podtender/contracts';
 import type * as z from 'zod';
+import type { Call, Query } from './call.ts';
 import { Credentials, type RequestOptions } from './credentials.ts';
 import { ApiError, isApiError, parseStatus, unless } from './errors.ts';
 import type { ClusterChoice } from './kubeconfig.ts';
 import { listAll, type Collection } from './list.ts';
 import type { KubeReads } from './reads.ts';
-
-export type Query = Record<string, string | number | undefined>;
-
-export interface Call {
-  method?: string;
-  path: string;
-  query?: Query;
-  body?: unknown;
-  /** A PATCH is a merge patch, or a JSON patch if its body is a list, unless this says otherwise. */
-  contentType?: string;
-  signal?: AbortSignal | undefined;
-  timeoutMs?: number;
-}
 
 export interface KubeOptions extends ClusterChoice {
   /** Names the caller in the API server's audit log and in managedFields. */
@@ -96,7 +84,7 @@ export class Kube implements KubeReads {
 
   /** Makes a call and gives its answer as text. */
   async send(call: Call): Promise<string> {
-    const { response, deadline } = await this.#openPatiently(call);
+    const { response, deadline } = await this.#openWithRetries(call);
     const timer = setTimeout(() => response.destroy(this.#timedOut(call)), deadline - performance.now());
     try {
       return await readBody(response);
@@ -126,7 +114,7 @@ export class Kube implements KubeReads {
 
   /** Resolves when the headers of a good answer have come. The body is the caller's to read, and to time. */
   async open(call: Call): Promise<IncomingMessage> {
-    return (await this.#openPatiently(call)).response;
+    return (await this.#openWithRetries(call)).response;
   }
 
   close(): void {
@@ -134,7 +122,7 @@ export class Kube implements KubeReads {
   }
 
   /** The deadline is that of the last try, so signing in and waiting to retry take none of its time. */
-  async #openPatiently(call: Call): Promise<{ response: IncomingMessage; deadline: number }> {
+  async #openWithRetries(call: Call): Promise<{ response: IncomingMessage; deadline: number }> {
     for (let retried = 0, reloaded = false; ;) {
       const signingIn = this.credentials.requestOptions();
       const options = await signingIn;

@@ -6,7 +6,7 @@ import { fileKey } from './places.ts';
 
 /**
  * A file for each disk, which only root can read and which outlives the process. They need not outlive the machine,
- * whose mounts go with it, so nothing is synced, and a damaged file is passed over.
+ * whose mounts go with it, so nothing is synced, and a damaged file is skipped.
  */
 export class Records<T extends { uri: string }> {
   readonly #records = new Map<string, T>();
@@ -24,7 +24,7 @@ export class Records<T extends { uri: string }> {
         this.#records.set(record.uri, record);
       } catch (error) {
         // A syntax error would quote the file, which may hold a SAS.
-        warn(`passed over ${join(dir, name)}: ${error instanceof SyntaxError ? 'it is not JSON' : messageOf(error)}`);
+        warn(`skipped ${join(dir, name)}: ${error instanceof SyntaxError ? 'it is not JSON' : messageOf(error)}`);
       }
     }
   }

@@ -38,9 +38,9 @@ export interface ServiceRun {
   metrics: Metrics;
   readiness: ReadinessTracker;
   status: () => OwnStatus;
-  /** Finish the work in hand, and end. */
+  /** Finish the work in progress, and end. */
   stop: AbortSignal;
-  /** Drop the work in hand. */
+  /** Drop the work in progress. */
   cancel: AbortSignal;
 }
 
@@ -106,13 +106,16 @@ class Supervisor implements Probed {
 
   async stop(cause: string, drainMs = this.configured.settings.drainTimeout): Promise<void> {
     this.log.info(`draining after ${cause}`);
-    this.#current.readiness.expect('the work in hand', 'the service is stopping');
+    this.#current.readiness.expect('the work in progress', 'the service is stopping');
     this.#stop.abort();
     const timer = setTimeout(() => this.#cancel.abort(new Error('the service has stopped')), drainMs);
     await Promise.race([this.#ended, untilAborted(this.#cancel.signal).then(() => sleep(CANCEL_GRACE_MS))]);
     clearTimeout(timer);
     if (!this.#cancel.signal.aborted) this.log.info('stopped');
-    else this.log.warn(`stopped with work in hand after ${formatDuration(drainMs)}; another replica will take it up`);
+    else
+      this.log.warn(
+        `stopped with work in progress after ${formatDuration(drainMs)}; another replica will take it over`,
+      );
   }
 
   #waitingOnly(topic: string, reason: string): Pick<ServiceRun, 'metrics' | 'readiness'> {
@@ -135,7 +138,7 @@ export interface HostOptions {
 export interface Host {
   /** Of /healthz, /readyz and /metrics. */
   address: string;
-  /** Lets the work in hand finish, for as long as `drainMs` or else each service's own setting allows. */
+  /** Lets the work in progress finish, for as long as `drainMs` or else each service's own setting allows. */
   stop(cause: string, drainMs?: number): Promise<void>;
 }
 

@@ -19,7 +19,7 @@ import { LocalManager, runService, type LocalManagerOptions, type ServiceDefinit
 import { Scope } from './scope.ts';
 import { requireTargets, type CommonSettings } from './settings.ts';
 
-/** One term as leader. What is started in it ends with it, and its guard fails for good once the Lease may have moved. */
+/** One term as leader. What is started in it ends with it, and its guard fails permanently once the Lease may have moved. */
 export type Term = Scope;
 
 export interface Role {
@@ -35,7 +35,7 @@ export interface Role {
 
 const FRESHNESS_CHECK_MS = 250;
 /** A view's first replay is not worth a warning unless it takes longer. */
-const REPLAY_PATIENCE_MS = 5000;
+const REPLAY_GRACE_MS = 5000;
 
 function busObserver({ readiness, log, metrics }: ServiceRun): BusObserver {
   const setAside = metrics.counter('messages_set_aside_total', 'Bus messages that failed their schema.');
@@ -83,7 +83,7 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
     );
     const everyMs = this.settings.apiCheckInterval;
     this.#background.repeat({ topic: 'the API server', everyMs, backoff: { firstMs: 200, maxMs: everyMs } }, (signal) =>
-      // Any other call has shown as much.
+      // Skip the check if another call has succeeded recently.
       performance.now() - kube.answeredAt < everyMs / 2 ? undefined : kube.send({ path: '/api', signal }),
     );
     this.run((signal) => this.#responder.run(signal));
@@ -93,11 +93,11 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
   /** Keeps a resource from the bus in memory. The service is ready only while the view is fresh. */
   view<O extends KubeObject, T>(options: ViewOptions<O, T>): View<O, T> {
     const view = new View(this.bus, options);
-    const patientUntil = performance.now() + REPLAY_PATIENCE_MS;
+    const graceUntil = performance.now() + REPLAY_GRACE_MS;
     const check = (): void => {
       const reason = view.whyStale();
       if (reason === undefined || view.isUnused) this.readiness.settled(view.resource);
-      else this.readiness[performance.now() < patientUntil ? 'expect' : 'waiting'](view.resource, reason);
+      else this.readiness[performance.now() < graceUntil ? 'expect' : 'waiting'](view.resource, reason);
     };
     this.#views.push(view);
     view.listeners.add({ onHeartbeat: check });

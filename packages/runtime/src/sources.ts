@@ -30,8 +30,8 @@ export interface SharedChanges<O, Key> {
   resyncMs: number;
   /** A resync looks only at the messages with this text in them. */
   resyncOnly: string;
-  /** Sees every change, and takes none away from the replicas that share them. For a dry run. */
-  onlooker?: boolean;
+  /** Sees every change without consuming it, so the replicas that share changes still get it. For a dry run. */
+  observeOnly?: boolean;
 }
 
 /** Gives each change of a resource to one replica. No replica keeps the objects in memory. */

@@ -1,4 +1,4 @@
-// What a rule's actions come to for one container. Everything here comes from the rule or from the pod's spec, which
+// The stop commands that a rule gives for one container. Everything here comes from the rule or from the pod's spec, which
 // cannot be edited; nothing comes from a label or an annotation.
 import { parseDuration } from '@podtender/async';
 import { restartsAfter, type Sidecar } from './assess.ts';
@@ -6,19 +6,8 @@ import { fluidMountPoint } from './fluid.ts';
 import { wordsOf, type HttpHook, type LiveContainer, type LivePod } from './live-pod.ts';
 import type { Rule } from './rules/resolve.ts';
 import type { Action, HttpAction } from './rules/schema.ts';
+import type { Impossible, Stop } from './stop.ts';
 import { drainOf, RCLONE_UNMOUNT, whyUnsafeToStop } from './write-back.ts';
-
-export type Stop = {
-  /** How users are told of it. Arguments, queries and headers may hold secrets, so they are never shown. */
-  method: string;
-} & (
-  | { command: string[] }
-  | { request: { method: string; port: number; path: string; headers: Record<string, string> | undefined } }
-);
-
-export interface Impossible {
-  impossible: string;
-}
 
 export interface Stage {
   stop: Stop;
@@ -29,7 +18,7 @@ export interface Stage {
 /** A container's own preStop hook, with the time that the kubelet would give it. */
 export type Hook = { ms: number; stop?: Stop };
 
-export interface Course {
+export interface StopSequence {
   /** Must succeed before each attempt, or the sidecar would lose data. */
   drain?: Stop | undefined;
   /** Runs once before the first action, as it would if the pod were deleted. Its failure stops nothing. */
@@ -138,7 +127,10 @@ function stagesOf(pod: LivePod, container: LiveContainer, rule: Rule): { stages:
   return { stages, obstacles };
 }
 
-export function courseOf(pod: LivePod, { container: name, rule }: Pick<Sidecar, 'container' | 'rule'>): Course {
+export function stopSequenceOf(
+  pod: LivePod,
+  { container: name, rule }: Pick<Sidecar, 'container' | 'rule'>,
+): StopSequence {
   const container = pod.spec.containers.find((each) => each.name === name) ?? { name };
   if (restartsAfter(pod, container, 0))
     return { stages: [], advice: ['its own restartPolicy would start it again; remove that policy'] };

@@ -1,20 +1,28 @@
 import type { Pod } from '@podtender/contracts';
-import { courseOf, type Course, type Stop } from './actions.ts';
+import { stopSequenceOf, type StopSequence } from './actions.ts';
 import { assess, restartsAfter, statusOf, type Policy, type Sidecar } from './assess.ts';
 import { nextProgress } from './escalation.ts';
 import type { LivePod } from './live-pod.ts';
 import type { StopLease, Progress } from './stop-lease.ts';
+import type { Stop } from './stop.ts';
 import type { Verdict } from './verdict.ts';
 
 export type Step =
   /** Take the sidecar's lease and run its stop command. */
-  | { do: 'stop'; sidecar: Sidecar; lease: StopLease | undefined; course: Course; progress: Progress; stop: Stop }
+  | {
+      do: 'stop';
+      sidecar: Sidecar;
+      lease: StopLease | undefined;
+      stopSequence: StopSequence;
+      progress: Progress;
+      stop: Stop;
+    }
   /** Nothing can be run; say so. */
   | { do: 'give-up'; sidecar: Sidecar; lease: StopLease | undefined; why: string }
   /** Our command is still running: keep the lease alive. */
   | { do: 'renew'; lease: StopLease }
   /** Our command has ended and the sidecar still runs: note when to try next. */
-  | { do: 'record'; lease: StopLease; course: Course; verdict: Verdict }
+  | { do: 'record'; lease: StopLease; stopSequence: StopSequence; verdict: Verdict }
   /** The lease holds: another replica's command is running, or the next attempt is not due. */
   | { do: 'wait'; lease: StopLease }
   /** The leased container shows terminated. */
@@ -40,27 +48,27 @@ export function sidecarsToStop(pod: Pod | undefined, policy: Policy): Sidecar[] 
 }
 
 function stepForRunning(pod: LivePod, sidecar: Sidecar, situation: Situation): Step {
-  const course = courseOf(pod, sidecar);
+  const stopSequence = stopSequenceOf(pod, sidecar);
   const lease = situation.leases.find(({ containerID }) => containerID === sidecar.containerID);
   const attempt = situation.attemptOn(sidecar.containerID);
   if (lease && attempt)
-    return attempt.verdict ? { do: 'record', lease, course, verdict: attempt.verdict } : { do: 'renew', lease };
-  // A pause that was earned under another rule is cut short, so that mending the annotation works at once.
+    return attempt.verdict ? { do: 'record', lease, stopSequence, verdict: attempt.verdict } : { do: 'renew', lease };
+  // Ignore a back-off from another rule, so that fixing the annotation takes effect at once.
   const sameRule = lease?.rule === undefined || lease.rule === sidecar.rule.name;
   const idle = lease?.failure !== undefined;
   if (lease && situation.now < lease.heldUntil && (sameRule || !idle)) return { do: 'wait', lease };
   const earlier = lease && !sameRule ? { ...lease, progress: undefined, method: undefined } : lease;
-  const progress = nextProgress(course.stages, earlier, situation.now);
-  const stop = course.stages[progress.stage]?.stop;
+  const progress = nextProgress(stopSequence.stages, earlier, situation.now);
+  const stop = stopSequence.stages[progress.stage]?.stop;
   return stop
-    ? { do: 'stop', sidecar, lease, course, progress, stop }
-    : { do: 'give-up', sidecar, lease, why: course.advice.join('. ') };
+    ? { do: 'stop', sidecar, lease, stopSequence, progress, stop }
+    : { do: 'give-up', sidecar, lease, why: stopSequence.advice.join('. ') };
 }
 
 function stepForLeftover(pod: LivePod | undefined, lease: StopLease): Step {
   const status = pod && statusOf(pod, lease.container);
   const container = pod?.spec.containers.find(({ name }) => name === lease.container);
-  // A sidecar that nothing could be run in ended by itself, which is no stop of ours.
+  // No command was run in this sidecar, so it exited by itself and podtender did not stop it.
   if (!pod || !status || !container || lease.method === undefined) return { do: 'release', lease };
   const { terminated, waiting } = status.state ?? {};
   const restarted = waiting !== undefined || (status.containerID ?? lease.container) !== lease.containerID;

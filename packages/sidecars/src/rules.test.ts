@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { courseOf } from './actions.ts';
+import { stopSequenceOf } from './actions.ts';
 import { assess, mayHaveFinished } from './assess.ts';
 import { plan } from './plan.ts';
 import { BUILT_IN_RULES } from './rules/built-in.ts';
@@ -94,9 +94,9 @@ describe('which sidecars are due', () => {
 });
 
 describe('what is done', () => {
-  function course(container, more, entries) {
+  function stopSequence(container, more, entries) {
     const pod = podWith([container], more);
-    const { stages, advice } = courseOf(pod, assess(pod, policyOf(entries)).due[0]);
+    const { stages, advice } = stopSequenceOf(pod, assess(pod, policyOf(entries)).due[0]);
     return stages.length > 0 ? stages.map(({ stop }) => stop.command?.join(' ') ?? stop.method).join() : advice[0];
   }
   const sql = (more) => ({ name: 'cloud-sql-proxy', ...more });
@@ -108,16 +108,16 @@ describe('what is done', () => {
     [sql({ args: ['--admin-port=$(PORT)'], ...env('PORT', '4') }), 4],
     [sql(env('CSQL_PROXY_ADMIN_PORT', '2')), 2],
     [sql({ args: ['--admin-port=evil.example:80'] }), 9091],
-  ])('the port of %j is %i', ([container, port]) => expect(course(container)).toBe(`POST :${port}/quitquitquit`));
+  ])('the port of %j is %i', ([container, port]) => expect(stopSequence(container)).toBe(`POST :${port}/quitquitquit`));
 
   test('an annotation never moves a port', () => {
     const moved = naming('22', 'vault.hashicorp.com/agent-cache-listener-port');
-    expect(course({ name: 'vault-agent' }, moved)).toBe('POST :8200/agent/v1/quit');
+    expect(stopSequence({ name: 'vault-agent' }, moved)).toBe('POST :8200/agent/v1/quit');
   });
 
   test("no call is made to the node's loopback", () => {
-    expect(course({ name: 'daprd' }, { hostNetwork: true })).toContain('hostNetwork');
-    expect(course({ name: 'istio-proxy' }, { hostNetwork: true })).toBe('pilot-agent request POST quitquitquit');
+    expect(stopSequence({ name: 'daprd' }, { hostNetwork: true })).toContain('hostNetwork');
+    expect(stopSequence({ name: 'istio-proxy' }, { hostNetwork: true })).toBe('pilot-agent request POST quitquitquit');
   });
 
   test.for([
@@ -125,7 +125,7 @@ describe('what is done', () => {
     ['$WHERE', env('WHERE', '/mnt/x'), 'umount /mnt/x'],
     ['$WHERE', {}, 'its WHERE has no literal value to unmount'],
   ])('unmount: %s', ([unmount, more, expected]) => {
-    expect(course({ name: 'a', ...more }, naming('a'), [{ name: 'named', stop: { unmount } }])).toBe(expected);
+    expect(stopSequence({ name: 'a', ...more }, naming('a'), [{ name: 'named', stop: { unmount } }])).toBe(expected);
   });
 
   test('no built-in rule sends a signal, and each is one that an operator could have written', () => {
@@ -141,7 +141,7 @@ describe('escalation', () => {
   test.for([
     ['the first action is repeated until its time is up', at(0, 90_001), 'ask'],
     ['then the next takes over', at(0, 90_000), 'insist'],
-    ['none is passed over after an outage', at(0, 0), 'insist'],
+    ['none is skipped after an outage', at(0, 0), 'insist'],
     ['the time counts from the action before', at(1, 50_000), 'insist'],
     ['the last is repeated', at(2, 0), 'kill -s TERM 1'],
     ['a lease of an earlier version starts at the first', {}, 'ask'],
@@ -165,7 +165,7 @@ describe('a wrong rule is refused with its name and the cause', () => {
     [rule({ ordre: 1 }), 'ordre'],
     [rule({ match: { labels: 'a=b' } }), 'name the `containers` or the `images`'],
     [rule({ match: { containers: '^log-.+$' } }), '* stands for any text'],
-    [rule({ match: { containers: 'a', labels: 'a b' } }), 'no label requirement'],
+    [rule({ match: { containers: 'a', labels: 'a b' } }), 'not a label requirement'],
     [rule({ match: { containers: 'a', labels: { a: 'b' } } }), 'a selector as kubectl takes it'],
     [rule({ stop: 'reboot' }), 'reboot'],
     [rule({ stop: { exec: ['a'], signal: 'TERM' } }), 'exactly one'],
@@ -183,17 +183,17 @@ describe('a wrong rule is refused with its name and the cause', () => {
     expect(() => policyOf(entries)).toThrow(cause);
   });
 
-  test('a misspelt name switches nothing off in silence', () => {
+  test('a misspelt name switches nothing off silently', () => {
     expect(() => policyOf([{ name: 'isito', enabled: false }])).toThrow(/rule isito: .*built-in rule: fluid/);
   });
 });
 
 const courseFor = (container, more) => {
   const pod = podWith([container], more);
-  return courseOf(pod, assess(pod, policyOf()).sidecars[0]);
+  return stopSequenceOf(pod, assess(pod, policyOf()).sidecars[0]);
 };
 
-test("C11: Fluid's prefetcher is a sidecar, so the mount is stopped, and it is named with what would end it", () => {
+test("Fluid's prefetcher is a sidecar, so the mount is stopped, and it is named with what would end it", () => {
   expect(due(podWith(['fluid-fuse-0', 'fluid-file-prefetcher']))).toEqual(['fluid-fuse-0:fluid']);
   expect(courseFor('fluid-file-prefetcher')).toMatchObject({
     stages: [],
@@ -209,13 +209,13 @@ test.for([
     { stop: { request: { method: 'GET', port: 15_000, path: '/drain' } } },
   ],
   [{ httpGet: { port: 80, host: 'example.com', path: '/', httpHeaders: [] } }, undefined],
-])('W4: the hook %j comes first as %j', ([preStop, hook]) => {
+])('the hook %j comes first as %j', ([preStop, hook]) => {
   expect(
     courseFor({ name: 'istio-proxy', ports: [{ name: 'admin', containerPort: 15_000 }], lifecycle: { preStop } }),
   ).toMatchObject({ hook });
 });
 
-test('E9: a port that may come from envFrom is named as the cause, unless the spec gives one', () => {
+test('a port that may come from envFrom is named as the cause, unless the spec gives one', () => {
   const proxy = { name: 'cloud-sql-proxy', envFrom: [{}] };
   expect(courseFor(proxy).advice[0]).toContain('cannot read a CSQL_PROXY_ADMIN_PORT');
   expect(courseFor({ ...proxy, args: ['--admin-port=9092'] }).advice).toHaveLength(1);

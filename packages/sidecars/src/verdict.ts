@@ -1,6 +1,6 @@
 import { formatDuration } from '@podtender/async';
 import type { CallResult, ExecResult } from '@podtender/kube';
-import type { Stop } from './actions.ts';
+import type { Stop } from './stop.ts';
 
 interface Failure {
   why: string;
@@ -36,7 +36,7 @@ function withoutCommand(message: string): string {
 
 const NO_PROGRAM = /executable file not found|exec: "[^"]*": stat .*no such file/i;
 /** The endpoint is switched off, or wants a credential. */
-const LASTING_STATUSES = [401, 403, 404, 405];
+const PERMANENT_STATUSES = [401, 403, 404, 405];
 
 function couldNotRun(message: string, { method }: Stop): Failure {
   const why = `the container runtime could not run ${method}`;
@@ -59,7 +59,7 @@ function failureOf(result: ExecResult | CallResult, stop: Stop, timeoutMs: numbe
       if (status >= 200 && status < 300) return undefined;
       return {
         why: `${method} was answered with ${status}`,
-        lasting: LASTING_STATUSES.includes(status),
+        lasting: PERMANENT_STATUSES.includes(status),
         advisable: true,
       };
     }
@@ -84,7 +84,7 @@ function failureOf(result: ExecResult | CallResult, stop: Stop, timeoutMs: numbe
   }
 }
 
-/** Only a clean exit says that nothing would be lost. */
+/** Only exit code 0 proves that no data would be lost. */
 export function judgeDrain(result: ExecResult | CallResult, drain: Stop, timeoutMs: number): Verdict {
   if (result.kind === 'exited' && result.code === 0) return { accepted: true };
   const { why = `${drain.method} was cut short`, lasting = false } = failureOf(result, drain, timeoutMs) ?? {};

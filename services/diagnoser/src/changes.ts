@@ -6,8 +6,8 @@ import { keyOf, type IncidentRecord } from './records.ts';
 export interface Changes {
   open: Incident[];
   update: { record: IncidentRecord; incident: IncidentRecord['incident'] }[];
-  /** Their workloads are well. */
-  cured: IncidentRecord[];
+  /** Their workloads are healthy. */
+  recovered: IncidentRecord[];
 }
 
 const MAX_TEXT = 1000;
@@ -38,12 +38,12 @@ function stillHeld(items: Diagnosed[], stuck: Incident[], now: number): Map<stri
 
 /**
  * When a workload's cause changes, the new incident opens at once and the old one stays open. A resolution would tell
- * whoever gets it that the workload is well.
+ * whoever gets it that the workload is healthy.
  */
 export function changesFor(items: Diagnosed[], records: IncidentRecord[], openAfter: number, now: number): Changes {
   const known = new Map(records.map((record) => [keyOf(record.incident), record]));
   const reported = new Set(records.map(({ incident }) => subjectOf(incident)));
-  // What counts is how it was when it was read, not what time has made of it since.
+  // Judge it as of the time when it was read, not as of now.
   const asRead = items.map((item) => ({
     ...item,
     told: { ...item.told, findings: item.told.findings.filter((each) => stuckFrom(each) < item.readAt) },
@@ -55,7 +55,7 @@ export function changesFor(items: Diagnosed[], records: IncidentRecord[], openAf
     ),
   );
   const held = stillHeld(items, stuck, Math.min(now, ...new Set(items.map(({ readAt }) => readAt))));
-  const changes: Changes = { open: [], update: [], cured: [] };
+  const changes: Changes = { open: [], update: [], recovered: [] };
   for (const incident of stuck) {
     const record = known.get(keyOf(incident));
     known.delete(keyOf(incident));
@@ -64,15 +64,15 @@ export function changesFor(items: Diagnosed[], records: IncidentRecord[], openAf
   }
   for (const record of known.values()) {
     const other = held.get(subjectOf(record.incident));
-    const why = `The cause has changed, and it is not well yet: ${other?.why ?? ''}`;
+    const why = `The cause has changed, and it is not healthy yet: ${other?.why ?? ''}`;
     if (other) changes.update.push({ record, incident: shortened({ ...record.incident, why, next: other.next }) });
-    else changes.cured.push(record);
+    else changes.recovered.push(record);
   }
-  // The wording changes with each restart of a container, which is no news.
-  const gist = ({ pods, next, why }: IncidentRecord['incident']): string =>
+  // The wording changes with each restart of a container, which is not worth an update.
+  const summary = ({ pods, next, why }: IncidentRecord['incident']): string =>
     `${pods} ${next.join()} ${why.slice(0, 20)}`;
   return {
     ...changes,
-    update: changes.update.filter(({ record, incident }) => gist(record.incident) !== gist(incident)),
+    update: changes.update.filter(({ record, incident }) => summary(record.incident) !== summary(incident)),
   };
 }

@@ -31,7 +31,7 @@ function named(groups: ReadonlySet<Group>): string {
   return groups.size > 0 ? `outstanding: ${names.join(', ')}${more}` : 'no application is outstanding';
 }
 
-/** One run of the leader: reads back the stored picture, compares it with the pods on the bus, and keeps it current. */
+/** One run of the leader: reads back the stored state, compares it with the pods on the bus, and keeps it current. */
 export class Writer {
   readonly #began = Date.now();
   readonly #wake = new Wake();
@@ -42,7 +42,7 @@ export class Writer {
   readonly #pods: View<Pod, string>;
   /** A moment of the pods' feed, and the applications that must be published for the bus to have reached it. */
   #goal: { asOf: number; gap: Gap | undefined; unsettled: Set<Group> } | undefined;
-  /** Everything before this time is published. Undefined until there has been a first picture. */
+  /** Everything before this time is published. Undefined until there has been a first full state. */
   #asOf: number | undefined;
   #checkpoints: CheckpointWriter | undefined;
 
@@ -92,12 +92,12 @@ export class Writer {
   }
 
   #onPod({ before, after, state, message, unknown }: Change<Pod, string>): void {
-    const occasion = { sequence: message?.sequence ?? Infinity, at: message?.time() ?? Date.now() };
+    const position = { sequence: message?.sequence ?? Infinity, at: message?.time() ?? Date.now() };
     // A replay is news from a gap, even if it is over before the loop below has seen the view go stale.
     if (!this.#gaps.open && this.#pods.checkpoints.length === 0) this.#gaps.begin(this.#asOf ?? this.#began);
-    if (state) this.#index.apply(state, occasion);
+    if (state) this.#index.apply(state, position);
     if (before !== undefined && unknown !== undefined) this.#index.doubt(before);
-    else if (before !== undefined && before !== after) this.#index.depart(before, undefined, occasion);
+    else if (before !== undefined && before !== after) this.#index.depart(before, undefined, position);
     this.#wake.call();
   }
 

@@ -43,7 +43,7 @@ export default defineService({
       wants: (state, isResync) => needsReconcile(state, isResync, config.policy),
       resyncMs: config.sweepInterval,
       resyncOnly: '"terminated"',
-      onlooker: config.dryRun,
+      observeOnly: config.dryRun,
     });
     // Finds the leases of a replica that died, even where their pods have left the bus.
     const leased = {
@@ -61,9 +61,9 @@ export default defineService({
       reconcile: (pod, { signal }) =>
         config.dryRun ? dryRun(manager, pod, signal) : reconciler.reconcile(pod, signal),
     });
-    manager.metrics.gauge('sidecar_stops_running', 'Stop commands in hand.', [], () => [[{}, attempts.size]]);
+    manager.metrics.gauge('sidecar_stops_running', 'Stop commands in progress.', [], () => [[{}, attempts.size]]);
 
-    // Commands in hand keep their leases until they end, so that no other replica repeats them.
+    // Commands in flight keep their leases until they end, so that no other replica repeats them.
     manager.onStop(async (cancel) => {
       while (attempts.size > 0 && !cancel.aborted) {
         await withDeadline(cancel, config.apiTimeout, (signal) =>

@@ -49,7 +49,7 @@ test('a clone that cannot be what its claim asks for is refused, and never blank
 const isCopy = (diskEnv, source) => (call) =>
   call.kind === 'page' && !call.path.includes(source.name) && diskEnv.proxy.of('clear').length > 0;
 
-test('a source that changes during the copy is copied anew, and a late write of the old copy is shut out', async ({
+test('a source that changes during the copy is copied again, and a late write of the old copy is shut out', async ({
   diskEnv,
 }) => {
   await diskEnv.start({ azureTimeout: '2s' });
@@ -91,7 +91,7 @@ test('a long copy goes on where it was after a restart, and its source outlasts 
   await diskEnv.gone(source.name);
 });
 
-test('Y2: a clone that its source outgrows gets one Event, and keeps no blob', async ({ testEnv, diskEnv }) => {
+test('a clone that its source outgrows gets one Event, and keeps no blob', async ({ testEnv, diskEnv }) => {
   await diskEnv.start();
   const source = await diskEnv.disk('source');
   let detach;

@@ -175,14 +175,14 @@ test('pods are tried with their labels and annotations, and with no volume that 
   expect(await failures(...args, '-f', scratchFile({ compact: marks, nats: marks }))).toEqual({});
 });
 
-test('a user without rights is told which are missing, and nothing is installed', async () => {
+test('a user without permissions is told which are missing, and nothing is installed', async () => {
   const config = parse(readFileSync(cluster.kubeconfig, 'utf8'));
   config.users[0].user.as = 'ada';
   const asAda = `--kubeconfig=${scratchFile(config)}`;
   expect(await failures(asAda)).toEqual({ rights: expect.stringContaining('cli.subjects') });
   await kubectl('create', 'rolebinding', 'ada', '-n', 'strict', '--clusterrole=admin', '--user=ada');
   expect(await failures('--pre', '-n', 'strict', NO_VOLUME, asAda)).toEqual({
-    rights: expect.stringMatching(/you lack the rights to create .*clusterroles.*--export/),
+    rights: expect.stringMatching(/you lack permission to create .*clusterroles.*--export/),
   });
   expect([(await install('-n', 'strict', NO_VOLUME, asAda)).code, await helm('list', '-A', '-q')]).toEqual([1, '']);
 });

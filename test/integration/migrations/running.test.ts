@@ -146,7 +146,7 @@ test('the third failed try is final; its Job stays, and runs again when it is de
   ]);
 });
 
-test("retry and skip act with the user's own rights, and are recorded", async ({ testEnv }) => {
+test("retry and skip act with the user's own permissions, and are recorded", async ({ testEnv }) => {
   const rig = await new Migrations(testEnv).start();
   const migrations = (...args) =>
     podtender(['migrations', ...args, '-n', testEnv.namespace], { KUBECONFIG: cluster.kubeconfig });
@@ -335,7 +335,7 @@ test('a Migrator that can make no Job says why, and holds up no other, whatever 
 
   for (const [name, reason, cause] of [
     ['no-spec', 'Error', 'no spec.selector'],
-    ['operator', 'Error', '"Near" is no operator'],
+    ['operator', 'Error', '"Near" is not an operator'],
     ['deadline', 'Error', 'podtender.io/job-deadline is "soon"'],
     ['container', 'Error', 'no template container found: spec.container is "gone"'],
     ['template', 'Error', 'no template pods found'],

@@ -12,7 +12,7 @@ import { findRelease, MayNotLook, NotInstalled, withReleaseBus, type Release } f
 import { clusterChecks } from './cluster.ts';
 import { manifestSchema, servicesIn, targetsIn, type Manifest } from './manifests.ts';
 import { attempt, failed, passed, type Outcome, type Result } from './result.ts';
-import { lacking, mayNot } from './rights.ts';
+import { lacking, mayNot } from './permissions.ts';
 import { judgeService } from './service.ts';
 import { checkWebhook } from './webhook.ts';
 
@@ -107,7 +107,7 @@ export async function installedChecks(namespace: string | undefined, session: Cl
       return {
         name: 'rights',
         ...failed(
-          "you lack the right to list ConfigMaps, so podtender's release cannot be found",
+          "you lack permission to list ConfigMaps, so podtender's release cannot be found",
           `${ASK} Then pass -n.`,
         ),
       };

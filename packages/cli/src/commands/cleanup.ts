@@ -26,12 +26,12 @@ async function assertRemoved(reader: ApiReader, ownNamespace: string | undefined
   });
   if (!pod) return;
   throw new Failure(
-    `podtender still runs (the pod ${keyOf(pod.metadata)}), and these are in its care; remove it first`,
+    `podtender still runs (the pod ${keyOf(pod.metadata)}), and still manages these; remove it first`,
     EXIT.failed,
   );
 }
 
-/** Gives what came of it. One that fails does not stop the others. */
+/** Returns the result. A failure does not stop the others. */
 async function release({ kube, signal }: ClusterSession, { release: call }: Leftover): Promise<string> {
   if (!call) return 'left';
   try {

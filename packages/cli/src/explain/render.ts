@@ -11,13 +11,13 @@ import {
 } from '@podtender/diagnosis';
 import { paint } from '../colour.ts';
 import { age, harmless, print, Table } from '../output.ts';
-import type { Answer, Deed, Logged } from './evidence.ts';
+import type { Answer, HistoryEvent, Logged } from './evidence.ts';
 
 const LABEL_WIDTH = 'History:  '.length;
 const MAX_NAMED = 3;
 const MAX_FINDINGS = 10;
 const MAX_SUMMARY = 300;
-const UNSURE = 'podtender is unsure: this cannot be told from healthy work.';
+const UNSURE = 'podtender is unsure: this may be normal progress.';
 const LEAST_WHY_WIDTH = 30;
 /** Of a row that goes into a pipe or a file. */
 const PIPED_WIDTH = 240;
@@ -76,7 +76,7 @@ function headline(
   return `${subject} ${isUnsure ? 'may have' : 'has'} been ${how}${since ? ` for ${age(since)}` : ''}${holding}: ${summaryOf(root)}`;
 }
 
-function deedLines({ time, message, count }: Deed): string[] {
+function historyLines({ time, message, count }: HistoryEvent): string[] {
   const when = ` ${`${age(time)} ago`.padStart(8)}  `;
   const lines = wrapped(`${message}${count > 1 ? ` (${count} times)` : ''}`, when.length);
   return lines.map((line, index) => (index === 0 ? when : ' '.repeat(when.length)) + line);
@@ -112,7 +112,7 @@ export function printAnswer(answer: Answer, isComplete = true): void {
   }
   printRest(findings.length);
   if (history.length > 0) print();
-  section('History', history.flatMap(deedLines));
+  section('History', history.flatMap(historyLines));
 }
 
 export type LoggedCause = RootCause & Logged & { symptoms: (Finding & Logged)[] };
@@ -136,7 +136,7 @@ export function printCauses(causes: LoggedCause[]): void {
   printRest(causes.length);
 }
 
-/** For when nothing was found. It never says that all is well of what it could not look at. */
+/** For when nothing was found. It never reports as healthy what it could not read. */
 export function nothingStuck(scope: string, waiting: number, isComplete: boolean): string {
   const rest =
     waiting > 0
@@ -187,7 +187,7 @@ export function printStuck({ items, held }: Pick<StuckObjects, 'items' | 'held'>
   );
 }
 
-/** The fields that only steer the inquiry are no part of the answer. */
+/** Leaves internal fields out of the output. */
 export function asData(value: object): unknown {
   return JSON.parse(
     JSON.stringify(value, (key, each: unknown) =>

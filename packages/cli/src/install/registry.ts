@@ -20,7 +20,7 @@ export function parseReference(text: string): Reference {
   const [, repository, tag, digest] = REFERENCE.exec(text.trim().replace(/^https?:\/\//, '')) ?? [];
   if (repository) return { repository, tag, digest };
   throw new Failure(
-    `"${text}" is no image name; write one such as registry.example.com/team/podtender:1.0, in lower case`,
+    `"${text}" is not an image name; write one such as registry.example.com/team/podtender:1.0, in lower case`,
     EXIT.usage,
   );
 }
@@ -97,7 +97,7 @@ export class Registries {
     });
   }
 
-  /** A failure is told as being about `image`. `onLayer` hears of each blob that is in place. */
+  /** Errors name `image`. `onLayer` is called for each blob that is in place. */
   async run(image: string, args: string[], onLayer?: (how: string) => void): Promise<string> {
     const { insecure, signal } = this.options;
     const running = execa(this.crane, [...args, ...(insecure ? ['--insecure'] : [])], {

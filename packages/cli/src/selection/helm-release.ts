@@ -73,7 +73,7 @@ function statusOf(name: string, namespace: string, revision: number, status: str
     ? withFinding(release, {
         cause: 'helm-pending',
         why,
-        next: ['If no Helm is at work on it, roll it back. See:', history],
+        next: ['If no Helm command is still running, roll it back. See:', history],
         passing: true,
       })
     : withFinding(release, { cause: 'helm-failed', why, next: ['For what Helm says, see:', history], final: true });
@@ -102,7 +102,7 @@ async function membersIn(record: HelmRecord, namespace: string, reads: KubeReads
   return { members: [...(await Promise.all(hooks)).flat(), ...members], given };
 }
 
-/** It keeps to the revision that is the newest at the first look, so a later rollback does not pass for it. */
+/** Pins the revision that is newest at the first read, so that a later rollback is not mistaken for it. */
 export function helmRelease(name: string, namespace: string): Selection {
   if (!/^[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?$/.test(name))
     throw new Failure(`--helm-release: "${name}" is not the name of a Helm release`, EXIT.usage);

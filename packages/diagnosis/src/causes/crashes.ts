@@ -1,6 +1,6 @@
 // Why a container has ended, or keeps ending.
 import { formatDuration } from '@podtender/async';
-import { counted, type ContainerLog, type Found, type Sources } from '../finding.ts';
+import { counted, type Found, type Sources } from '../finding.ts';
 import {
   containerOf,
   isAbout,
@@ -10,6 +10,7 @@ import {
   type End,
   type Pod,
 } from '../objects.ts';
+import type { ContainerLog } from '../reader.ts';
 import { crashingUntil, SETTLED_MS } from '../suspects.ts';
 import { allowedMs, reportOn } from './probes.ts';
 
@@ -56,7 +57,7 @@ export function endOf(pod: Pod, name: string, end: End): { how: string; remedy: 
   if (exitCode === 0)
     return { how, remedy: 'It is restarted whenever it ends. Keep its process in the foreground, or run it as a Job.' };
   const hint = { 126: 'Its command is not executable. ', 127: 'A command was not found. ' }[exitCode] ?? '';
-  return { how, remedy: `${hint}Mend what its log shows, and roll that out.` };
+  return { how, remedy: `${hint}Fix the error in the container's log, then redeploy.` };
 }
 
 function startOf(end: End): number | undefined {
@@ -99,7 +100,7 @@ async function whyItEnds(pod: Pod, { name, state }: ContainerStatus, end: End, s
   if (killed) return killed;
   const cause: Found['cause'] = 'crash-loop';
   if (await sources.reader.warning(pod.metadata, /^FailedPostStartHook$/, name))
-    return { cause, why: `Container ${name} is killed, since its postStart hook fails.`, next: ['Mend the hook.'] };
+    return { cause, why: `Container ${name} is killed, since its postStart hook fails.`, next: ['Fix the hook.'] };
   const { how, remedy } = endOf(pod, name, end);
   const subject = state?.running ? 'Container' : 'CrashLoopBackOff: container';
   return {
@@ -135,7 +136,7 @@ export async function crashLoop(pod: Pod, status: ContainerStatus, sources: Sour
   if (!end || !isLooping(status, sources.now)) return undefined;
   const mayBeOver = state.running !== undefined;
   const found = await whyItEnds(pod, status, end, sources);
-  // One restart is worth a word, and is no loop.
+  // A single restart is reported, but is not a crash loop.
   const since = mayBeOver && restartCount < 2 ? undefined : await loopingSince(pod, status, end, sources);
   // Restarts from long ago say nothing of whether this one is the last.
   const hasNeverWorked = restartCount >= RESTARTS_THAT_COUNT && since === pod.metadata.creationTimestamp;

@@ -15,7 +15,7 @@ export function isRunInSteps({ metadata: { labels = {} } }: Pod): boolean {
   return 'tekton.dev/taskRun' in labels || 'workflows.argoproj.io/workflow' in labels;
 }
 
-/** Containers that have failed for good while `working` go on, and may be waiting for them. */
+/** Containers that have failed permanently while `working` go on, and may be waiting for them. */
 export function failedParts(pod: Pod, working: string[]): Finding[] {
   const { metadata, spec, status } = pod;
   return spec.containers.flatMap((container) => {
@@ -25,7 +25,7 @@ export function failedParts(pod: Pod, working: string[]): Finding[] {
     const { how, remedy } = endOf(pod, name, end);
     const retry = controllerOf(metadata)
       ? ['Deleting the pod stops what still runs, and its controller tries again:', kubectl('delete', 'pod', metadata)]
-      : ['Then delete the pod, and make it anew.'];
+      : ['Then delete the pod, and create it again.'];
     const unsure = !working.some((each) => isApplication(pod, each));
     const other = `If ${name} was the pod's work, and the rest only serve it, name them in the annotation ${SIDECARS_ANNOTATION}.`;
     return {

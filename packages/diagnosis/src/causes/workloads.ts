@@ -73,12 +73,12 @@ function failedJob({ metadata, spec, status }: Workload, pods: Pod[]): Found[] {
   const last = failure.reason === 'DeadlineExceeded' ? undefined : lastFailure(pods);
   const remedy =
     failure.reason === 'DeadlineExceeded'
-      ? [`It is allowed ${spec.activeDeadlineSeconds ?? 0}s. Raise activeDeadlineSeconds, or mend what made it slow.`]
+      ? [`It is allowed ${spec.activeDeadlineSeconds ?? 0}s. Raise activeDeadlineSeconds, or fix what made it slow.`]
       : (last?.next ?? ['Its pods are gone, and their logs with them. With restartPolicy: Never they would stay.']);
   const again =
     controllerOf(metadata)?.kind === 'CronJob'
       ? 'Its CronJob makes a new one at its next time.'
-      : 'A failed Job does not run again. Delete it, and apply it anew.';
+      : 'A failed Job does not run again. Delete it, and apply it again.';
   const why = [`It has failed: ${quoted(failure)}.`, last?.why].filter(Boolean).join(' ');
   const since = failure.lastTransitionTime ?? undefined;
   const own: Found = {
@@ -109,7 +109,7 @@ function uncounted({ status }: Workload, pods: Pod[]): Found | undefined {
   };
 }
 
-/** The pods of a Deployment that fill their volume are evicted and replaced, and each new one looks well at first. */
+/** The pods of a Deployment that fill their volume are evicted and replaced, and each new one looks healthy at first. */
 function evictions(pods: Pod[], { now }: Sources): Found | undefined {
   const last = lastFailure(pods.filter(({ status }) => status.reason === 'Evicted'));
   const isRecent = last?.cause === 'volume-full' && now - Date.parse(last.since ?? '') < SETTLED_MS;
@@ -125,7 +125,7 @@ export function isOutdated({ spec, status }: Workload, { metadata }: Pod): boole
   );
 }
 
-/** A StatefulSet replaces no pod while one is not ready, even the one that a rollback is meant to cure. */
+/** A StatefulSet replaces no pod while one is not ready, even the one that a rollback is meant to fix. */
 export function outdatedPod(workload: Workload, pod: Pod, told: Explanation | undefined): Finding | undefined {
   const { metadata, status } = pod;
   const isWaitedFor =
@@ -139,8 +139,8 @@ export function outdatedPod(workload: Workload, pod: Pod, told: Explanation | un
   )
     return undefined;
   const remedy = final
-    ? 'Delete it, and it is made anew from the present template.'
-    : 'If the present template mends what holds it, delete it.';
+    ? 'Delete it, and it is recreated from the current template.'
+    : 'If the current template fixes the cause, delete the pod.';
   return {
     cause: 'outdated-pod',
     concerns: 'kubernetes',
@@ -163,7 +163,7 @@ function stoppedRollout({ metadata, status }: Workload): Found | undefined {
   return { cause: 'rollout-stopped', why: quoted(stopped), next, since: stopped.lastTransitionTime ?? undefined };
 }
 
-/** With some pods, it may rightly wait between one and the next. */
+/** Once it has some pods, a pause between one and the next can be normal. */
 function hasNotBegun(kind: WorkloadKind, workload: Workload): boolean {
   const { metadata, status } = workload;
   return kind === 'job'

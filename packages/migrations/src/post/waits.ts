@@ -1,4 +1,4 @@
-// What a post step waits for. In doubt it waits: it destroys, and can always run later.
+// What a post step waits for. When in doubt it waits, since the step is destructive and can always run later.
 import { hasEnded, type Pod } from '@podtender/contracts';
 import type { PostProgress } from '../api/conditions.ts';
 import type { HistoryEntry } from '../api/migrator.ts';
@@ -75,7 +75,7 @@ function forUsers(entry: Waiting, context: Context): Wait | undefined {
   const until = Date.parse(clearSince) + Math.max(delayOf(copy), addedLater ? context.settleMs : 0);
   if (until > context.now) {
     const step: Step = { action: 'wait', ms: until - context.now };
-    return { reason: 'WaitingForDelay', message: `waits out its delay, until ${timestamp(until)}`, step };
+    return { reason: 'WaitingForDelay', message: `waits for its delay to end at ${timestamp(until)}`, step };
   }
   const doubt = doubtAbout(entry, context);
   if (approvedBy || (copy?.approval !== 'Manual' && !doubt)) return undefined;

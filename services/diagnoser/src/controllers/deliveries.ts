@@ -1,4 +1,4 @@
-// Tells one sink what it has not heard, and forgets the incidents that are over. No sink waits for another.
+// Delivers pending notifications to one sink, and removes the incidents that are over. No sink waits for another.
 import { messageOf } from '@podtender/async';
 import { again, type Manager, type Outcome } from '@podtender/runtime';
 import type { Settings } from '../config.ts';
@@ -17,7 +17,7 @@ function newsFor({ name, repeats }: Sink, record: IncidentRecord): News[] {
 }
 
 export class DeliveryReconciler {
-  /** When each sink that forgets was last told of every open incident. */
+  /** When every open incident was last resent to each sink whose alerts expire. */
   readonly #repeatedAt = new Map<string, number>();
 
   constructor(
@@ -77,16 +77,17 @@ export class DeliveryReconciler {
   /** Removes the resolved incidents that every sink has heard of, and bounds what a sink that is down has yet to hear. */
   async forget(): Promise<void> {
     const resolved = (await this.records.all()).filter(({ resolvedAt }) => resolvedAt);
-    const untoldOf = ({ told }: IncidentRecord): string[] =>
+    const undeliveredOf = ({ told }: IncidentRecord): string[] =>
       this.sinks.flatMap(({ name }) => (told[name] === 'resolved' ? [] : name));
-    let excess = resolved.filter((record) => untoldOf(record).length > 0).length - this.manager.settings.maxIncidents;
+    let excess =
+      resolved.filter((record) => undeliveredOf(record).length > 0).length - this.manager.settings.maxIncidents;
     for (const record of resolved) {
-      const untold = untoldOf(record);
+      const undelivered = undeliveredOf(record);
       // Only for a sink that is down, so that a healthy one never loses an event to the bound.
-      const isOverBound = excess > 0 && untold.every((name) => this.health.isDown(name));
-      if (untold.length > 0 && !isOverBound && Date.now() - (record.resolvedAt ?? 0) < KEEP_MS) continue;
-      if (untold.length > 0) excess--;
-      for (const name of untold) this.health.dropped(name, keyOf(record.incident));
+      const isOverBound = excess > 0 && undelivered.every((name) => this.health.isDown(name));
+      if (undelivered.length > 0 && !isOverBound && Date.now() - (record.resolvedAt ?? 0) < KEEP_MS) continue;
+      if (undelivered.length > 0) excess--;
+      for (const name of undelivered) this.health.dropped(name, keyOf(record.incident));
       await this.records.remove(idOf(record));
     }
   }
