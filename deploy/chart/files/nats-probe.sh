@@ -5,14 +5,10 @@ shift
 
 # While TLS is being switched on or off, the first server to change cannot join the others. The rollout must go on.
 [ $# -gt 0 ] && answers /varz || exit
-uses_tls() {
-  case $(nc -w 1 "$1" 6222 </dev/null 2>/dev/null) in
-    *'"tls_required":true'*) echo yes ;;
-    INFO*) echo no ;;
-  esac
-}
-own=$(uses_tls 127.0.0.1)
+[ -e /etc/podtender-tls/tls.crt ] && own=tls || own=plain
 for peer; do
-  case $own$(uses_tls "$peer") in yesno | noyes) exit 0 ;; esac
+  # On a route without TLS, the server speaks first.
+  greeting=$(nc -w 1 "$peer" 6222 </dev/null 2>/dev/null) || continue
+  case $own:$greeting in tls:INFO* | plain:) exit 0 ;; esac
 done
 exit 1
