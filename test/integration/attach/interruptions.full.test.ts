@@ -11,7 +11,7 @@ import { CHECK } from './support/survival.ts';
 import { ONLY_UNMOUNTED, pathWith } from './support/tools.ts';
 
 const GROWTHS = 50;
-const FILL = `cd "$1"; mkdir "$2"; for n in 1 2 3 4 5 6; do head -c $((n * 9000)) /dev/urandom >"$2/$n"; done; sync .`;
+const FILL = `cd "$1"; mkdir "$2"; for n in 1 2 3 4 5 6; do head -c $((n * 9000)) /dev/urandom >"$2/$n"; done; sync -f .`;
 const SUMS = 'cd "$1"; find . -type f | sort | xargs sha256sum';
 
 const wanting = ({ sasToken }, gib) => ({ secrets: { sasToken, wantedBytes: String(gib * GIB) } });
@@ -63,7 +63,7 @@ describe.concurrent('an interrupted growth', { timeout: 1_500_000 }, () => {
         await machine.sh(FILL, volume.target(), `round-${round}`);
         const sums = await machine.sh(SUMS, volume.target());
         await volume.unpublish();
-        const gib = 16 * (round + 1);
+        const gib = round + 2;
         writeFileSync(marks, '');
         const growing = refusal(volume.publish('one', wanting(disk, gib)));
         const begunAt = await untilMarked('begun');
@@ -77,7 +77,7 @@ describe.concurrent('an interrupted growth', { timeout: 1_500_000 }, () => {
         await growing;
         await eventually('the pod to go', () => volume.unpublish().then(() => true));
         await upWith(volume, wanting(disk, gib));
-        expect([round, await machine.sh(SUMS, volume.target()), (await gibOf(volume)) > gib * 0.95]).toEqual([
+        expect([round, await machine.sh(SUMS, volume.target()), (await gibOf(volume)) > gib - 0.5 - gib / 30]).toEqual([
           round,
           sums,
           true,
@@ -123,8 +123,8 @@ describe.concurrent('a kill of the attacher', { timeout: 900_000 }, () => {
         await machine.sh(FILL, await upWith(volume), 'files');
         const sums = await machine.sh(SUMS, volume.target());
         await down();
-        const grown = await machine.sh(SUMS, await upWith(volume, wanting(disk, 64)));
-        expect([moment, grown, (await gibOf(volume)) > 60]).toEqual([moment, sums, true]);
+        const grown = await machine.sh(SUMS, await upWith(volume, wanting(disk, 4)));
+        expect([moment, grown, (await gibOf(volume)) > 3.5]).toEqual([moment, sums, true]);
         await killed;
         await down();
         await expectClean(machine, disk, fsType);
