@@ -7,6 +7,7 @@ import {
   fencedBy,
   conditionOf,
   isCovered,
+  isMigrated,
   jobFor,
   migrationOf,
   postProgressOf,
@@ -202,6 +203,9 @@ function waitingFor(snapshot: Snapshot, own: string, now: number): Found {
   const state = migrationOf(status, release);
   const isDue = due.some((target) => target.release === release);
   if (isDue ? state?.state !== 'Failed' : status.exclusive) return unmigrated(release, waits, advice, context);
+  // The Migrator's stored status is a moment behind its Job.
+  if (!isDue && context.run?.release === release && context.run.phase === 'succeeded' && isMigrated(status, release))
+    return { cause: 'migration-running', why: `${waits}, whose Job has just succeeded.`, next: [], passing: true };
   return failed(release, isDue ? state?.message : entryOf(status, release)?.message, advice, context);
 }
 
