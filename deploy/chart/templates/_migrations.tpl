@@ -48,7 +48,7 @@ ports:
   - { name: webhook, containerPort: {{ $port }} }
   - { name: waiters, containerPort: {{ $values.waiterPort }} }
 container:
-  # Not /readyz: an injector serves while NATS is away.
+  # Not /readyz: an injector serves while NATS is down.
   readinessProbe: { httpGet: { path: /healthz, port: waiters }, periodSeconds: 2, timeoutSeconds: 3 }
 {{- if $values.hostNetwork }}
 pod: { hostNetwork: true, dnsPolicy: ClusterFirstWithHostNet }
