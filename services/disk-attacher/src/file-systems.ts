@@ -2,6 +2,7 @@ import { messageOf } from '@podtender/async';
 import { Refusal, runTool } from '@podtender/node-disks';
 import { checkExt4 } from './e2fsck.ts';
 import { growUnmounted } from './ext4-growth.ts';
+import { growXfs } from './xfs-growth.ts';
 
 export const FS_TYPES = ['ext4', 'xfs'] as const;
 export type FsType = (typeof FS_TYPES)[number];
@@ -62,7 +63,7 @@ const xfs: FileSystem = {
   format: (device) => runTool('mkfs.xfs', ['-q', '-K', device]),
   // It replays its log as it mounts.
   check: () => Promise.resolve(),
-  grow: async (_, mountPoint) => (await runTool('xfs_growfs', ['-d', mountPoint])).includes('data blocks changed'),
+  grow: growXfs,
 };
 
 export const FILE_SYSTEMS: Record<FsType, FileSystem> = { ext4, xfs };

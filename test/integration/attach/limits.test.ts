@@ -56,3 +56,24 @@ test('a half-grown ext4 is not mounted while its repair fails, or read-only, and
     Buffer.alloc(1024),
   ]);
 });
+
+test("copies of xfs's superblock that a growth has left at the old size are rewritten at the next mount", async ({
+  machine,
+  disk,
+}) => {
+  const volume = machine.volume(disk, mountAs({ fsType: 'xfs' }));
+  await volume.up();
+  await volume.down();
+  const copies = [1, 2, 3].map((group) => (group * GIB) / 4);
+  const old = await disk.bytes(copies[0], 512);
+  await volume.stage();
+  await volume.publish('one', { secrets: { sasToken: disk.sasToken, wantedBytes: String(2 * GIB) } });
+  await volume.down();
+  const blocksAt = async (offset) => (await disk.bytes(offset, 512)).readBigUInt64BE(8);
+  for (const offset of copies) await disk.blob.uploadPages(old, offset, 512);
+  expect(await blocksAt(copies[0])).toBe((await blocksAt(0)) / 2n);
+
+  await volume.up();
+  await volume.down();
+  expect(await Promise.all(copies.map(blocksAt))).toEqual(Array(3).fill(await blocksAt(0)));
+});

@@ -190,6 +190,12 @@ function failed(release: string, failure: string | undefined, advice: string[], 
   return { cause: 'migration-failed', why: `${waits}, whose Job failed: ${failure}.`, next, logOf, final: true };
 }
 
+/** The Migrator's stored status is a moment behind its Job. */
+function hasJustSucceeded(release: string, { run, status, due }: Context): boolean {
+  const isDue = due.some((target) => target.release === release);
+  return !isDue && run?.release === release && run.phase === 'succeeded' && isMigrated(status, release);
+}
+
 function waitingFor(snapshot: Snapshot, own: string, now: number): Found {
   const context = contextOf(snapshot, now);
   const { migrator, status, due } = context;
@@ -203,8 +209,7 @@ function waitingFor(snapshot: Snapshot, own: string, now: number): Found {
   const state = migrationOf(status, release);
   const isDue = due.some((target) => target.release === release);
   if (isDue ? state?.state !== 'Failed' : status.exclusive) return unmigrated(release, waits, advice, context);
-  // The Migrator's stored status is a moment behind its Job.
-  if (!isDue && context.run?.release === release && context.run.phase === 'succeeded' && isMigrated(status, release))
+  if (hasJustSucceeded(release, context))
     return { cause: 'migration-running', why: `${waits}, whose Job has just succeeded.`, next: [], passing: true };
   return failed(release, isDue ? state?.message : entryOf(status, release)?.message, advice, context);
 }
