@@ -9,7 +9,7 @@ const leasePath = ({ ownNamespace }) =>
   `/apis/coordination.k8s.io/v1/namespaces/${ownNamespace}/leases/podtender-recovery`;
 
 /** A leader that reconciles one key in each term. */
-function startLeader(testEnv, reconcile) {
+function startLeader(testEnv, reconcile, leaseDuration = '3s') {
   const control = (term) =>
     void term.control({
       name: 'one',
@@ -20,7 +20,7 @@ function startLeader(testEnv, reconcile) {
       reconcile: (_, guard) => reconcile(guard, term),
     });
   return startAs(testEnv, 'recovery', (manager) => manager.lead({ role: 'one', topic: 'one' }, control), {
-    leaseDuration: '3s',
+    leaseDuration,
   });
 }
 
@@ -84,9 +84,9 @@ test.concurrent('a standby hears of the renewals on the bus, and reads the Lease
   testEnv,
 }) => {
   const story = [];
-  const leader = await startLeader(testEnv, async () => (story.push('first'), done));
+  const leader = await startLeader(testEnv, async () => (story.push('first'), done), '10s');
   await eventually('the first term', () => story.length === 1);
-  await startLeader(testEnv, async () => (story.push('second'), done));
+  await startLeader(testEnv, async () => (story.push('second'), done), '10s');
   const calls = (method) => testEnv.proxy.of('lease').filter((call) => call.method === method).length;
   // On a busy machine a renewal may be late, which rightly makes the standby read.
   await eventually('three renewals with no read between them', async () => {

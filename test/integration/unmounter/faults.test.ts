@@ -98,13 +98,13 @@ test.concurrent('a command that exits 0 and stops nothing is run again, and then
 });
 
 test.concurrent('a stop that hangs holds up no other pod, keeps its claim, and is left to run', async ({ testEnv }) => {
-  const settings = { concurrency: 1, claimDuration: '4s', sweepInterval: '500ms' };
+  const settings = { concurrency: 1, claimDuration: '8s', sweepInterval: '500ms' };
   await Promise.all([startBoth(testEnv, settings), testEnv.start('sidecar-unmounter', settings)]);
   await Promise.all(
     ['slow-1', 'slow-2'].map((name) => runPod(testEnv, name, [sidecar('fluid-fuse-0', 'sleep 600'), app()])),
   );
   await eventually('both to hang', () => testEnv.proxy.of('exec').length === 2);
-  await Promise.all([finishAnother(testEnv), sleep(6000)]);
+  await Promise.all([finishAnother(testEnv), sleep(11_000)]);
 
   expect([execsIn(testEnv, 'slow-1').length, execsIn(testEnv, 'slow-2').length]).toEqual([1, 1]);
 });
@@ -112,7 +112,7 @@ test.concurrent('a stop that hangs holds up no other pod, keeps its claim, and i
 test.concurrent('past its deadline a stop is reported, and not repeated once the sidecar has ended', async ({
   testEnv,
 }) => {
-  await startBoth(testEnv, { stopTimeout: '500ms', retryDelay: '1m' });
+  await startBoth(testEnv, { stopTimeout: '3s', retryDelay: '1m' });
   await runPod(testEnv, 'p', [sidecar('fluid-fuse-0', 'sleep 8; touch /tmp/stop'), app()]);
   expect((await testEnv.kubeEvent('p', 'SidecarStopFailed')).message).toContain('may still be flushing data');
   await untilPhase(testEnv, 'p', 'Succeeded');

@@ -79,7 +79,10 @@ test.concurrent('the mount point comes from a volume of a known type; an unknown
     await runPod(testEnv, type, [fuse, app('sleep 1')], { volumes: [{ name, emptyDir: {} }] });
   }
   await untilPhase(testEnv, 'juicefs', 'Succeeded');
-  expect(execsIn(testEnv, 'juicefs').map(({ command }) => command)).toEqual([['umount', '/mnt/x/juicefs-fuse']]);
+  expect(execsIn(testEnv, 'juicefs').map(({ command }) => command)).toEqual([
+    ['sh', '-c', expect.stringContaining('juicefs_staging')],
+    ['umount', '/mnt/x/juicefs-fuse'],
+  ]);
   expect(await testEnv.kubeEvent('thin', 'SidecarStuck')).toMatchObject({
     type: 'Warning',
     message: expect.stringMatching(/thin-fuse-mount-0.*give it a preStop/),
