@@ -99,11 +99,7 @@ async function front(testEnv) {
   const port = await listening(
     testEnv,
     tls.createServer({ key, cert: certificate }, (socket) => {
-      const upstream = tls.connect({
-        host: '127.0.0.1',
-        port: Number(new URL(cluster.endpoint.server).port),
-        ca: cluster.endpoint.ca,
-      });
+      const upstream = tls.connect({ host: '127.0.0.1', port: testEnv.proxy.port, rejectUnauthorized: false });
       socket
         .on('error', () => upstream.destroy())
         .pipe(upstream.on('error', () => socket.destroy()))

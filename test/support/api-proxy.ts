@@ -5,6 +5,8 @@ import { text } from 'node:stream/consumers';
 import tls from 'node:tls';
 import { Authority } from '@podtender/sandbox';
 
+/** As the API server's. With Node's 5 s, a request often meets a connection that is being closed. */
+const IDLE_MS = 90_000;
 let identity;
 
 export function status(code, message, more = {}) {
@@ -44,7 +46,7 @@ export class ApiProxy {
     this.upstream = upstream;
     // Credentials are sent only over TLS.
     this.server = https
-      .createServer((request, response) => this.#dispatch({ request, response }))
+      .createServer({ keepAliveTimeout: IDLE_MS }, (request, response) => this.#dispatch({ request, response }))
       .on('upgrade', (request, socket) => this.#dispatch({ request, socket }))
       .on('connection', (socket) => {
         this.#sockets.add(socket.on('error', () => {}).on('close', () => this.#sockets.delete(socket)));

@@ -97,7 +97,8 @@ test('each built-in rule stops a stand-in by its own protocol, on the port that 
 
   for (const [request, containers] of Object.entries(called))
     for (const { name } of containers) expect([name, await logOf(testEnv, 'p', name)]).toEqual([name, `${request}\n`]);
-  expect(execsIn(testEnv, 'p').map(({ query }) => query.container)).toEqual(['jfs-mount-data']);
+  // The wait for its uploads, and its preStop command.
+  expect(execsIn(testEnv, 'p').map(({ query }) => query.container)).toEqual(['jfs-mount-data', 'jfs-mount-data']);
   const stops = await eventually('every stop to be told', async () => {
     const events = (await testEnv.busEvents()).filter(({ type }) => type.endsWith('.stopping'));
     return events.length === 7 && events.map(({ data }) => data.rule);
