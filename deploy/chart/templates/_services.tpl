@@ -27,6 +27,9 @@
 {{- with list .annotation .queueAnnotation | compact }}{{ $entries = append $entries (dict "resource" "pods" "annotations" .) }}{{ end -}}
 {{- end -}}
 settings: {{ include "podtender.watcherSettings" . | fromYaml | toJson }}
+env:
+  - { name: PODTENDER_POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
+  - { name: PODTENDER_POD_UID, valueFrom: { fieldRef: { fieldPath: metadata.uid } } }
 {{- with $entries }}
 configFiles:
   resourcesFile: {{ toYaml . | quote }}

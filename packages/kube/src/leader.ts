@@ -19,6 +19,11 @@ export interface ElectionOptions {
    * long as that one is. So one stream of renewals serves any number of Leases.
    */
   under?: { name: string; guard: Guard };
+  /**
+   * This replica's pod. A Lease that is held under another is deleted with it, since a holder cannot always release it, and
+   * a competitor that knows nothing of `under` would wait for its whole long duration.
+   */
+  pod?: { name: string; uid: string } | undefined;
 }
 
 /** Shares of the Lease's duration. A leader gives up well before a standby may take over. */
@@ -210,7 +215,10 @@ export class LeaderElector {
     const held = this.#held;
     [this.#held, this.#hasResigned] = [undefined, false];
     if (!held) return;
-    const released = { ...held, spec: { ...held.spec, holderIdentity: '' } };
+    const released = {
+      metadata: { ...held.metadata, ownerReferences: undefined },
+      spec: { ...held.spec, holderIdentity: '' },
+    };
     // If this fails, the standby just waits for the Lease to expire.
     await writeLease(this.kube, released, this.#timeoutMs).catch(() => undefined);
     this.options.announce?.(`${this.options.identity} ${RELEASED}`);
@@ -238,7 +246,8 @@ export class LeaderElector {
   }
 
   #claimed({ metadata, spec }: Lease): Lease {
-    const { identity, under } = this.options;
+    const { identity, under, pod } = this.options;
+    const ownerReferences = under && pod && [{ apiVersion: 'v1', kind: 'Pod', ...pod }];
     const now = microTime(Date.now());
     const takeover = spec.holderIdentity !== identity && {
       holderIdentity: identity,
@@ -254,7 +263,7 @@ export class LeaderElector {
       ...(this.#isUnfit && { [UNFIT]: 'true' }),
     };
     return {
-      metadata: { ...metadata, annotations },
+      metadata: { ...metadata, annotations, ownerReferences },
       spec: { ...spec, ...takeover, renewTime: now, leaseDurationSeconds: Math.ceil(this.#durationMs / 1000) },
     };
   }

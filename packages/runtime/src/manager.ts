@@ -30,7 +30,7 @@ export interface Role {
   /** What the service says that it waits for when the term's set-up or one of its tasks fails. */
   topic: string;
   /** A term of another Lease, with which this one ends. Its renewals then stand for this one's. */
-  under?: { lease: string; term: Term };
+  under?: { lease: string; term: Term; pod?: { name: string; uid: string } | undefined };
 }
 
 const FRESHNESS_CHECK_MS = 250;
@@ -130,7 +130,7 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
       readiness,
       announce: (news) => peers.tell(news),
       ...(under
-        ? { under: { name: `podtender-${under.lease}`, guard: under.term.guard } }
+        ? { under: { name: `podtender-${under.lease}`, guard: under.term.guard }, pod: under.pod }
         : { isFit: () => bus.connected }),
     });
     outer.run((signal) => peers.listen((news) => elector.hear(news), signal));

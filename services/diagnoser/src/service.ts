@@ -82,6 +82,8 @@ function startIncidents(
     every(SLOW * config.scanInterval, signal, () => {
       const scope = reconciler.expireStalest();
       if (scope !== undefined) void controller.add(scope, 'resync');
+      // Nothing on the bus announces an incident that a paused leader has opened late. This reads nothing by itself.
+      for (const { scope: its, resolvedAt } of records.known) if (!resolvedAt) void controller.add(its, 'resync');
     }),
   );
 }

@@ -15,6 +15,7 @@ import {
   yamlFileOf,
   type Parsed,
 } from '@podtender/runtime/settings';
+import * as z from 'zod';
 import { resourceEntrySchema, resourceNameSchema, watchedResources } from './resources.ts';
 
 const shape = {
@@ -38,6 +39,10 @@ const shape = {
   maxRetryDelay: duration('30s', 'The longest such pause, and the one between looks for an absent resource.'),
   relistInterval: duration('6h', 'How often to list again although nothing seems wrong.'),
   ...leaderSettings,
+  podName: optionalSetting(z.string(), {
+    help: "The name of its own pod, with which its resources' Leases are deleted.",
+  }),
+  podUid: optionalSetting(z.string(), { help: "That pod's uid." }),
   streamReplicas: integer(1, 'Copies of each stream in a NATS cluster.', { max: 5 }),
   eventsMaxAge: duration('7d', 'How long bus events are kept.', 1000),
   eventsMaxMib: integer(256, 'How many MiB of bus events are kept.'),

@@ -65,10 +65,11 @@ function feedsOf(
  * keep two replicas with different settings, as in a rollout, from writing the same feed.
  */
 export function leadFeeds(manager: Manager<Settings>, metrics: FeedMetrics): void {
-  const { watched } = manager.settings;
+  const { watched, podName, podUid } = manager.settings;
+  const pod = podName && podUid ? { name: podName, uid: podUid } : undefined;
   const auditInTurn = oneAtATime();
   const all = watched.map((resource) => feedsOf(manager, resource, metrics, auditInTurn));
   const names = watched.map(({ resource }) => resource).sort();
   const lease = `watcher.${hash('sha256', names.join()).slice(0, 8)}`;
-  manager.lead({ lease, topic: 'its feeds' }, (term) => all.forEach((lead) => lead({ lease, term })));
+  manager.lead({ lease, topic: 'its feeds' }, (term) => all.forEach((lead) => lead({ lease, term, pod })));
 }

@@ -1,5 +1,5 @@
 import { ensureEventsStream } from '@podtender/bus';
-import { LEADER_ELECTION } from '@podtender/contracts';
+import { rule } from '@podtender/contracts';
 import { isNodeService } from '@podtender/manifests/catalog';
 import { defineService } from '@podtender/runtime';
 import { settings } from './config.ts';
@@ -10,8 +10,9 @@ import { retireOldFeeds } from './retire.ts';
 export default defineService({
   name: 'watcher',
   settings,
-  // It is also granted list and watch on each resource that it is set to watch.
-  access: { writes: 'all', ownRules: [LEADER_ELECTION] },
+  // It is also granted list and watch on each resource that it is set to watch. It deletes no Lease, but
+  // clusters such as OpenShift let only those who may do so set a Lease's owner.
+  access: { writes: 'all', ownRules: [rule('leases.coordination.k8s.io', 'get', 'create', 'update', 'delete')] },
   async setUp(manager) {
     const { services, streamReplicas, eventsMaxAge, eventsMaxMib, heartbeatInterval } = manager.settings;
     const metrics = new FeedMetrics(manager.metrics);

@@ -58,3 +58,28 @@ test.concurrent("it leaves a resource to a holder that renews that resource's ow
   expect(second.log()).not.toContain('"role":"pods"');
   await eventually('the takeover', () => second.log().includes('"role":"pods"'));
 });
+
+test.concurrent("a resource's long Lease goes with its holder's pod, so that 0.1 need not wait for it after a rollback", async ({
+  testEnv,
+}) => {
+  testEnv.spawn('watcher');
+  await testEnv.addNamespace(testEnv.ownNamespace);
+  const pods = `/api/v1/namespaces/${testEnv.ownNamespace}/pods`;
+  const spec = {
+    schedulingGates: [{ name: 'example.com/never' }],
+    containers: [{ name: 'watcher', image: 'podtender' }],
+  };
+  const { metadata } = await eventually('the pod', () =>
+    testEnv.api('POST', pods, { metadata: { name: 'watcher' }, spec }),
+  );
+  const watcher = await testEnv.start('watcher', { podName: metadata.name, podUid: metadata.uid });
+  await testEnv.checkpoint();
+  await watcher.stop('SIGKILL');
+  const isThere = async () =>
+    (await testEnv.api('GET', leasesOf(testEnv))).items.some(
+      (lease) => lease.metadata.name === 'podtender-watcher-pods',
+    );
+  expect(await isThere()).toBe(true);
+  await testEnv.api('DELETE', `${pods}/watcher`);
+  await eventually('the Lease to go', async () => !(await isThere()));
+});
