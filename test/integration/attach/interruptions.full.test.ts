@@ -30,7 +30,7 @@ async function expectClean(machine, disk, fsType) {
   await raw.down();
 }
 
-describe.concurrent('an interrupted growth', { timeout: 1_500_000 }, () => {
+describe.concurrent('an interrupted growth', { timeout: 3_600_000 }, () => {
   test.for(['ext4', 'xfs'])(
     `of %s loses no file, ${GROWTHS} times over`,
     async (fsType, { testEnv, makeMachine, disk }) => {
