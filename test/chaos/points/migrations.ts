@@ -141,7 +141,10 @@ function rollout({ plural, spec, first, prepared, exclusive }) {
 
 async function servesMigrated([pod], rig, name) {
   await rig.serve(pod);
-  return (await rig.migrator(name)).status.history[0].revisions.includes(pod.metadata.ownerReferences[0].name);
+  const { history, podsToReplace } = (await rig.migrator(name)).status;
+  // A pod that the injector admitted on the seeded status, before it knew of revisions, is replaced after the first migration.
+  const stays = !podsToReplace && !(await rig.testEnv.getPod(pod.metadata.name)).metadata.deletionTimestamp;
+  return stays && history[0].revisions.includes(pod.metadata.ownerReferences[0].name);
 }
 
 export const MIGRATIONS = {
