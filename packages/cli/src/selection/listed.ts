@@ -1,18 +1,17 @@
 // The objects of a namespace, or those with some labels.
-import { anyObjectSchema, controllerOf, isNamespaced, kindOf, TYPES, type Kind } from '@podtender/diagnosis';
+import {
+  anyObjectSchema,
+  controllerOf,
+  isNamespaced,
+  kindOf,
+  TYPES,
+  WORKLOAD_KINDS,
+  type Kind,
+} from '@podtender/diagnosis';
 import { pathOf, unless, type KubeReads } from '@podtender/kube';
 import { checkCount, type Member, type Members } from './selection.ts';
 
-const DEFAULT_KINDS: Kind[] = [
-  'deployment',
-  'statefulset',
-  'daemonset',
-  'replicaset',
-  'replicationcontroller',
-  'job',
-  'pvc',
-  'migrator',
-];
+const DEFAULT_KINDS: Kind[] = [...WORKLOAD_KINDS, 'pvc', 'migrator'];
 
 export interface Listed {
   namespace: string;
