@@ -45,6 +45,12 @@ async function load(testEnv) {
   testEnv.afterwards(() => clearInterval(heartbeat));
   await beat();
   const migrators = `/apis/migrations.coderanger.net/v1beta1/namespaces/${testEnv.namespace}/migrators`;
+  // The running pods' releases are migrated. Otherwise each Migrator would rightly be listed as stuck too.
+  const running = new Set(Array.from({ length: 100 }, (_, index) => realisticPod(index).spec.containers[0].image));
+  const history = [
+    ...[...running].map((release) => ({ release, result: 'Succeeded' })),
+    { release: 'v2', result: 'Failed', message: 'exit code 1' },
+  ];
   for (let index = 0; index < MIGRATORS; index++) {
     const spec = { selector: { matchLabels: { app: `service-${index}` } }, command: ['migrate'] };
     await testEnv.api('POST', migrators, {
@@ -53,9 +59,7 @@ async function load(testEnv) {
       metadata: { name: `db-${index}` },
       spec,
     });
-    await testEnv.api('PATCH', `${migrators}/db-${index}/status`, {
-      status: { history: [{ release: 'v2', result: 'Failed', message: 'exit code 1' }] },
-    });
+    await testEnv.api('PATCH', `${migrators}/db-${index}/status`, { status: { history } });
   }
   let next = 0;
   const worker = async () => {
