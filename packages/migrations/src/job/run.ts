@@ -175,14 +175,26 @@ function failureOf(job: Job, pods: Pod[], reason = 'BackoffLimitExceeded'): Part
   return { detail: withLeftOut(detail, job), tries };
 }
 
+const conditionsSchema = z.array(z.object({ type: z.string(), reason: z.string().optional() }));
+
+/**
+ * The kubelet sets the reason PodCompleted once it has decided on the phase Succeeded. It reports that phase about a second
+ * later, when the pod's sandbox is gone, and the Job follows after another second. Waiting pods would lose that time.
+ */
+function hasSucceeded({ metadata, status = {} }: Pod): boolean {
+  if (metadata.deletionTimestamp) return false;
+  if (hasEnded({ status })) return status.phase === 'Succeeded';
+  const { containerStatuses = [], initContainerStatuses = [] } = status;
+  const ready = conditionsSchema.safeParse(status.conditions).data?.find(({ type }) => type === 'ContainersReady');
+  // A sidecar may still be writing out what the migration gave it.
+  const allStopped = [...initContainerStatuses, ...containerStatuses].every(({ state }) => state?.terminated);
+  return ready?.reason === 'PodCompleted' && allStopped;
+}
+
 function outcomeOf(job: Job, pods: Pod[], warnings: Warning[], now: number): Pick<Run, 'phase'> & Partial<Run> {
   const end = job.status?.conditions?.find(({ type, status }) => status === 'True' && /^(Complete|Failed)$/.test(type));
   const endedAt = Date.parse(end?.lastTransitionTime ?? '') || 0;
-  // The Job says so a second or more after its pod, and the waiting pods would lose that time.
-  const podHasSucceeded = pods.some(
-    ({ metadata, status }) => status?.phase === 'Succeeded' && !metadata.deletionTimestamp,
-  );
-  if (end ? end.type === 'Complete' : podHasSucceeded)
+  if (end ? end.type === 'Complete' : pods.some(hasSucceeded))
     return { phase: 'succeeded', endedAt: end ? endedAt : now, didNothing: didNothing(job, pods) };
   if (end) return { phase: 'failed', endedAt, ...failureOf(job, pods, end.reason) };
   if (isUnstarted(job)) return { phase: 'unstarted', hasRun: false, abortable: true };
