@@ -162,7 +162,7 @@ test(
 );
 
 test(
-  'Helm neither uninstalls podtender nor switches its disks off while one is mounted',
+  'Helm does not uninstall podtender, switch its disks off or move them off a node while one is mounted',
   { timeout: 900_000 },
   async ({ testEnv, azurite, onTestFinished }) => {
     const command = ['sh', '-ec', 'trap exit TERM; sleep 3600 & wait'];
@@ -171,11 +171,15 @@ test(
       { image: DEMO_IMAGE, command },
     );
     const refusal = new RegExp(`would break the mounted disks of ${testEnv.namespace}/db-0 on sandbox[^]*--no-hooks`);
-    const said = () => succeeds(kubectl('logs', ...release.inside, 'job/podtender-disks-check'));
+    const logOf = (job) => succeeds(kubectl('logs', ...release.inside, `job/podtender-${job}`));
+    const said = () => logOf('disks-check');
+    const placed = (placement) => ({ ...values, diskServer: { ...values.diskServer, ...placement } });
     const off = { ...values, diskAttacher: { enabled: false }, diskServer: { enabled: false } };
-    await expect(release.apply(off)).rejects.toThrow(/pre-upgrade/);
-    expect(await said()).toMatch(refusal);
-    await release.apply(values);
+    for (const breaking of [off, placed({ nodeSelector: { pool: 'other' } })]) {
+      await expect(release.apply(breaking)).rejects.toThrow(/pre-upgrade/);
+      expect(await logOf('disks-upgrade-check')).toMatch(refusal);
+    }
+    await release.apply(placed({ tolerations: [] }), 'deploy/chart', '--wait=legacy');
     expect((await helm('uninstall', 'podtender', ...release.inside)).code).toBe(1);
     expect(await said()).toMatch(refusal);
     await succeeds(helm(...(await said()).match(/helm (rollback .*)/)[1].split(' ')));

@@ -8,17 +8,29 @@
 # Refuses `helm uninstall` while there are Migrators, and names them. `--no-hooks` skips it.
 {{ include "podtender.checkJob" (list . (set $check "args" (concat (list "migrations" "check-uninstall") $release .Values.namespaces))) }}
 {{- end }}
-{{- $hadDisks := lookup "apps/v1" "DaemonSet" .Release.Namespace (include "podtender.name" (list . "disk-holder")) }}
-{{- if or .Values.diskServer.enabled $hadDisks }}
-{{- $hook := ternary "pre-delete" "pre-upgrade" .Values.diskServer.enabled }}
-{{- $named := list . "disks-check" }}
+{{- $checks := list }}
+{{- $command := concat (list "disks" "check-removal") $release }}
+{{- if .Values.diskServer.enabled }}
+{{- $checks = append $checks (dict "name" "disks-check" "hook" "pre-delete" "args" $command) }}
+{{- end }}
+{{- with lookup "apps/v1" "DaemonSet" .Release.Namespace (include "podtender.name" (list . "disk-holder")) }}
+{{- $check := dict "name" "disks-upgrade-check" "hook" "pre-upgrade" "args" (append $command "--upgrade") }}
+{{- $spec := include "podtender.podSpec" (list $ "disk-holder" $.Values.diskServer) | fromYaml }}
+{{- $placement := pick $spec "nodeSelector" "affinity" "tolerations" | toJson }}
+{{- if not $.Values.diskServer.enabled }}
+{{- $checks = append $checks $check }}
+{{- else if ne $placement (pick .spec.template.spec "nodeSelector" "affinity" "tolerations" | toJson) }}
+{{- $checks = append $checks (set $check "args" (concat $check.args (list "--placement" $placement))) }}
+{{- end }}
+{{- end }}
+{{- range $checks }}
+{{- $named := list $ .name }}
 {{- $name := include "podtender.name" $named }}
-{{- $clusterName := printf "%s-%s" $name .Release.Namespace }}
-{{- $annotations := dict "helm.sh/hook" $hook "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-{{- $args := concat (list "disks" "check-removal") $release (ternary list (list "--upgrade") .Values.diskServer.enabled) }}
+{{- $clusterName := printf "%s-%s" $name $.Release.Namespace }}
+{{- $annotations := dict "helm.sh/hook" .hook "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 ---
-# Refuses to remove the disk-holders while pods have disks mounted, and names the pods. `--no-hooks` skips it.
-{{ include "podtender.checkJob" (list . (dict "name" "disks-check" "hook" $hook "account" "disks-check" "values" .Values.watcher "args" $args)) }}
+# Refuses to take a disk-holder off a node where pods have disks mounted, and names the pods. `--no-hooks` skips it.
+{{ include "podtender.checkJob" (list $ (set (set . "account" .name) "values" $.Values.watcher)) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -31,12 +43,15 @@ kind: ClusterRole
 metadata: { name: {{ $clusterName }}, annotations: {{ toJson $annotations }} }
 rules:
   - { apiGroups: [''], resources: [persistentvolumes, pods], verbs: [list] }
+  {{- if has "--placement" .args }}
+  - { apiGroups: [''], resources: [nodes], verbs: [list] }
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: { name: {{ $clusterName }}, annotations: {{ toJson $annotations }} }
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }} }
-subjects: [{ kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }} }]
+subjects: [{ kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace }} }]
 {{- end }}
 {{- end }}
 

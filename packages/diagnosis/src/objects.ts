@@ -1,6 +1,6 @@
 // What is read of Kubernetes' objects, beyond what the services do.
 import { containerStatusSchema, objectMetaSchema, stringMap } from '@podtender/contracts';
-import { labelSelectorSchema } from '@podtender/kube';
+import { labelSelectorSchema, placementSchema } from '@podtender/kube';
 import { liveContainerSchema, livePodSchema } from '@podtender/sidecars';
 import * as z from 'zod';
 
@@ -101,15 +101,6 @@ const containerSchema = liveContainerSchema.extend({
 });
 export type Container = z.infer<typeof containerSchema>;
 
-const requirementSchema = z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).optional() });
-export type NodeRequirement = z.infer<typeof requirementSchema>;
-const requirements = z.array(requirementSchema).optional();
-const nodeAffinitySchema = z.object({
-  requiredDuringSchedulingIgnoredDuringExecution: z
-    .object({ nodeSelectorTerms: z.array(z.object({ matchExpressions: requirements, matchFields: requirements })) })
-    .optional(),
-});
-
 export const podSchema = livePodSchema.extend({
   metadata: metadataSchema,
   spec: livePodSchema.shape.spec.extend({
@@ -117,11 +108,7 @@ export const podSchema = livePodSchema.extend({
     initContainers: z.array(containerSchema).default([]),
     schedulerName: text,
     schedulingGates: z.array(z.object({ name: z.string() })).optional(),
-    nodeSelector: stringMap.optional(),
-    affinity: z.object({ nodeAffinity: nodeAffinitySchema.optional() }).optional(),
-    tolerations: z
-      .array(z.object({ key: text, operator: text, value: z.string().default(''), effect: text }))
-      .default([]),
+    ...placementSchema.shape,
     imagePullSecrets: z.array(z.object({ name: text })).default([]),
     volumes: z
       .array(

@@ -10,6 +10,7 @@ export * from './leader.ts';
 export * from './lease.ts';
 export * from './list.ts';
 export * from './paths.ts';
+export * from './placement.ts';
 export * from './pod-start.ts';
 export * from './port-forward.ts';
 export * from './reads.ts';

@@ -3,7 +3,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { DISK_DRIVER, VERSION } from '@podtender/contracts';
 import { Programs, run } from '@podtender/programs';
 import { openWorkDir, startCluster } from '@podtender/sandbox';
-import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { cluster as shared } from '../../support/fixtures.ts';
 import { scratchFile, succeeds } from '../../support/helm.ts';
 import { startRegistry, withNothing } from '../../support/registry.ts';
@@ -67,7 +67,11 @@ async function createUser(name, nodeName, volume, driver = DISK_DRIVER) {
   };
   await create('PersistentVolume', { generateName: 'disk-' }, { spec });
   const containers = [{ name: 'app', image: 'app' }];
-  await create('Pod', { name }, { spec: { nodeName, containers, volumes: [{ name: 'data', ...volume }] } });
+  await create(
+    'Pod',
+    { name },
+    { spec: { nodeName, containers, tolerations: [{ operator: 'Exists' }], volumes: [{ name: 'data', ...volume }] } },
+  );
 }
 const claimed = (claimName) => ({ persistentVolumeClaim: { claimName } });
 
@@ -212,6 +216,13 @@ test('with holders, an upgrade goes ahead under mounted disks unless it takes th
   expect(await check({ diskServer: { nodeSelector: { name: 'one' } } })).toMatchObject({ status: 'passed' });
   expect(await check({ diskServer: { nodeSelector: { name: 'two' } } })).toMatchObject(refusal);
   expect(await check(only('watcher', 'recovery'))).toMatchObject(refusal);
+  const nodeSelectorTerms = [{ matchExpressions: [{ key: 'name', operator: 'NotIn', values: ['one'] }] }];
+  const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+  expect(await check({ diskServer: { affinity } })).toMatchObject(refusal);
+  expect(await check({ diskServer: { tolerations: [] } })).toMatchObject({ status: 'passed' });
+  await kubectl('taint', 'node/one', 'pool=disks:NoExecute');
+  onTestFinished(() => kubectl('taint', 'node/one', 'pool-'));
+  expect(await check({ diskServer: { tolerations: [] } })).toMatchObject(refusal);
 });
 
 test('a failed install is not taken back once a disk is mounted through it', async () => {

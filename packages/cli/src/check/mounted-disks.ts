@@ -1,15 +1,31 @@
 // Whether an upgrade would end the processes that hold mounted disks.
 import { DISK_DRIVER, volumeSchema } from '@podtender/contracts';
 import { listed } from '@podtender/diagnosis';
-import { isApiError, listAll, pathOf, PODS, PVS, type Kube } from '@podtender/kube';
+import {
+  isApiError,
+  listAll,
+  NODES,
+  pathOf,
+  placementSchema,
+  PODS,
+  PVS,
+  schedulingNodeSchema,
+  selectsNode,
+  tolerates,
+  unless,
+  type Kube,
+  type Placement,
+  type SchedulingNode,
+} from '@podtender/kube';
 import * as z from 'zod';
 import type { ReleaseName } from '../install/helm.ts';
-import { nodesSelectedBy } from '../install/nodes.ts';
 import { COMPONENT, podsOfRelease, type ReleasePod } from '../install/release-pods.ts';
 import { podsIn, type Manifest } from './manifests.ts';
 import { failed, passed, type Outcome } from './result.ts';
 
 const MAX_NAMED = 10;
+/** Kubernetes adds tolerations for these to every pod of a DaemonSet. */
+const ALWAYS_TOLERATED = new Set(['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable']);
 
 const podSchema = z.object({
   metadata: z.object({ name: z.string() }),
@@ -67,19 +83,31 @@ function holdsDisksItself({ metadata: { labels, annotations } }: ReleasePod): bo
   return labels[COMPONENT] === 'disk-server' && annotations?.['podtender.io/resumes-volumes'] !== 'true';
 }
 
-async function nodesLosingHolder(kube: Kube, pods: ReleasePod[], objects: Manifest[]): Promise<string[]> {
+/** Whether a DaemonSet keeps a pod that is already on this node. */
+function staysOn(node: SchedulingNode, placement: Placement): boolean {
+  const evicting = node.spec.taints.filter(({ key, effect }) => effect === 'NoExecute' && !ALWAYS_TOLERATED.has(key));
+  return selectsNode(placement, node) && evicting.every((taint) => tolerates(placement, taint));
+}
+
+/** With no `placement`, the disk-holders are removed. */
+async function nodesLosingHolder(kube: Kube, pods: ReleasePod[], placement?: Placement): Promise<string[]> {
   const nodes = nodesOf(pods.filter(isHolder));
-  const holder = podsIn(objects).find(({ metadata }) => metadata.labels?.[COMPONENT] === 'disk-holder');
-  if (!holder || nodes.length === 0) return nodes;
-  const selected = await nodesSelectedBy(kube, holder.spec.nodeSelector);
-  return selected ? nodes.filter((node) => !selected.some(({ name }) => name === node)) : [];
+  if (!placement || nodes.length === 0) return nodes;
+  const excluded = listAll(kube, { path: pathOf(NODES) }, (item) => {
+    const node = schedulingNodeSchema.parse(item);
+    return nodes.includes(node.metadata.name) && !staysOn(node, placement) ? node.metadata.name : undefined;
+  });
+  // If the user may not list nodes, the chart's hook still checks a changed placement.
+  return (await unless(excluded, 403)) ?? [];
 }
 
 export async function checkMountedDisks(kube: Kube, objects: Manifest[], release: ReleaseName): Promise<Outcome> {
   const pods = await podsOfRelease(kube, release);
+  const holder = podsIn(objects).find(({ metadata }) => metadata.labels?.[COMPONENT] === 'disk-holder');
+  const placement = holder && placementSchema.parse(holder.spec);
   const risks = [
     { nodes: nodesOf(pods.filter(holdsDisksItself)), change: 'replace a disk-server that has no disk-holder' },
-    { nodes: await nodesLosingHolder(kube, pods, objects), change: 'remove the disk-holder' },
+    { nodes: await nodesLosingHolder(kube, pods, placement), change: 'remove the disk-holder' },
   ];
   for (const { nodes, change } of risks) {
     try {
@@ -105,7 +133,10 @@ export async function hasHolders(kube: Kube, release: ReleaseName): Promise<bool
   return (await podsOfRelease(kube, release)).some(isHolder);
 }
 
-/** Names the pods whose disks would break if the release's disk-holders were removed. Empty when there are none. */
-export async function podsNeedingHolders(kube: Kube, release: ReleaseName): Promise<string> {
-  return named(await podsWithDisks(kube, nodesOf((await podsOfRelease(kube, release)).filter(isHolder))));
+/**
+ * Names the pods whose disks would break if the release's disk-holders were removed, or given this placement.
+ * Empty when there are none.
+ */
+export async function podsNeedingHolders(kube: Kube, release: ReleaseName, placement?: Placement): Promise<string> {
+  return named(await podsWithDisks(kube, await nodesLosingHolder(kube, await podsOfRelease(kube, release), placement)));
 }

@@ -1,6 +1,6 @@
 // What the chart's hooks run before Helm removes something that is still needed.
 import { keyOf } from '@podtender/contracts';
-import { Kube } from '@podtender/kube';
+import { Kube, placementSchema } from '@podtender/kube';
 import { listMigrators } from '@podtender/migrations';
 import { Command } from 'commander';
 import { podsNeedingHolders } from '../check/mounted-disks.ts';
@@ -23,12 +23,14 @@ async function checkDisks(
   namespace: string,
   name: string,
   revision: string,
-  options: { upgrade?: boolean },
+  options: { upgrade?: boolean; placement?: string },
 ): Promise<void> {
-  const pods = await inCluster((kube) => podsNeedingHolders(kube, { namespace, name }));
+  const placement = options.placement ? placementSchema.parse(JSON.parse(options.placement)) : undefined;
+  const pods = await inCluster((kube) => podsNeedingHolders(kube, { namespace, name }, placement));
   if (!pods) return;
+  const upgrade = placement ? "diskServer's new nodeSelector, affinity or tolerations" : 'switching the disks off';
   const lines = [
-    `${options.upgrade ? 'switching the disks off' : 'uninstalling'} would break the mounted disks of ${pods}.`,
+    `${options.upgrade ? upgrade : 'uninstalling'} would break the mounted disks of ${pods}.`,
     'Stop those pods first. To go ahead and let their disks fail, repeat the Helm command with --no-hooks.',
     options.upgrade ? 'Nothing was changed.' : howToKeep(namespace, name, revision),
   ];
@@ -57,5 +59,6 @@ export function removalCheckCommand(): Command {
   return new Command('check-removal')
     .arguments('<namespace> <release> <revision>')
     .option('--upgrade')
+    .option('--placement <json>')
     .action(checkDisks);
 }
