@@ -121,7 +121,7 @@ the service with exit code 2 and one line that names it.
   return expectFile('docs/reference/settings.md', [introduction, ...sections].join('\n'));
 });
 
-test('the page of commands follows their help', () => {
+test('the page of commands follows their help', async () => {
   const rowOf = ({ flags, description, defaultValue, defaultValueDescription }) => {
     const fallback = defaultValueDescription ?? (typeof defaultValue === 'string' && defaultValue);
     return `| \`${flags}\` | ${description.replace(/[|<*]/g, '\\$&')}${fallback ? ` (default: ${fallback})` : ''} |`;
@@ -140,7 +140,9 @@ test('the page of commands follows their help', () => {
 
 This page lists every command with its flags. [The command line](cli.md) has the exit codes, and how the command reaches a cluster.
 `;
-  const sections = Object.entries(SUMMARIES).flatMap(([name, summary]) => sectionsOf(COMMANDS[name](), name, summary));
+  const sections = [];
+  for (const [name, summary] of Object.entries(SUMMARIES))
+    sections.push(...sectionsOf(await COMMANDS[name](), name, summary));
   return expectFile('docs/reference/commands.md', [introduction, ...sections].join('\n'));
 });
 

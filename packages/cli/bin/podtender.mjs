@@ -5,12 +5,11 @@ import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
 const STARTING_MS = 10_000;
-const YOUNG_BYTES = 8 * 2 ** 20;
 
 /** Its limit can be set only on Node.js's command line, but whether it grows can be changed at any time. */
-function capYoungGeneration() {
+function capYoungGeneration(mib) {
   const young = getHeapSpaceStatistics().find((space) => space.space_name === 'new_space');
-  setFlagsFromString(`--semi-space-growth-factor=${young.space_size < YOUNG_BYTES ? 2 : 1}`);
+  setFlagsFromString(`--semi-space-growth-factor=${young.space_size < mib * 2 ** 20 ? 2 : 1}`);
 }
 
 /** V8's defaults assume a dedicated machine. With these flags the watcher's peak memory is a third lower. */
@@ -18,7 +17,7 @@ function favourMemory(name) {
   setFlagsFromString('--semi-space-growth-factor=1 --no-parallel-scavenge');
   setFlagsFromString('--heap-growing-percent=50 --expose-gc');
   // The disk-server's young generation is swept by its own count of bytes, so more room would only cost memory.
-  if (name !== 'disk-server') setInterval(capYoungGeneration, 250).unref();
+  if (name !== 'disk-server') setInterval(capYoungGeneration, 250, 8).unref();
   // A quiet service would otherwise keep the garbage of its start for good.
   setTimeout(() => runInNewContext('gc')(), STARTING_MS).unref();
 }
@@ -31,5 +30,7 @@ if (command === 'wait-for-migration') {
   favourMemory(words[0]);
   await (await import('./lib/run.mjs')).run(words);
 } else {
+  // Its list of pods is nearly all garbage, and is read no faster with more room.
+  if (command === 'explain') setInterval(capYoungGeneration, 50, 16).unref();
   await import('./lib/cli.mjs');
 }

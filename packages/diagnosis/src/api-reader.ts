@@ -8,12 +8,13 @@ import {
   pathOf,
   PODS,
   readingOnce,
+  sharingLists,
   unless,
   type Kube,
   type KubeReads,
   type ResourceType,
 } from '@podtender/kube';
-import { MIGRATOR_TYPE, readSnapshot, type Snapshot } from '@podtender/migrations';
+import { MIGRATION_POD, MIGRATOR_TYPE, readSnapshot, type Snapshot } from '@podtender/migrations';
 import * as z from 'zod';
 import { claimsOf, eventSchema, isAbout, podSchema, type KubeEvent, type Pod } from './objects.ts';
 import {
@@ -29,6 +30,8 @@ import {
 
 const volumesSchema = z.object({ spec: podSchema.shape.spec.pick({ volumes: true }).strip() });
 
+/** Beyond this many in a namespace, Migrators share the lists that are the same for each. */
+const FEW_MIGRATORS = 4;
 const LOG_LINES = 10;
 const MAX_LINE = 300;
 const MAX_LOG_BYTES = 1_000_000;
@@ -64,10 +67,16 @@ export class ApiReader implements Reader {
   failure: string | undefined;
   readonly #reads: KubeReads;
   readonly #logs: NonNullable<ApiReaderOptions['logs']>;
+  readonly #sharedReads: KubeReads;
+  readonly #migratorsRead = new Map<string, number>();
   readonly #migrations = once((key) => {
-    const [namespace, ...name] = key.split('/');
+    const [namespace = '', ...name] = key.split('/');
+    const count = (this.#migratorsRead.get(namespace) ?? 0) + 1;
+    this.#migratorsRead.set(namespace, count);
+    const many = count > FEW_MIGRATORS;
+    const reads = many ? this.#sharedReads : (this.options.reads ?? this.kube);
     return this.attempt('migrators and their Jobs', () =>
-      readSnapshot(this.options.reads ?? this.kube, { namespace, name: name.join('/') }, this.signal, { cached: true }),
+      readSnapshot(reads, { namespace, name: name.join('/') }, this.signal, { cached: true, many }),
     );
   });
   readonly podsWithClaims: (namespace: string) => Promise<Pod[]> = once((namespace) =>
@@ -94,6 +103,10 @@ export class ApiReader implements Reader {
     private readonly options: ApiReaderOptions = {},
   ) {
     this.#reads = readingOnce(options.reads ?? kube);
+    this.#sharedReads = sharingLists(
+      options.reads ?? kube,
+      ({ path, labelSelector }) => labelSelector === MIGRATION_POD || path.endsWith('/cronjobs'),
+    );
     this.#logs = options.logs ?? new Map<string, Promise<string | undefined>>();
   }
 

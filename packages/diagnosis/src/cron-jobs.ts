@@ -8,7 +8,7 @@ import { kubectl, patch, type Finding, type Found, type Sources } from './findin
 import { TYPES } from './kinds.ts';
 import { conditionOf, controllerOf, metadataSchema, quoted, workloadSchema, type Workload } from './objects.ts';
 import { LONG_STUCK_AFTER_MS } from './stuck-after.ts';
-import { inBatches } from './reader.ts';
+import { fewAtATime } from './reader.ts';
 import { nextRun } from './schedule.ts';
 import { explainWorkload } from './workloads.ts';
 
@@ -146,7 +146,7 @@ export async function explainCronJob(cronJob: CronJob, sources: Sources): Promis
   const keep = (job: Workload): boolean => controllerOf(job.metadata)?.uid === metadata.uid;
   const jobs = await sources.reader.listIfAllowed(TYPES.job, workloadSchema, { namespace: metadata.namespace, keep });
   const open = currentJobs(jobs).filter((job) => !conditionOf(job.status.conditions, 'Complete', 'True'));
-  const told = await inBatches(open, (job) => explainWorkload('job', job, undefined, sources));
+  const told = await fewAtATime(open, (job) => explainWorkload('job', job, undefined, sources));
   const found = await ownCause(cronJob, jobs, told, sources);
   const own: Finding[] = found ? [{ concerns: 'kubernetes', next: [], ...found }] : [];
   const findings = [

@@ -16,7 +16,7 @@ import {
   type Metadata,
 } from './objects.ts';
 import { explainPod } from './pods.ts';
-import { inBatches, seen } from './reader.ts';
+import { fewAtATime, seen } from './reader.ts';
 import { looksHealthy, workloadLooksHealthy } from './suspects.ts';
 import { explainWorkload } from './workloads.ts';
 
@@ -84,17 +84,17 @@ async function isOwnedBy(metadata: Metadata, uid: string, sources: Sources, dept
 async function ownedCauses({ namespace, uid }: Metadata, sources: Sources): Promise<Finding[]> {
   const { reader, now } = sources;
   const owned = async <T extends { metadata: Metadata }>(all: T[]): Promise<T[]> =>
-    (await inBatches(all, async (each) => ((await isOwnedBy(each.metadata, uid, sources)) ? [each] : []))).flat();
+    (await fewAtATime(all, async (each) => ((await isOwnedBy(each.metadata, uid, sources)) ? [each] : []))).flat();
   const skip = (pod: unknown): boolean => looksHealthy(pod, now);
   const pods = await owned(await reader.listIfAllowed(PODS, podSchema, { namespace, skip }));
-  const ofPods = merged(await inBatches(pods, (pod) => explainPod(pod, sources)));
+  const ofPods = merged(await fewAtATime(pods, (pod) => explainPod(pod, sources)));
   if (ofPods.length > 0) return ofPods;
   const ofWorkloads = (['deployment', 'statefulset', 'daemonset', 'job'] as const).map(async (kind) => {
     const all = await reader.listIfAllowed(TYPES[kind], workloadSchema, {
       namespace,
       keep: (each) => !workloadLooksHealthy(kind, each),
     });
-    const told = await inBatches(await owned(all), (each) => explainWorkload(kind, each, undefined, sources));
+    const told = await fewAtATime(await owned(all), (each) => explainWorkload(kind, each, undefined, sources));
     return told.flatMap((each) => inside(`${kind}/${each.name}`, each));
   });
   return (await Promise.all(ofWorkloads)).flat();

@@ -3,7 +3,7 @@ import type { Explanation } from './explanation.ts';
 import type { Finding, Sources } from './finding.ts';
 import { ownerOf, type Owner } from './owners.ts';
 import { isStuck } from './stuck-after.ts';
-import { inBatches } from './reader.ts';
+import { fewAtATime } from './reader.ts';
 import type { StuckObjects } from './stuck.ts';
 import { FAILURE_MS } from './suspects.ts';
 
@@ -32,7 +32,7 @@ export interface Owned {
 }
 
 export function withOwners({ items, waiting, suspects }: StuckObjects, sources: Sources): Promise<Owned[]> {
-  return inBatches([...items, ...waiting], async (told) => {
+  return fewAtATime([...items, ...waiting], async (told) => {
     const { kind, name, uid } = told;
     const metadata = suspects.get(uid);
     return { told, owner: (metadata && (await ownerOf(metadata, sources))) ?? { kind, name, uid } };

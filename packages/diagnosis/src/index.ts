@@ -26,7 +26,7 @@ export { isDraining } from './nodes.ts';
 export { anyObjectSchema, controllerOf, nodeSchema, workloadSchema } from './objects.ts';
 export { ownerOf } from './owners.ts';
 export { isStuck, stuckFrom } from './stuck-after.ts';
-export { inBatches, once } from './reader.ts';
+export { fewAtATime, once } from './reader.ts';
 export { rootCausesOf, type RootCause } from './root-causes.ts';
 export { findStuck, type Search, type StuckObjects } from './stuck.ts';
 export { claimLooksHealthy, crashingUntil, suspectUntil, troubledUntil } from './suspects.ts';

@@ -7,7 +7,7 @@ import { explanation, merged, type Explanation } from './explanation.ts';
 import { kubectl, type Finding, type Sources } from './finding.ts';
 import { anyObjectSchema, conditionOf, conditionsSchema, metadataSchema, podSchema, quoted } from './objects.ts';
 import { explainClaim, explainPod } from './pods.ts';
-import { inBatches } from './reader.ts';
+import { fewAtATime } from './reader.ts';
 
 export const namespaceSchema = z.object({
   metadata: metadataSchema,
@@ -48,19 +48,19 @@ async function remaining(resource: string, namespace: string, sources: Sources):
   const { reader } = sources;
   if (resource === 'pods') {
     const pods = (await reader.listIfAllowed(PODS, podSchema, { namespace })).slice(0, MAX_OBJECTS);
-    return merged(await inBatches(pods, (pod) => explainPod(pod, sources)));
+    return merged(await fewAtATime(pods, (pod) => explainPod(pod, sources)));
   }
   if (resource === 'persistentvolumeclaims') {
     const claims = (await reader.listIfAllowed(PVCS, claimSchema, { namespace })).slice(0, MAX_OBJECTS);
     // What holds their pods is told with the pods.
-    return (await inBatches(claims, (claim) => explainClaim(claim, sources))).flatMap(({ findings }) =>
+    return (await fewAtATime(claims, (claim) => explainClaim(claim, sources))).flatMap(({ findings }) =>
       findings.filter(({ pods }) => !pods),
     );
   }
   const type = await reader.typeOf(resource);
   const objects = type ? await reader.listIfAllowed(type, anyObjectSchema, { namespace }) : [];
   return (
-    await inBatches(objects.slice(0, MAX_OBJECTS), ({ metadata }) => finalizerCauses(resource, metadata, sources))
+    await fewAtATime(objects.slice(0, MAX_OBJECTS), ({ metadata }) => finalizerCauses(resource, metadata, sources))
   ).flat();
 }
 
@@ -70,7 +70,7 @@ async function holds({ metadata, status: { conditions } }: Namespace, sources: S
   const resources = [...left.matchAll(/(\S+?)\.? has \d+ resource/g)].map(([, resource = '']) => resource);
   const found = [
     ...(troubles.some(({ type }) => /Discovery|ContentFailure/.test(type)) ? await unavailableApis(sources) : []),
-    ...(await inBatches(resources, (resource) => remaining(resource, metadata.name, sources))).flat(),
+    ...(await fewAtATime(resources, (resource) => remaining(resource, metadata.name, sources))).flat(),
     ...(await finalizerCauses('namespace', metadata, sources)),
   ];
   const since = metadata.deletionTimestamp;

@@ -8,7 +8,7 @@ import { counted, kubectl, listed, patch, type Finding, type Sources } from './f
 import { webhookCauses } from './hops/webhooks.ts';
 import { conditionsSchema, controllerOf, isReady, metadataSchema, podSchema, type Node, type Pod } from './objects.ts';
 import { explainPod } from './pods.ts';
-import { inBatches } from './reader.ts';
+import { fewAtATime } from './reader.ts';
 
 const BUDGETS = { apiVersion: 'policy/v1', plural: 'poddisruptionbudgets' };
 const amount = z.union([z.number(), z.string()]).optional();
@@ -91,7 +91,7 @@ async function blockedBy(budget: Budget, pods: Pod[], sources: Sources): Promise
     labelSelector: selectorText(spec.selector ?? {}),
     keep: (pod: Pod) => !isReady(pod),
   };
-  const told = await inBatches(await sources.reader.listIfAllowed(PODS, podSchema, listing), (pod) =>
+  const told = await fewAtATime(await sources.reader.listIfAllowed(PODS, podSchema, listing), (pod) =>
     explainPod(pod, sources),
   );
   // In any drain a budget waits while an evicted pod starts elsewhere.
@@ -109,7 +109,7 @@ function coveredTwice(pod: Pod, budgets: Budget[]): Finding {
 
 async function evictionWebhooks(pods: Pod[], sources: Sources): Promise<Finding[]> {
   const namespaces = [...new Set(pods.map(({ metadata }) => metadata.namespace))];
-  const found = await inBatches(namespaces, (namespace) =>
+  const found = await fewAtATime(namespaces, (namespace) =>
     webhookCauses([{ operation: 'CREATE', resource: 'pods/eviction' }], namespace, sources),
   );
   return [...new Map(found.flat().map((finding) => [finding.root, finding])).values()];
@@ -122,14 +122,14 @@ async function drainCauses(pods: Pod[], sources: Sources): Promise<Finding[]> {
   const guarded = pods
     .filter((pod) => !going.includes(pod) && pod.status.phase !== 'Pending')
     .map((pod) => ({ pod, own: budgets.filter((budget) => covers(budget, pod)) }));
-  const blocked = await inBatches(budgets, async (budget) => {
+  const blocked = await fewAtATime(budgets, async (budget) => {
     const held = guarded.flatMap(({ pod, own }) =>
       own.length === 1 && own[0] === budget && refuses(budget, pod) ? pod : [],
     );
     return held.length > 0 ? blockedBy(budget, held, sources) : [];
   });
   const twice = guarded.flatMap(({ pod, own }) => (own.length > 1 ? coveredTwice(pod, own) : []));
-  const leaving = merged(await inBatches(going, (pod) => explainPod(pod, sources)));
+  const leaving = merged(await fewAtATime(going, (pod) => explainPod(pod, sources)));
   return [...blocked.flat(), ...twice, ...(await evictionWebhooks(pods, sources)), ...leaving];
 }
 

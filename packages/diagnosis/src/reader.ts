@@ -1,6 +1,7 @@
 // What the decisions may ask of a cluster.
 import type { ResourceType } from '@podtender/kube';
 import type { Snapshot } from '@podtender/migrations';
+import pLimit from 'p-limit';
 import type * as z from 'zod';
 import type { KubeEvent, Pod } from './objects.ts';
 
@@ -93,10 +94,6 @@ export function oncePerReader<T>(read: (reader: Reader) => Promise<T>): (reader:
 const AT_ONCE = 16;
 
 /** Keeps the calls to the API server few at a time. */
-export async function inBatches<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
-  const results: R[] = [];
-  for (let start = 0; start < items.length; start += AT_ONCE) {
-    results.push(...(await Promise.all(items.slice(start, start + AT_ONCE).map(work))));
-  }
-  return results;
+export function fewAtATime<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
+  return pLimit(AT_ONCE).map(items, (item) => work(item));
 }

@@ -16,7 +16,7 @@ import {
   type Pod,
 } from './objects.ts';
 import { explainPod } from './pods.ts';
-import { inBatches } from './reader.ts';
+import { fewAtATime } from './reader.ts';
 import { countsOf } from './suspects.ts';
 import { explainWorkload } from './workloads.ts';
 
@@ -155,7 +155,7 @@ export async function endpointsOf(service: Service, sources: Sources, call?: Cal
     const findings = wrongPorts(service, ready, call).map((found) => finding(service, found));
     return { findings, state, readySince: Math.min(...ready.map(readySince)) };
   }
-  const causes = merged(await inBatches(pods.slice(0, MAX_PODS), (pod) => explainPod(pod, sources)));
+  const causes = merged(await fewAtATime(pods.slice(0, MAX_PODS), (pod) => explainPod(pod, sources)));
   const why = `Service ${metadata.name} has no endpoints, since none of its pods is ready.`;
   const link = finding(service, { cause: 'service-no-endpoints', why, link: causes.length > 0, passing: true });
   const label = `the pods of Service ${metadata.name}`;

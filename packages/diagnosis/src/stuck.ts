@@ -1,7 +1,7 @@
 // Everything that is stuck. Each cause is listed once: a pod's under the pod, and a workload's own under the workload.
 import { claimSchema, volumeSchema } from '@podtender/contracts';
 import { PODS } from '@podtender/kube';
-import { migratorSchema } from '@podtender/migrations';
+import { migratorSchema, type Migrator } from '@podtender/migrations';
 import type * as z from 'zod';
 import { DISK_TROUBLE } from './causes/serving.ts';
 import { cronJobSchema, currentJobs, explainCronJob, isOverdue } from './cron-jobs.ts';
@@ -23,8 +23,9 @@ import {
   type Workload,
 } from './objects.ts';
 import { explainClaim, explainPod } from './pods.ts';
-import { inBatches, seen } from './reader.ts';
+import { fewAtATime, seen } from './reader.ts';
 import { claimLooksHealthy, looksHealthy, suspectUntil, workloadLooksHealthy } from './suspects.ts';
+import { UnrunMigrators } from './unrun-migrators.ts';
 import { explainVolume, volumeLooksHealthy } from './volumes.ts';
 import { explainWorkload } from './workloads.ts';
 
@@ -68,19 +69,34 @@ class Finder {
     const { reader } = this.sources;
     const [names, namespace] = [this.#namesOf(kind), isNamespaced(kind) ? reader.namespace : undefined];
     if (names) {
-      const found = await inBatches([...names], (name) => reader.get(TYPES[kind], schema, { namespace, name }));
+      const found = await fewAtATime([...names], (name) => reader.get(TYPES[kind], schema, { namespace, name }));
       return found.flatMap((each) => seen(each) ?? []).filter(keep);
     }
     return reader.listIfAllowed(TYPES[kind], schema, { namespace, labelSelector: this.search.labelSelector, keep });
   }
 
-  async pods(): Promise<Pod[]> {
+  /** Those that their status shows to be in trouble, or all if no runner keeps that status current. */
+  migrators(): Promise<Migrator[]> {
+    const isUnrun = this.sources.podtender.installed === false;
+    return this.list('migrator', migratorSchema, (each) => isUnrun || !migratorLooksHealthy(each));
+  }
+
+  /** Undefined unless `pods` sees every pod that these could select. */
+  unrunAmong(migrators: Migrator[]): UnrunMigrators | undefined {
+    const seesAll = !this.#namesOf('pod') && !this.search.labelSelector;
+    return seesAll && migrators.some(migratorLooksHealthy) ? new UnrunMigrators(migrators) : undefined;
+  }
+
+  async pods(unrun: UnrunMigrators | undefined): Promise<Pod[]> {
     const { reader, now, podtender } = this.sources;
     if (this.#namesOf('pod')) return this.list('pod', podSchema, (pod) => suspectUntil(pod) > now);
     // A pod whose disk has failed may look healthy.
     const warned = podtender.installed === false ? [] : await reader.allWarnings(DISK_TROUBLE);
     const uids = new Set(warned.map(({ uid }) => uid));
-    const skip = (item: unknown): boolean => looksHealthy(item, now, uids);
+    const skip = (item: unknown): boolean => {
+      unrun?.notePod(item);
+      return looksHealthy(item, now, uids);
+    };
     return reader.list(PODS, podSchema, {
       namespace: reader.namespace,
       labelSelector: this.search.labelSelector,
@@ -108,25 +124,19 @@ class Finder {
     });
   }
 
-  async others(): Promise<Explanation[]> {
-    const { now, podtender } = this.sources;
+  async others(migrators: Migrator[]): Promise<Explanation[]> {
+    const { now } = this.sources;
     const among = async <T>(
       kind: Kind,
       schema: z.ZodType<T>,
       keep: (item: T) => boolean,
       explain: (item: T, sources: Sources) => Promise<Explanation>,
-    ): Promise<Explanation[]> => inBatches(await this.list(kind, schema, keep), (item) => explain(item, this.sources));
+    ): Promise<Explanation[]> => fewAtATime(await this.list(kind, schema, keep), (item) => explain(item, this.sources));
     const isDeleted = ({ metadata }: { metadata: Metadata }): boolean => metadata.deletionTimestamp !== undefined;
     const all = await Promise.all([
       among('cronjob', cronJobSchema, (each) => isOverdue(each, now) || isDeleted(each), explainCronJob),
       among('pvc', claimSchema, (each) => !claimLooksHealthy(each), explainClaim),
-      among(
-        'migrator',
-        migratorSchema,
-        // With no runner, its status may be out of date.
-        (each) => !migratorLooksHealthy(each) || podtender.installed === false,
-        (each, sources) => explainMigrator(each, sources, { withPods: !this.kinds.includes('pod') }),
-      ),
+      fewAtATime(migrators, (each) => explainMigrator(each, this.sources, { withPods: !this.kinds.includes('pod') })),
       among('pv', volumeSchema, (each) => !volumeLooksHealthy(each), explainVolume),
       among('namespace', namespaceSchema, isDeleted, explainNamespace),
       among('node', nodeSchema, isDraining, explainNode),
@@ -137,23 +147,26 @@ class Finder {
 
 export async function findStuck(sources: Sources, search: Search = {}): Promise<StuckObjects> {
   const finder = new Finder(sources, search);
-  const pods = await finder.pods();
-  const explained = await inBatches(pods, async (pod) => ({ pod, told: await explainPod(pod, sources) }));
+  const listed = await finder.migrators();
+  const unrun = finder.unrunAmong(listed);
+  const pods = await finder.pods(unrun);
+  const migrators = listed.filter((each) => !migratorLooksHealthy(each) || (unrun?.mayBeBehind(each) ?? true));
+  const explained = await fewAtATime(pods, async (pod) => ({ pod, told: await explainPod(pod, sources) }));
   const workloads = new ListedWorkloads(explained, sources);
   const suspects = new Map(pods.map(({ metadata }) => [metadata.uid, metadata]));
   const ofKind = async (kind: WorkloadKind): Promise<Explanation[]> =>
-    inBatches(await finder.workloads(kind), async (workload) => {
+    fewAtATime(await finder.workloads(kind), async (workload) => {
       suspects.set(workload.metadata.uid, workload.metadata);
       // A selector may fit a workload and not its pods, and then they cannot speak for themselves.
       const hasPods =
         finder.kinds.includes('pod') && (!search.labelSelector || workloads.suspectsOf(kind, workload).length > 0);
       return hasPods ? workloads.ownTrouble(kind, workload) : explainWorkload(kind, workload, undefined, sources);
     });
-  const others = await Promise.all([...WORKLOAD_KINDS.map(ofKind), finder.others()]);
+  const others = await Promise.all([...WORKLOAD_KINDS.map(ofKind), finder.others(migrators)]);
   const unhealthy = [...explained.map(({ told }) => told), ...others.flat()].filter(
     ({ findings }) => findings.length > 0,
   );
-  const all = await inBatches(unhealthy, (told) => withNextHops(told, sources));
+  const all = await fewAtATime(unhealthy, (told) => withNextHops(told, sources));
   const order = ({ since, namespace, name }: Explanation): string => `${since ?? '~'} ${namespace} ${name}`;
   const items = all.filter(({ stuck }) => stuck).sort((a, b) => (order(a) < order(b) ? -1 : 1));
   const stuckUids = new Set(items.map(({ uid }) => uid));

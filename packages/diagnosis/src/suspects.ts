@@ -60,9 +60,9 @@ export function suspectUntil(pod: z.infer<typeof quickSchema> | Pod): number {
     each.type === 'Ready' && each.status !== 'True';
   const serves = phase === 'Running' && containerStatuses.every(({ ready, state }) => ready && state?.running);
   if (!serves || (Array.isArray(conditions) && conditions.some(isUnready))) return Infinity;
-  const restarts = [...initContainerStatuses, ...containerStatuses].flatMap((each) =>
-    each.restartCount && each.state?.running ? crashingUntil(each) : [],
-  );
+  const restarts = [...initContainerStatuses, ...containerStatuses]
+    .filter(({ restartCount, state }) => restartCount && state?.running)
+    .map(crashingUntil);
   return Math.max(0, ...restarts);
 }
 

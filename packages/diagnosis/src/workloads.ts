@@ -7,7 +7,7 @@ import type { Finding, Sources } from './finding.ts';
 import type { WorkloadKind } from './kinds.ts';
 import { conditionOf, podSchema, type Pod, type Workload } from './objects.ts';
 import { explainPod } from './pods.ts';
-import { inBatches } from './reader.ts';
+import { fewAtATime } from './reader.ts';
 import { countsOf } from './suspects.ts';
 
 export function isOwner(kind: WorkloadKind, { metadata }: Workload, pod: Pod): boolean {
@@ -79,7 +79,7 @@ export async function explainWorkload(
   sources: Sources,
 ): Promise<Explanation> {
   const pods = given ?? (await podsOf(kind, workload, sources));
-  const told = await inBatches(pods, (pod) => explainPod(pod, sources));
+  const told = await fewAtATime(pods, (pod) => explainPod(pod, sources));
   const { own, ofPods } = await causesOf({ kind, workload, pods, told }, sources);
   const direct = [...own, ...ofPods];
   const { migrators, findings: waits } = await migrationsOf({ kind, workload, pods, direct }, sources);

@@ -97,13 +97,15 @@ export class Kube implements KubeReads {
 
   /** Reads an answer as fast as the caller takes it. The timeout runs only while it waits for the server. */
   async *chunksOf(response: IncomingMessage): AsyncGenerator<Buffer> {
-    const startTimer = (): NodeJS.Timeout => setTimeout(() => response.destroy(this.#timedOut({})), this.timeoutMs);
-    let timer = startTimer();
+    let isWaiting = true;
+    // One timer for the whole body, since a list comes as a chunk for each item.
+    const timer = setTimeout(() => isWaiting && response.destroy(this.#timedOut({})), this.timeoutMs);
     try {
       for await (const chunk of response) {
-        clearTimeout(timer);
+        isWaiting = false;
         if (Buffer.isBuffer(chunk)) yield chunk;
-        timer = startTimer();
+        isWaiting = true;
+        timer.refresh();
       }
     } catch (error) {
       throw this.#unreachable(error);

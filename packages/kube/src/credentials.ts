@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
-import { checkServerIdentity } from 'node:tls';
+import { checkServerIdentity, createSecureContext, type SecureContext } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { Cluster } from '@kubernetes/client-node/dist/config_types.js';
 import { ExecPlugin } from './exec-plugin.ts';
@@ -33,6 +34,7 @@ export class Credentials {
   /** The chosen cluster and user, as the library is to see them. */
   #effective = new KubeConfig();
   #applied: { options: Promise<RequestOptions>; at: number } | undefined;
+  #tls: { inputs: unknown; secureContext: SecureContext } | undefined;
   readonly #agent: http.Agent;
 
   constructor(private readonly choice: ClusterChoice) {
@@ -97,10 +99,18 @@ export class Credentials {
     // A token file may end in a newline.
     if (typeof headers.Authorization === 'string') headers.Authorization = headers.Authorization.trim();
     // The library makes a new agent each time, which would cost a TLS handshake for each call.
-    if (!proxyUrl) return { ...options, agent: this.#agent };
+    if (!proxyUrl) return { ...options, ...this.#sharedTls(options), agent: this.#agent };
     // Through a tunnel, Node.js would check a server that has only an address against `localhost`.
     const name = cluster.tlsServerName ?? hostOf(cluster.server);
     return { ...options, checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate) };
+  }
+
+  /** Otherwise each connection builds its own, with a copy of Node.js's root certificates. */
+  #sharedTls({ ca, cert, key, allowPartialTrustChain }: RequestOptions): { secureContext: SecureContext } {
+    const inputs = { ca, cert, key, allowPartialTrustChain };
+    if (!this.#tls || !isDeepStrictEqual(inputs, this.#tls.inputs))
+      this.#tls = { inputs, secureContext: createSecureContext(inputs) };
+    return { secureContext: this.#tls.secureContext };
   }
 
   async #fromPlugin(): Promise<Partial<Awaited<ReturnType<ExecPlugin['credential']>>>> {

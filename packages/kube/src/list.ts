@@ -16,7 +16,8 @@ export interface ListPart {
   items: unknown[];
 }
 
-const PAGE_SIZE = 500;
+/** Each page costs the API server a pass over its cache, and is read here item by item, so pages are large. */
+const PAGE_SIZE = 2000;
 
 /** One consistent list, a few items at a time. The server prepares the next page while this one is read. */
 export async function* listInParts(

@@ -22,3 +22,18 @@ export function readingOnce(reads: KubeReads): KubeReads {
     },
   };
 }
+
+/** Makes each of the lists that `isShared` picks once, however often it is asked for, and so keeps all of its items. */
+export function sharingLists(reads: KubeReads, isShared: (collection: Collection) => boolean): KubeReads {
+  const known = new Map<string, Promise<unknown[]>>();
+  return {
+    get: (path, schema, signal) => reads.get(path, schema, signal),
+    async list(collection, select, signal) {
+      if (!isShared(collection)) return reads.list(collection, select, signal);
+      const key = JSON.stringify(collection);
+      const reading = known.get(key) ?? reads.list(collection, (item) => item, signal);
+      known.set(key, reading);
+      return (await reading).map(select).filter((each) => each !== undefined);
+    },
+  };
+}

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { WebSocket } from 'ws';
+import type { WebSocket } from 'ws';
 import { readBody, type Kube } from './client.ts';
 import { ApiError, parseStatus } from './errors.ts';
 
@@ -13,6 +13,8 @@ export interface ChannelListener {
 
 /** Opens one of the API server's streaming endpoints, such as `exec`. */
 export async function openChannels(kube: Kube, target: string, listener: ChannelListener): Promise<WebSocket> {
+  // Most commands open none, and start sooner without the library.
+  const { WebSocket } = await import('ws');
   const { auth, headers, ...rest } = await kube.credentials.requestOptions();
   // ws passes these on to Node.js, though its types name only some.
   const tls: object = rest;

@@ -1,5 +1,5 @@
 // Reads from the API server all that a Migrator's next step depends on.
-import { hasEnded, type ObjectName } from '@podtender/contracts';
+import { hasEnded, type ObjectName, type Pod } from '@podtender/contracts';
 import { EVENTS, JOBS, pathOf, PVCS, unless, type KubeReads } from '@podtender/kube';
 import * as z from 'zod';
 import { withBackup } from './api/backup.ts';
@@ -9,7 +9,7 @@ import { jobName, MIGRATION_POD, postJobName } from './api/names.ts';
 import type { Observed, Snapshot } from './context.ts';
 import { warningSchema, type Warning } from './job/blockers.ts';
 import { nextPodOf } from './job/model.ts';
-import { jobSchema, type Job } from './job/run.ts';
+import { JOB_RELEASE, jobSchema, type Job } from './job/run.ts';
 import { contextOf, observe, planFor } from './plan.ts';
 import { readNeighbours } from './post/read.ts';
 import { readStartingWorkload } from './pre/dependencies.ts';
@@ -52,6 +52,19 @@ async function readAccessModes(
   return Object.fromEntries(names.map((name, place) => [name, claims[place]?.spec.accessModes ?? []]));
 }
 
+const jobNameSchema = z.object({ metadata: z.object({ labels: z.object({ 'job-name': z.string() }) }) });
+
+function readJobPods(reading: Reading, name: string, job: Job | undefined): Promise<Pod[]> {
+  // The pods of migrations-operator's Jobs lack the label.
+  const isLabelled = !job || job.metadata.annotations?.[JOB_RELEASE] !== undefined;
+  if (!reading.many || !isLabelled) return readPods(reading, `job-name=${name}`);
+  return readPods(
+    reading,
+    MIGRATION_POD,
+    (item) => jobNameSchema.safeParse(item).data?.metadata.labels['job-name'] !== name,
+  );
+}
+
 /** All but the prerequisites, which may be other Migrators. */
 async function readOwn(reading: Reading, name: string): Promise<Snapshot | undefined> {
   const { kube, namespace, signal } = reading;
@@ -65,7 +78,7 @@ async function readOwn(reading: Reading, name: string): Promise<Snapshot | undef
   const [backup, selected, jobPods] = await Promise.all([
     getBackup(kube, named, signal),
     readSelected(reading, selectorTextOf(stored)),
-    readPods(reading, `job-name=${jobName(name)}`),
+    readJobPods(reading, jobName(name), job),
   ]);
   const migrator = withBackup(stored, backup, selected.owners);
   // The post Job afterwards. It exists before the status names it, so one that is missing then has been deleted.
@@ -88,9 +101,9 @@ export async function readSnapshot(
   kube: KubeReads,
   { namespace = '', name }: ObjectName,
   signal: AbortSignal,
-  { cached = false } = {},
+  options: Pick<Reading, 'cached' | 'many'> = {},
 ): Promise<Snapshot | undefined> {
-  const reading = { kube, namespace, signal, cached };
+  const reading = { kube, namespace, signal, ...options };
   const snapshot = await readOwn(reading, name);
   if (!snapshot?.migrator.spec?.after?.length || contextOf(snapshot, Date.now()).due.length === 0) return snapshot;
   const unmet = await readUnmet(reading, snapshot.migrator, async (other) => {

@@ -119,3 +119,25 @@ test("without podtender's runner, a waiter's pod is told that no Job has started
   );
   await testEnv.api('DELETE', rig.migrators);
 });
+
+test('with no runner, the list has a Migrator once a pod runs a release that its history lacks', async ({
+  testEnv,
+}) => {
+  const rig = new Migrations(testEnv);
+  const containerStatuses = [
+    { name: 'web', image: 'web', imageID: '', restartCount: 0, ready: true, state: { running: {} } },
+  ];
+  const run = async (name, image) => {
+    await rig.createPod(name, image);
+    await testEnv.setStatus(name, { phase: 'Running', containerStatuses });
+  };
+  await rig.createMigrator();
+  await testEnv.api('PATCH', `${rig.migrators}/db/status`, {
+    status: { history: [{ release: 'web:v1', result: 'Succeeded' }] },
+  });
+  await run('old', 'web:v1');
+  expect((await answer(testEnv)).items).toEqual([]);
+  await run('new', 'web:v2');
+  expect((await explain(testEnv)).stdout).toMatch(/migrator\/db .*started without the migration of web:v2/);
+  await testEnv.api('DELETE', rig.migrators);
+});

@@ -1,5 +1,5 @@
 // Whether the namespace admits the release's pods. The API server is asked to admit each, without making it.
-import { inBatches } from '@podtender/diagnosis';
+import { fewAtATime } from '@podtender/diagnosis';
 import { isApiError, NAMESPACES, pathOf, PODS, unless, type Kube } from '@podtender/kube';
 import * as z from 'zod';
 import { podsIn, typeOf, type Manifest, type PodTemplate } from './manifests.ts';
@@ -38,7 +38,7 @@ async function refusalOf(kube: Kube, body: object, namespace: string): Promise<s
 export async function checkAdmission(kube: Kube, objects: Manifest[], namespace: string): Promise<Outcome> {
   if (!(await kube.get(pathOf(NAMESPACES, undefined, namespace), z.object({}))))
     return passed(`the namespace ${namespace} will be made to suit the pods`);
-  const refusals = await inBatches(podsIn(objects), async (template) => {
+  const refusals = await fewAtATime(podsIn(objects), async (template) => {
     const reason = await refusalOf(kube, await podFor(kube, template, namespace), namespace);
     return reason === undefined ? [] : [{ name: template.name, reason }];
   });

@@ -1,5 +1,5 @@
 // Whether the user may do what installing takes, as the API server itself says.
-import { inBatches, listed } from '@podtender/diagnosis';
+import { fewAtATime, listed } from '@podtender/diagnosis';
 import type { Kube } from '@podtender/kube';
 import * as z from 'zod';
 import { exists, typeOf, type Manifest } from './manifests.ts';
@@ -20,7 +20,7 @@ const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
 export async function lacking(kube: Kube, permissions: Permission[]): Promise<Permission[]> {
   const distinct = [...new Map(permissions.map((permission) => [JSON.stringify(permission), permission])).values()];
-  const answers = await inBatches(distinct, async (permission) => {
+  const answers = await fewAtATime(distinct, async (permission) => {
     const [resource, subresource] = permission.resource.split('/');
     const body = { spec: { resourceAttributes: { ...permission, resource, subresource } } };
     const call = { method: 'POST', path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', body };
@@ -75,7 +75,7 @@ export async function checkPermissions(kube: Kube, objects: Manifest[], namespac
     ...['list', 'create', 'update'].map((verb) => ({ verb, resource: 'secrets', namespace })),
     { verb: 'list', resource: 'pods', namespace },
     ...(
-      await inBatches(
+      await fewAtATime(
         objects.filter(({ rules }) => rules),
         (role) => toGrant(kube, role),
       )

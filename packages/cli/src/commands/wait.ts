@@ -1,5 +1,5 @@
 import { formatDuration } from '@podtender/async';
-import { inBatches, withNextHops, type Goal } from '@podtender/diagnosis';
+import { fewAtATime, withNextHops, type Goal } from '@podtender/diagnosis';
 import { Command, Option } from 'commander';
 import { durationOption, withCluster, withClusterOptions, withTimeoutOption, type ClusterSession } from '../connect.ts';
 import { EXIT, Failure } from '../exit.ts';
@@ -40,7 +40,7 @@ async function report(
   const unhealthy = endings.filter(({ outcome, explanation }) => outcome !== 'done' && explanation.findings.length > 0);
   const failedFirst = [...unhealthy.filter(({ outcome }) => outcome === 'failed'), ...unhealthy];
   const detailed = [...new Set(failedFirst)].slice(0, endings.length === 1 ? 1 : MAX_DETAILED);
-  const items = await inBatches(endings, async (ending): Promise<Answer & Pick<Ending, 'outcome'>> => {
+  const items = await fewAtATime(endings, async (ending): Promise<Answer & Pick<Ending, 'outcome'>> => {
     const { outcome } = ending;
     if (endings.length > 1 && !detailed.includes(ending)) return { ...ending.explanation, history: [], outcome };
     const explanation = await withNextHops(ending.explanation, sources, { withLogs: true });

@@ -1,7 +1,7 @@
 // The answer about several objects: one entry for each root cause.
 import {
   explainTarget,
-  inBatches,
+  fewAtATime,
   kindOf,
   NotFound,
   ownerOf,
@@ -40,7 +40,7 @@ export async function explainMembers(
 ): Promise<Explanation[]> {
   return [
     ...all.given,
-    ...(await inBatches(all.members, (each) => explainMember(each, all, sourcesIn(each.target.namespace)))),
+    ...(await fewAtATime(all.members, (each) => explainMember(each, all, sourcesIn(each.target.namespace)))),
   ];
 }
 

@@ -2,7 +2,6 @@
 import { resolve } from 'node:path';
 import { isNamespaced, kindOf, type AnyTarget, type Explanation } from '@podtender/diagnosis';
 import { discoverKind, readingOnce, type KubeReads } from '@podtender/kube';
-import { execa } from 'execa';
 import { EXIT, Failure } from '../exit.ts';
 import { MAX_INPUT_MIB, parseManifests, type Input, type InputObject } from '../manifest-files.ts';
 import { checkCount, keyOf, labelOf, withFinding, type Members } from './selection.ts';
@@ -10,6 +9,8 @@ import { checkCount, keyOf, labelOf, withFinding, type Members } from './selecti
 const KUSTOMIZE_TIMEOUT_MS = 120_000;
 
 export async function kustomized(folder: string): Promise<Input> {
+  // Loading it would slow the start of every other `explain` and `wait`.
+  const { execa } = await import('execa');
   const { stdout, stderr, code, failed, isMaxBuffer, shortMessage } = await execa(
     'kubectl',
     ['kustomize', resolve(folder)],

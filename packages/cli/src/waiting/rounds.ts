@@ -2,7 +2,7 @@
 import { withDeadline } from '@podtender/async';
 import {
   allowingForDependencies,
-  inBatches,
+  fewAtATime,
   judge,
   judgeRemoved,
   NotFound,
@@ -83,7 +83,7 @@ export class Rounds {
       const all = await this.selection(this.reads);
       if (this.#logs.size > MAX_LOGS) this.#logs.clear();
       const byNamespace = new Map<string | undefined, ApiSources>();
-      const judged = await inBatches(all.members, async (member) => {
+      const judged = await fewAtATime(all.members, async (member) => {
         const { namespace, type } = member.target;
         const sources =
           byNamespace.get(namespace) ??

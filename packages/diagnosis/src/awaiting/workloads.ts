@@ -21,7 +21,7 @@ import {
   type Workload,
 } from '../objects.ts';
 import { explainPod } from '../pods.ts';
-import { inBatches } from '../reader.ts';
+import { fewAtATime } from '../reader.ts';
 import { countsOf } from '../suspects.ts';
 import { readTarget } from '../target.ts';
 import { besideMigrations, causesOf, migrationsOf, podsOf, progressOf } from '../workloads.ts';
@@ -85,7 +85,7 @@ function postStepIsOver(migrator: Migrator, pods: Pod[]): boolean {
 
 async function postSteps(workload: Workload, pods: Pod[], sources: Sources): Promise<Finding[]> {
   const open = (await migratorsOf(workload, pods, sources)).filter((migrator) => !postStepIsOver(migrator, pods));
-  const found = await inBatches(open, async (migrator): Promise<Finding[]> => {
+  const found = await fewAtATime(open, async (migrator): Promise<Finding[]> => {
     const causes = await postStepCauses(migrator, sources);
     const why = `Migrator ${migrator.metadata.name} has not begun the post step of this release.`;
     return causes.length > 0
@@ -104,7 +104,7 @@ async function oldPods({ kind, workload, old }: Rollout, sources: Sources): Prom
   const pods = left.map(({ metadata }) => metadata.name);
   const why = `${counted(pods.length, 'pod')} of an earlier template ${pods.length === 1 ? 'is' : 'are'} still stopping.`;
   const next = [command('kubectl', 'get', 'pod', '-n', workload.metadata.namespace, ...pods.slice(0, 3))];
-  const stuck = merged((await inBatches(left, (pod) => explainPod(pod, sources))).filter((each) => each.stuck));
+  const stuck = merged((await fewAtATime(left, (pod) => explainPod(pod, sources))).filter((each) => each.stuck));
   return [
     { cause: 'old-pods', concerns: 'kubernetes', why, next, pods, passing: true, link: stuck.length > 0 },
     ...stuck,
@@ -119,7 +119,7 @@ async function findingsOf(
   const { kind, workload, current, old } = rollout;
   // A StatefulSet or a DaemonSet waits for an old pod, but its trouble is no failure of the new template.
   const pods = kind === 'deployment' ? current : [...current, ...old];
-  const told = await inBatches(pods, async (pod): Promise<Explanation> => {
+  const told = await fewAtATime(pods, async (pod): Promise<Explanation> => {
     const its = await explainPod(pod, sources);
     // A Job counts its pods' crashes, and gives up by itself.
     const counts = ({ cause }: Finding): boolean =>

@@ -23,6 +23,8 @@ export interface Reading {
   signal: AbortSignal;
   /** From the API server's memory, which may be a moment behind. */
   cached?: boolean;
+  /** Many Migrators are read, so the pods of their Jobs come from one list that is the same for each. */
+  many?: boolean;
 }
 
 const MAX_OWNERS = 50;
@@ -38,16 +40,18 @@ export function scanPods<T>(
   { kube, namespace, signal, cached }: Reading,
   labelSelector: string | undefined,
   select: (pod: Pod) => T | undefined,
+  skip?: (item: unknown) => boolean,
 ): Promise<T[]> {
   const selectValid = (item: unknown): T | undefined => {
+    if (skip?.(item)) return undefined;
     const { data } = leanPodSchema.safeParse(item);
     return data && select(data);
   };
   return kube.list({ path: pathOf(PODS, namespace), labelSelector, cached }, selectValid, signal);
 }
 
-export function readPods(reading: Reading, labelSelector: string): Promise<Pod[]> {
-  return scanPods(reading, labelSelector, (pod) => pod);
+export function readPods(reading: Reading, labelSelector: string, skip?: (item: unknown) => boolean): Promise<Pod[]> {
+  return scanPods(reading, labelSelector, (pod) => pod, skip);
 }
 
 export function listWorkloads(

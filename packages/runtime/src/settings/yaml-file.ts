@@ -1,4 +1,4 @@
-import { legacyHookDecode } from '@exodus/bytes/encoding-browser.js';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf, readSmallFile } from '@podtender/async';
 import { firstIssue } from '@podtender/contracts';
 import { isScalar, LineCounter, parseAllDocuments, visit, type Document, type Node } from 'yaml';
