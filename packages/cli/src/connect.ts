@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { messageOf, parseDuration, untilAborted } from '@podtender/async';
-import { Bus, tellingOnce, type BusOptions } from '@podtender/bus';
+import type { Bus, BusOptions } from '@podtender/bus';
 import { Credentials, defaultKubeconfig, Kube, type ClusterChoice } from '@podtender/kube';
 import {
   busAddressOf,
@@ -16,6 +16,7 @@ import {
 } from '@podtender/runtime/settings';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { interruption } from './exit.ts';
+import { loadBus } from './load-bus.ts';
 import { warn } from './output.ts';
 import { findRelease, withReleaseBus, type Release } from './release.ts';
 
@@ -152,6 +153,7 @@ export interface Session extends Invocation {
 
 export function connecting(timeoutMs: number, work: (bus: Bus) => Promise<void>) {
   return async (address: Omit<BusOptions, 'name'>): Promise<void> => {
+    const { Bus, tellingOnce } = await loadBus();
     const bus = await Bus.connect({ ...address, name: 'reader', timeoutMs }, tellingOnce(warn));
     try {
       await work(bus);

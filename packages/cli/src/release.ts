@@ -5,9 +5,10 @@ import { createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { messageOf } from '@podtender/async';
-import { BusUnreachable, type BusOptions } from '@podtender/bus';
+import type { BusOptions } from '@podtender/bus';
 import { CONFIG_MAPS, forwardToPod, pathOf, PODS, SECRETS, unless, type Kube } from '@podtender/kube';
 import * as z from 'zod';
+import { loadBus } from './load-bus.ts';
 
 const NATS_PORT = 4222;
 
@@ -118,6 +119,7 @@ async function throughPortForward(kube: Kube, release: Release, address: Address
   try {
     await connect({ ...address, url: `127.0.0.1:${port}` });
   } catch (error) {
+    const { BusUnreachable } = await loadBus();
     if (!(error instanceof BusUnreachable) || trouble === undefined) throw error;
     throw new Error(`cannot forward a port to NATS: ${messageOf(trouble)}`, { cause: error });
   } finally {

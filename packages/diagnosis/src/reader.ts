@@ -91,7 +91,7 @@ export function oncePerReader<T>(read: (reader: Reader) => Promise<T>): (reader:
   };
 }
 
-const AT_ONCE = 16;
+const AT_ONCE = 8;
 
 /** Keeps the calls to the API server few at a time. */
 export function fewAtATime<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {

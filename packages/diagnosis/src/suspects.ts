@@ -39,17 +39,19 @@ const quickStatuses = z
   .optional();
 
 /** Far cheaper than the whole schema. */
-const quickSchema = z.object({
-  metadata: z.object({ uid: z.string(), deletionTimestamp: z.string().optional() }),
-  status: z
-    .object({
-      phase: z.string().optional(),
-      conditions: z.array(z.object({ type: z.string(), status: z.string() })).optional(),
-      containerStatuses: quickStatuses,
-      initContainerStatuses: quickStatuses,
-    })
-    .optional(),
-});
+const quickSchema = z.compile(
+  z.object({
+    metadata: z.object({ uid: z.string(), deletionTimestamp: z.string().optional() }),
+    status: z
+      .object({
+        phase: z.string().optional(),
+        conditions: z.array(z.object({ type: z.string(), status: z.string() })).optional(),
+        containerStatuses: quickStatuses,
+        initContainerStatuses: quickStatuses,
+      })
+      .optional(),
+  }),
+);
 
 /** Until when, in milliseconds since 1970, a pod may be stuck if it stays as it is. 0 for one that looks healthy. */
 export function suspectUntil(pod: z.infer<typeof quickSchema> | Pod): number {

@@ -20,6 +20,8 @@ const outlineSchema = z.object({
 });
 
 export class UnrunMigrators {
+  readonly #labelledSchema = z.compile(labelledSchema);
+  readonly #outlineSchema = z.compile(outlineSchema);
   readonly #catalog: Catalog;
   readonly #withUnmigratedPods = new Set<string>();
 
@@ -29,9 +31,9 @@ export class UnrunMigrators {
 
   /** Takes a listed pod that has not been checked against its schema. */
   notePod(item: unknown): void {
-    const { namespace = '', labels } = labelledSchema.safeParse(item).data?.metadata ?? {};
+    const { namespace = '', labels } = this.#labelledSchema.safeParse(item).data?.metadata ?? {};
     const selecting = this.#catalog.selecting(namespace, labels);
-    const pod = selecting.length > 0 ? outlineSchema.safeParse(item).data : undefined;
+    const pod = selecting.length > 0 ? this.#outlineSchema.safeParse(item).data : undefined;
     if (!pod || hasEnded(pod)) return;
     for (const migrator of selecting)
       if (!startsAtOnce(pod, migrator)) this.#withUnmigratedPods.add(migrator.metadata.uid);

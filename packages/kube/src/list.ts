@@ -16,8 +16,7 @@ export interface ListPart {
   items: unknown[];
 }
 
-/** Each page costs the API server a pass over its cache, and is read here item by item, so pages are large. */
-const PAGE_SIZE = 2000;
+const PAGE_SIZE = 500;
 
 /** One consistent list, a few items at a time. The server prepares the next page while this one is read. */
 export async function* listInParts(

@@ -1,8 +1,9 @@
 // What is added to the answer about one object: the last lines of logs, and what podtender did.
 import { withTimeout } from '@podtender/async';
-import { readEvents, type Bus } from '@podtender/bus';
+import type { Bus } from '@podtender/bus';
 import type { Explanation, Finding } from '@podtender/diagnosis';
 import type { ApiReader } from '@podtender/diagnosis/api-reader';
+import { loadBus } from '../load-bus.ts';
 
 export interface HistoryEvent {
   time: string;
@@ -53,6 +54,7 @@ async function fromKubernetes(uids: string[], reader: ApiReader): Promise<Histor
 /** Kubernetes forgets Events after an hour, and the bus after a week. */
 async function fromBus(uids: string[], { reader, bus, notes }: EvidenceSources): Promise<HistoryEvent[]> {
   if (!bus) return [];
+  const { readEvents } = await loadBus();
   try {
     const reading = readEvents(bus, { namespace: reader.namespace }, reader.signal);
     const events = await withTimeout(reading, BUS_TIMEOUT_MS, 'reading the bus');

@@ -1,6 +1,6 @@
 // Whether podtender is there to act, and by which rules.
 import { messageOf, TimedOut } from '@podtender/async';
-import { ask, askEveryReplica, type Bus } from '@podtender/bus';
+import type { Bus } from '@podtender/bus';
 import { DISK_LOOK_UPS, firstIssue } from '@podtender/contracts';
 import { once, type Podtender, type Sources } from '@podtender/diagnosis';
 import { ApiReader, type ApiReaderOptions } from '@podtender/diagnosis/api-reader';
@@ -8,6 +8,7 @@ import type { Kube } from '@podtender/kube';
 import { parseSettings } from '@podtender/runtime/settings';
 import { dryRunSetting, policyOf, policySettings, ruleEntrySchema, type Policy } from '@podtender/sidecars';
 import * as z from 'zod';
+import { loadBus } from '../load-bus.ts';
 import { findRelease, NotInstalled, type Release } from '../release.ts';
 
 /** What the chart says of itself, in the ConfigMap by which the command line finds it. */
@@ -68,7 +69,9 @@ export class Installation implements Podtender {
   readonly policy: Policy;
   readonly dryRun: boolean;
   readonly #replicas = once(async (service) =>
-    this.bus ? askEveryReplica(this.bus, service, ANSWER_WINDOW_MS).catch(() => undefined) : undefined,
+    this.bus
+      ? (await loadBus()).askEveryReplica(this.bus, service, ANSWER_WINDOW_MS).catch(() => undefined)
+      : undefined,
   );
 
   constructor(
@@ -92,7 +95,7 @@ export class Installation implements Podtender {
   }
 
   async leaseOf(volume: string): ReturnType<Podtender['leaseOf']> {
-    return this.bus && ask(this.bus, DISK_LOOK_UPS.disk, { volume }).catch(() => undefined);
+    return this.bus && (await loadBus()).ask(this.bus, DISK_LOOK_UPS.disk, { volume }).catch(() => undefined);
   }
 
   async whyIdle(service: string, namespace: string): Promise<string | undefined> {

@@ -30,7 +30,7 @@ export interface Reading {
 const MAX_OWNERS = 50;
 
 /** Half of a pod is managedFields, and a Migrator may select thousands. */
-const leanPodSchema = podSchema.transform((pod): Pod => ({
+const leanPodSchema = z.compile(podSchema).transform((pod): Pod => ({
   ...pod,
   metadata: { ...pod.metadata, managedFields: undefined },
 }));
