@@ -8,7 +8,7 @@ export function backoffMs({ firstMs, maxMs }: Backoff, failures: number): number
   return Math.min(maxMs, firstMs * 2 ** (failures - 1));
 }
 
-/** Up to a quarter more, so that replicas do not move in step. */
+/** Lengthens a delay by up to 25% at random, so that replicas do not all act at the same moment. */
 export function jitter(ms: number): number {
   return ms * (1 + Math.random() / 4);
 }

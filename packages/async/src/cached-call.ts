@@ -4,7 +4,7 @@ import { RetryLater } from './errors.ts';
 
 const AFTER_FAILURE = { firstMs: 500, maxMs: 30_000 };
 
-/** One answer for any number of callers. A failure is shared too, and held for longer each time it repeats. */
+/** Caches a call's result and shares it among callers. A failure is cached too, for longer each time it repeats. */
 export class CachedCall<T> {
   #loading: Promise<T> | undefined;
   #last: { value: T; at: number } | undefined;

@@ -7,7 +7,7 @@ export type Task = (signal: AbortSignal) => Promise<unknown>;
 
 /** Where a loop says what it is waiting for, by topic. A service shows this in its log, in /readyz and in `podtender status`. */
 export interface Readiness {
-  /** An ordinary step of starting: not ready until it settles, but no cause for a warning. */
+  /** Reports a normal startup step: the service is not ready until the topic is settled, but logs no warning. */
   expect(topic: string, reason: string): void;
   waiting(topic: string, reason: string): void;
   settled(topic: string): void;
@@ -112,6 +112,6 @@ export async function supervise(supervision: Supervision, attempt: () => Promise
 export interface Guard {
   /** For the calls that the work makes. */
   signal: AbortSignal;
-  /** Throws unless the work may still write. A process that was paused learns it here, before any timer fires. */
+  /** Throws if the work may no longer write. This catches a process that resumes from a pause before its timers fire. */
   assertActive: () => void;
 }

@@ -4,7 +4,7 @@ import { proxyFromEnvironment } from './proxy.ts';
 /** An agent keeps its connections, so there is one for each environment. */
 const agents = new WeakMap<NodeJS.ProcessEnv, Agent>();
 
-/** When a proxy hangs up on CONNECT, undici asks again without a pause or an end, unless the error has no code. */
+/** When a proxy hangs up on CONNECT, undici retries for ever with no delay. Throwing an error with no code stops it. */
 function connectionsToProxy(origin: URL, options: object): Dispatcher {
   const pool = new Pool(origin, options);
   const connect = (request: Dispatcher.ConnectOptions): Promise<Dispatcher.ConnectData> =>

@@ -1,4 +1,4 @@
-// The proxy for a server, by Go's rules and so by kubectl's. The libraries for Node.js know no address ranges in NO_PROXY.
+// Picks the proxy for a server by Go's rules, as kubectl does. Node.js libraries lack CIDR ranges in NO_PROXY.
 import { BlockList, isIP } from 'node:net';
 
 const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4');

@@ -1,4 +1,4 @@
-/** One word of a command, for a shell or for a user to paste into one. */
+/** Quotes one argument of a shell command, if it needs quoting. */
 export function shellQuote(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

@@ -1,4 +1,4 @@
-/** Lets a loop sleep until there is something to do. A call that nobody waits for is kept for the next wait. */
+/** Lets a loop sleep until there is work. If nobody is waiting at `call()`, the next `wait()` returns at once. */
 export class Wake {
   #called = false;
   #resume: (() => void) | undefined;
@@ -8,7 +8,7 @@ export class Wake {
     this.#resume?.();
   }
 
-  /** Whether it was called, rather than timed out or aborted. One waiter at a time. */
+  /** Returns true if woken by `call()`, false on timeout or abort. Supports one waiter at a time. */
   async wait(ms: number, signal: AbortSignal): Promise<boolean> {
     if (!this.#called && !signal.aborted) {
       await new Promise<void>((resolve) => {

@@ -4,7 +4,7 @@ import { BusConnection, BusUnreachable, type BusOptions } from './connection.ts'
 import { explained, hasCode } from './errors.ts';
 import { tellingOnce, type BusObserver } from './observer.ts';
 
-/** One user's handle on a connection to NATS. Errors are reported to that user's observer. */
+/** One service's or client's handle on a NATS connection, which may be shared. Errors go to its own observer. */
 export class Bus {
   /** The connection need not be open yet. */
   constructor(
@@ -38,7 +38,7 @@ export class Bus {
     return this.shared.timeoutMs;
   }
 
-  /** Under which this connection's user may subscribe. */
+  /** The subject prefix under which this connection's NATS user may subscribe. */
   get inboxPrefix(): string {
     return this.shared.inboxPrefix;
   }
@@ -52,8 +52,8 @@ export class Bus {
   }
 
   /**
-   * Makes a call, and gives undefined for the failures with these numbers. It fails as soon as the connection is down:
-   * the client would drop the request and wait out its timeout.
+   * Makes a call, and returns undefined if it fails with one of these JetStream error codes. Rejects as soon as the
+   * connection is down, because the NATS client would drop the request and wait for its timeout.
    */
   call<T>(request: () => Promise<T>): Promise<T>;
   call<T>(request: () => Promise<T>, ...codes: number[]): Promise<T | undefined>;
@@ -83,7 +83,7 @@ export class Bus {
     return this.call(() => untilAborted(signal));
   }
 
-  /** Stops telling the observer of the connection, which stays open for its other users. */
+  /** Stops reporting connection changes to the observer. The connection stays open for its other users. */
   detach(): void {
     this.shared.listeners.delete(this.#report);
   }

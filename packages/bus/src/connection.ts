@@ -77,7 +77,7 @@ export class BusConnection {
   readonly timeoutMs: number;
   /** Called whenever `whyDown` changes. */
   readonly listeners: Set<() => void> = new Set();
-  /** Undefined while it is up. */
+  /** Why the connection is down; undefined while it is up. */
   whyDown: string | undefined = 'connecting';
   #clients: Clients | undefined;
   #inboxPrefix = '';
@@ -115,7 +115,7 @@ export class BusConnection {
     void this.#trackStatus(this.#clients.connection);
   }
 
-  /** Opens it, and opens it again if the client ever gives up, until the signal aborts. Then it closes it. */
+  /** Keeps the connection open, reopening it if the NATS client gives up. Closes it when the signal aborts. */
   async keepOpen(signal: AbortSignal): Promise<void> {
     await supervise({ signal, onFailure: (reason) => this.#become(reason) }, async () => {
       await this.open();

@@ -1,7 +1,7 @@
 import { ErrorCode, NatsError } from 'nats';
 
-// The client cancels each request once it is answered, with a new Error that nobody sees. Their stacks would be a
-// twentieth of the watcher's time.
+// The NATS client cancels each answered request with a new Error that nobody sees. Reuse one instance: capturing the
+// stack traces would take 5% of the watcher's time.
 const errorForCode = NatsError.errorForCode.bind(NatsError);
 const cancelled = errorForCode(ErrorCode.Cancelled);
 NatsError.errorForCode = (code, cause) => (code === cancelled.code && !cause ? cancelled : errorForCode(code, cause));
@@ -20,7 +20,7 @@ export function hasCode(error: unknown, ...codes: number[]): boolean {
   return error instanceof NatsError && codes.includes(error.api_error?.err_code ?? 0);
 }
 
-/** The client reports some failures by a bare code. */
+/** Gives a readable message to the failures that the NATS client reports only as a code. */
 export function explained(error: unknown): Error {
   if (!(error instanceof NatsError)) return error instanceof Error ? error : new Error(String(error));
   if (hasCode(error, JetStreamCode.streamNotFound)) {

@@ -1,6 +1,6 @@
 import { feedName, whyStale, type Checkpoint } from '@podtender/contracts';
 
-/** The latest checkpoints of one resource, and what they say about a reader of one namespace or of all. */
+/** The latest checkpoints of one resource. Decides whether a reader of one namespace, or of all, is fresh. */
 export class FeedSet {
   constructor(
     private readonly resource: string,
@@ -27,12 +27,12 @@ export class FeedSet {
     return this.#needed().flatMap(({ checkpoint }) => checkpoint ?? []);
   }
 
-  /** The stream sequence that a reader must have reached for these checkpoints to speak for it. */
+  /** The stream sequence that a reader must reach before it has everything that these checkpoints cover. */
   get sequence(): number {
     return Math.max(0, ...this.current.map(({ sequence }) => sequence));
   }
 
-  /** Whether a reader that followed `earlier` may hold objects for which no tombstone will come. */
+  /** Whether a feed's epoch or the watched namespaces changed since `earlier`, so that a reader may miss deletions. */
   startedOverSince(earlier: FeedSet): boolean {
     const before = earlier.checkpoints.at(-1);
     const now = this.checkpoints.at(-1);

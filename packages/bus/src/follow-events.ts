@@ -58,7 +58,7 @@ async function* fromDurable(bus: Bus, name: string, filter: string, signal: Abor
   }
 }
 
-/** `place` outlives a break. Sequences mean something only in the stream that was created at that time. */
+/** Resumes after `place`, which the caller keeps across reconnects. Starts over if the stream was recreated. */
 async function* fromPlace(
   bus: Bus,
   place: { created: string; after: number },

@@ -4,7 +4,7 @@ import { NotSynced, RECOVERY_LOOK_UPS, type Page, type RecoveryReport } from '@p
 import type { Bus } from './bus.ts';
 import { ask } from './requests.ts';
 
-/** Follows `continue` to the end. The whole is synced only if every page was. */
+/** Fetches and joins all pages. The result is synced only if every page was. */
 export async function allPages<T>(
   askFor: (paging: { continue: string | undefined }) => Promise<Page<T>>,
 ): Promise<Page<T>> {
@@ -19,7 +19,7 @@ export async function allPages<T>(
   return whole;
 }
 
-/** A large application is spread over entries that follow each other. */
+/** Adds an entry, or merges it into the previous one: a large application is split over consecutive entries. */
 function append(entries: RecoveryReport['applications'], entry: RecoveryReport['applications'][number]): void {
   const previous = entries.at(-1);
   if (previous?.namespace !== entry.namespace || previous.id !== entry.id) entries.push(entry);
@@ -38,7 +38,7 @@ export async function lastReports(bus: Bus, last: number): Promise<Page<Recovery
   return { ...parts, items: [...reports.values()] };
 }
 
-/** One request waits no longer, so that a replica which dies holding it costs little. */
+/** Caps each request, so that little time is lost if the replica that is handling it dies. */
 const LONGEST_REQUEST_MS = 20_000;
 const RETRY_MS = 200;
 

@@ -2,7 +2,7 @@ import { supervise } from '@podtender/async';
 import { encodeToken } from '@podtender/contracts';
 import type { Bus } from './bus.ts';
 
-/** Hints between the replicas of a service, which may be lost. They go by its NATS user's inbox, and so need no permission. */
+/** Best-effort messages between a service's replicas. They use its NATS user's inbox, so need no extra permission. */
 export class Peers {
   constructor(
     private readonly bus: Bus,

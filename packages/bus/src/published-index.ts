@@ -8,7 +8,7 @@ export interface Published {
   pending?: Promise<void> | undefined;
 }
 
-/** What the only writer of a slice of the state stream has put there, by subject. */
+/** Records, by subject, what the single writer of a part of the state stream has published. */
 export class PublishedIndex<Entry extends Published> {
   readonly entries: Map<string, Entry> = new Map();
   /** The highest acknowledged sequence. */
@@ -26,7 +26,7 @@ export class PublishedIndex<Entry extends Published> {
     if (subject !== undefined) throw new Error(`the stream differs from what was published, first at ${subject}`);
   }
 
-  /** What was written after `horizon`, and so during the scan, may be missing from it. */
+  /** Finds a subject that is not stored as published. The scan may have missed writes after the sequence `horizon`. */
   #firstDifference(stored: ReadonlyMap<string, number>, horizon: number): string | undefined {
     for (const [subject, { sequence, pending }] of this.entries) {
       const found = stored.get(subject) ?? 0;

@@ -4,7 +4,7 @@ import type { Bus } from './bus.ts';
 
 export interface Pull {
   consumer: ConsumerInfo;
-  /** How many messages may be on their way. */
+  /** How many messages may be in flight. */
   batch?: number | undefined;
   onMessage(message: JsMsg): void;
 }

@@ -10,7 +10,7 @@ export interface Slice {
   headersOnly?: boolean;
 }
 
-/** Also bounds how long a paused reader can sleep and then carry on, so it must stay below the life of a tombstone. */
+/** Also limits how long a reader can pause and then resume, so it must be shorter than a tombstone's lifetime. */
 const ABANDONED_AFTER_MS = 30_000;
 const MAX_PLACEMENTS = 30;
 
@@ -20,7 +20,7 @@ function addAnywhere(bus: Bus, slice: Slice, after: number): Promise<ConsumerInf
     name: `replay-${randomUUID()}`,
     filter_subject: filter,
     ack_policy: AckPolicy.None,
-    // `last_per_subject` drops subjects on 2.9.10; with one message a subject, `all` is the same set.
+    // `last_per_subject` drops subjects on NATS 2.9.10. With one message per subject, `all` gives the same messages.
     ...(after > 0
       ? { deliver_policy: DeliverPolicy.StartSequence, opt_start_seq: after + 1 }
       : { deliver_policy: DeliverPolicy.All }),
@@ -43,8 +43,8 @@ export async function isOnLeader(bus: Bus, { cluster, stream_name }: ConsumerInf
 }
 
 /**
- * Makes a consumer that delivers a slice once, in order, from after the sequence `after`. A cluster puts it on any copy
- * of the stream, and copies can differ permanently. Only the leader's is written against and repaired, so it tries for that.
+ * Creates a consumer that delivers a slice once, in order, after the sequence `after`. A NATS cluster puts it on any
+ * stream replica, but only the leader's is audited and repaired, so this retries until it lands on the leader.
  */
 export async function addReplayConsumer(bus: Bus, slice: Slice, after = 0): Promise<ConsumerInfo> {
   for (let placement = 1; ; placement++) {

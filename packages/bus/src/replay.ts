@@ -21,7 +21,7 @@ export interface ReplayOptions extends Slice {
 }
 
 const REREAD_HEAD_MS = 250;
-/** A writer's acknowledgements share the connection with its audit, and would queue behind larger batches. */
+/** Kept small: the writer's publish acks share the connection with its audit, and would queue behind large batches. */
 const AUDIT_BATCH = 100;
 
 /** A reader's place in a slice of a stream. */
@@ -44,8 +44,8 @@ export class Position {
   }
 
   /**
-   * Returns once the reader is at or past a head that was read afterwards. An earlier head would not do, since objects
-   * replaced during the replay move beyond it, and the server's count of pending messages drifts.
+   * Returns once the cursor has reached the slice's current last sequence (its head). The head is reread each round,
+   * because objects replaced during the replay move past it, and the server's count of pending messages drifts.
    */
   async catchUp(signal: AbortSignal): Promise<void> {
     let progress = { cursor: this.cursor, at: performance.now() };
@@ -57,7 +57,7 @@ export class Position {
       await this.#arrived.wait(REREAD_HEAD_MS, signal);
       if (this.cursor !== progress.cursor) progress = { cursor: this.cursor, at: performance.now() };
       else if (performance.now() - progress.at > this.stallMs) throw new Error('NATS has stopped delivering messages');
-      // The head is the leader's. Another copy may number its messages lower, and then moves on without ever reaching it.
+      // The head comes from the stream leader. A consumer on another replica may see lower sequences and never reach it.
       if (performance.now() - leaderCheckedAt > this.stallMs) {
         await this.assertOnLeader();
         leaderCheckedAt = performance.now();

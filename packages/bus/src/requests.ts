@@ -47,7 +47,7 @@ export class Responder {
     private readonly onAnswered: (method: string, code: number) => void,
   ) {}
 
-  /** Shares a look-up's requests with the other replicas. `answer` says no by throwing a Refusal. */
+  /** Serves a look-up, sharing its requests with the other replicas. `answer` throws a Refusal to reply with an error. */
   answer<Request extends z.ZodType, Reply extends z.ZodType>(
     { service, method, request }: LookUp<Request, Reply>,
     answer: Answer<Request, Reply>,

@@ -22,9 +22,9 @@ export interface SharedWork<O> {
   service: string;
   resource: string;
   schema: z.ZodType<O>;
-  /** Resolves when the object has been looked at once, or needs no look. Retries are the caller's own. */
+  /** Resolves when the object has been reconciled once, or needs no reconcile. Retrying is up to the caller. */
   onState(state: State<O>, priority: Priority): Promise<void> | undefined;
-  /** The same, for an object of which the bus has only the identity. */
+  /** Like `onState`, for an object that is too large for the bus, which then has only its identity. */
   onOversize(object: KubeObject, priority: Priority): Promise<void> | undefined;
   resyncMs: number;
   /** A resync decodes only the messages with this text in them, since decoding is nearly all of its time. */
@@ -112,7 +112,7 @@ export async function shareWork<O>(bus: Bus, work: SharedWork<O>, signal: AbortS
 export interface Backlog {
   /** Changes that no replica has taken yet. */
   undelivered: number;
-  /** Changes that a replica is looking at. */
+  /** Changes that a replica has taken and not yet acknowledged. */
   unacknowledged: number;
 }
 

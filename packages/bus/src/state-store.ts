@@ -19,7 +19,7 @@ function stored(message: StoredMsg | undefined): StoredMessage | undefined {
   };
 }
 
-/** Single messages of the state stream, for the services that write it. */
+/** Reads and writes individual messages of the state stream, for the services that publish state. */
 export class StateStore {
   constructor(private readonly bus: Bus) {}
 
@@ -42,13 +42,13 @@ export class StateStore {
     return stored(await this.bus.call(request, JetStreamCode.noMessage));
   }
 
-  /** Removes one message. If its subject has moved on since, nothing happens. */
+  /** Deletes one message. Does nothing if a newer message on its subject has already replaced it. */
   async remove(sequence: number): Promise<void> {
     const request = () => this.bus.manager.streams.deleteMessage(STATE_STREAM, sequence, false);
     await this.bus.call(request, JetStreamCode.messageDeleteFailed, JetStreamCode.sequenceNotFound);
   }
 
-  /** NATS 2.9.10 crashes when it is asked for a message of a stream that it is still creating, and that looks empty. */
+  /** NATS 2.9.10 crashes if asked for a message from a stream that it is still creating. Such a stream looks empty. */
   async #mayBeInCreation(): Promise<boolean> {
     if (!this.bus.connection.info?.version.startsWith('2.9.')) return false;
     return (await this.bus.call(() => this.bus.manager.streams.info(STATE_STREAM))).state.last_seq === 0;

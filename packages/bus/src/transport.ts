@@ -4,8 +4,8 @@ import { NatsConnectionImpl, setTransportFactory } from 'nats/lib/src/nats-base-
 import { nodeResolveHost, NodeTransport } from 'nats/lib/src/node_transport.js';
 
 /**
- * The client's own transport leaves the socket of a dial that timed out open, in `nats` 2.29 and `@nats-io` 3.4 alike.
- * When a paused server resumes, that socket comes to life beside the next one, and the two feed one parser.
+ * The NATS client's transport leaves the socket open when a dial times out (`nats` 2.29 and `@nats-io` 3.4). When a
+ * paused server resumes, that socket and its replacement both feed the same parser. This transport closes it.
  */
 class ClosingTransport extends NodeTransport {
   #abandoned = false;
@@ -24,7 +24,7 @@ class ClosingTransport extends NodeTransport {
     return super.close(error);
   }
 
-  /** The client writes each publish by itself. Those of one turn of the event loop go out in one system call. */
+  /** Batches the publishes of one event-loop turn into one system call. The base class writes each separately. */
   override send(frame: Uint8Array): void {
     const { socket } = this;
     if (this.connected && socket.writableCorked === 0) {
@@ -34,7 +34,7 @@ class ClosingTransport extends NodeTransport {
     super.send(frame);
   }
 
-  /** The original waits for pending writes first, and so hangs if the server has stopped reading. */
+  /** Closes at once. The base class waits for pending writes, and so hangs if the server has stopped reading. */
   override disconnect(): void {
     if (!this.done) this.socket.destroy();
   }

@@ -60,11 +60,11 @@ export class View<O extends KubeObject, T> {
   readonly #items = new Map<string, T>();
   /** Why each of these objects is not known: it is too large for the bus, or its message cannot be read. */
   readonly #unknown = new Map<string, string>();
-  /** The subjects of those that cannot be read. */
+  /** The subjects of the messages that cannot be read. */
   readonly #unreadable = new Set<string>();
   readonly #schema: z.ZodType<State<O>>;
   readonly #waiters = new Set<() => void>();
-  /** Keys from before the current replay that it has not shown yet. */
+  /** Keys that were held before the current replay and have not yet appeared in it. */
   #unconfirmed = new Set<string>();
   /** The checkpoints that `#items` has caught up with. */
   #applied: FeedSet | undefined;
@@ -98,7 +98,7 @@ export class View<O extends KubeObject, T> {
     return this.#applied?.current ?? [];
   }
 
-  /** Whether the cluster has no use for the resource, which is no fault. */
+  /** Whether the resource is optional and its CRD is not installed, which is not an error. */
   get isUnused(): boolean {
     return this.checkpoints.some((feed) => isUnused(feed, Date.now()));
   }
@@ -109,7 +109,7 @@ export class View<O extends KubeObject, T> {
     return Math.min(...this.checkpoints.map(({ asOf, time }) => Date.parse(asOf ?? time)));
   }
 
-  /** Why each object that the view has heard of but does not hold is unknown, by its key. */
+  /** Maps the key of each object that is too large or unreadable to the reason. */
   get unknown(): ReadonlyMap<string, string> {
     return this.#unknown;
   }
@@ -159,8 +159,8 @@ export class View<O extends KubeObject, T> {
   }
 
   /**
-   * Waits for a heartbeat from after `time`, which shows that the writer is alive and not only recently dead. If there
-   * is none in time, being fresh will do.
+   * Waits for a heartbeat later than `time`, which proves that the feed's writer is still alive. On timeout it throws
+   * only if the view is stale.
    */
   whenCurrent(time: number, timeoutMs: number, signal?: AbortSignal): Promise<void> {
     return this.#when(() => this.asOf >= time, timeoutMs, signal);
@@ -242,7 +242,7 @@ export class View<O extends KubeObject, T> {
     this.#unconfirmed.clear();
   }
 
-  /** A writer erases an unreadable message of an object that does not exist, and no tombstone tells of that. */
+  /** Forgets unreadable messages that their writer has erased because the object is gone. Erasing leaves no tombstone. */
   async #dropErased(): Promise<void> {
     for (const subject of [...this.#unreadable].slice(0, RECHECKS_PER_HEARTBEAT)) {
       const key = keyInSubject(subject);

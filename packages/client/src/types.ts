@@ -58,9 +58,9 @@ export interface ViewOptions<T> {
 export interface LiveView<T> {
   /** Also throws NotSynced for an object that is too large for the bus, or whose message is wrong. */
   get(name: string, namespace?: string): T | undefined;
-  /** Leaves such objects out. */
+  /** Omits objects that are too large for the bus, or whose message is invalid. */
   list(): T[];
-  /** Why it cannot be trusted now; undefined when it can. */
+  /** Why the view cannot be trusted now; undefined when it is fresh. */
   whyStale(): string | undefined;
   /** Throws NotSynced, with the reason, when the time is up. The default is 30 s. */
   whenFresh(timeoutMs?: number): Promise<void>;
@@ -89,7 +89,7 @@ export interface RuntimeClassView extends Omit<LiveView<RuntimeClass>, 'get' | '
   resolve(name?: string): RuntimeClass;
 }
 
-/** Requests to the services. A "no" is thrown as a Refusal: NotFound, NotSynced, BadRequest or InvalidObject. */
+/** Requests to the services. Errors are thrown as a Refusal: NotFound, NotSynced, BadRequest or InvalidObject. */
 export interface LookUps {
   /** One page, oldest first. */
   applications(query?: ApplicationQuery): Promise<Page<Application>>;
@@ -100,13 +100,13 @@ export interface LookUps {
   recoveryReports(last?: number): Promise<RecoveryReport[]>;
   /** Throws NotSynced, which names what is outstanding, when the time is up. The default is 30 s. */
   waitUntilRecovered(timeoutMs?: number): Promise<void>;
-  /** No name gives the node's default handler, `""`. */
+  /** Without a name, returns the node's default handler, `""`. */
   runtimeClass(name?: string): Promise<RuntimeClass>;
   runtimeClassSupport(name: string): Promise<RuntimeClassSupport>;
 }
 
 export interface Podtender extends LookUps {
-  /** Answers as `runtimeClass` does, with no I/O. */
+  /** A view that resolves RuntimeClasses as `runtimeClass` does, but from memory. */
   runtimeClassView(): RuntimeClassView;
   view(resource: 'pods', options?: ViewOptions<Pod>): LiveView<Pod>;
   view(resource: 'applications.podtender.io', options?: ViewOptions<ApplicationObject>): LiveView<ApplicationObject>;

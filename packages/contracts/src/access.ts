@@ -13,7 +13,7 @@ export interface PolicyRule {
 export interface ServiceAccess {
   /** It runs on every node, as root. */
   onEveryNode?: boolean;
-  /** `run all` leaves it out, unless one of these settings is given. So does the chart, unless it is enabled. */
+  /** Makes the service optional: `run all` starts it only with one of these settings, the chart only if enabled. */
   onlyWith?: string[];
   /** The cluster's resources that it reads from the bus. The watcher watches them on its behalf. */
   reads?: string[];
@@ -27,7 +27,7 @@ export interface ServiceAccess {
   workloadRules?: PolicyRule[];
   /** Its permissions in podtender's own namespace. */
   ownRules?: PolicyRule[];
-  /** Its permissions on what has no namespace. */
+  /** Its permissions on cluster-scoped resources. */
   clusterRules?: PolicyRule[];
 }
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 
 export const ATTACHMENT_EVENT_KINDS = [
-  // These are about a disk, which has its blob's name without `.vhd`.
+  // These are about a disk. The event's name is the blob's name without `.vhd`.
   ...(['staged', 'formatted', 'grown', 'refused', 'unstaged'] as const),
   // These are about a pod that uses it.
   ...(['published', 'stalled', 'resumed', 'failed', 'evicted', 'eviction-waiting', 'unpublished'] as const),

@@ -7,7 +7,7 @@ export const DISK_DRIVER = 'blobdisk.podtender.io';
 
 /** The key, in the Secret that a volume names, of the SAS for its blob: a query string without the `?`. */
 export const SAS_TOKEN_KEY = 'sasToken';
-/** In the same Secret once a disk is to grow, so that the node which has it can do that. */
+/** The key, in the same Secret, of the size to grow to, so that the node that has the disk mounted can grow it. */
 export const WANTED_BYTES_KEY = 'wantedBytes';
 
 export const CLAIMS = 'persistentvolumeclaims';

@@ -21,7 +21,7 @@ export interface Paging {
 
 export interface Page<T> {
   items: T[];
-  /** False when the items are only the last known. */
+  /** False when the items are the last known state, which may be stale. */
   synced: boolean;
   /** Why it is not synced. */
   reason?: string | undefined;

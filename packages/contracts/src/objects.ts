@@ -2,7 +2,7 @@ import * as z from 'zod';
 
 export const stringMap = z.record(z.string(), z.string());
 
-/** The same for a hot path. `z.record` makes a copy, which costs several times the check. */
+/** Like `stringMap`, but faster for hot paths: `z.record` copies the map, which costs several times the check. */
 export const stringMapInPlace = z.custom<Record<string, string>>(
   (value) =>
     typeof value === 'object' && value !== null && Object.values(value).every((each) => typeof each === 'string'),

@@ -27,7 +27,7 @@ const runtimeClassSchema = z.looseObject({
 });
 export type RuntimeClass = z.infer<typeof runtimeClassSchema>;
 
-/** The kubelet's look-up, except that `find` may throw NotSynced. No name needs no look, and never fails. */
+/** Resolves a class as the kubelet does, though `find` may throw NotSynced. No name gives the default handler. */
 export function resolveRuntimeClass(
   name: string | null | undefined,
   find: (name: string) => RuntimeClassObject | undefined,
@@ -36,7 +36,7 @@ export function resolveRuntimeClass(
   const found = find(name);
   const quoted = `${RUNTIME_CLASSES} ${JSON.stringify(name)}`;
   if (!found) throw new NotFound(`${quoted} not found`);
-  // Taking this for the default would turn a sandboxed class into the node's ordinary runtime.
+  // Treating a missing handler as the default would run a sandboxed class on the node's ordinary runtime.
   if (!found.handler) throw new InvalidObject(`${quoted} has no handler; create it again as node.k8s.io/v1`);
   return { name, handler: found.handler, overhead: found.overhead ?? null, scheduling: found.scheduling ?? null };
 }

@@ -78,7 +78,7 @@ export function isSilent(checkpoint: Checkpoint, now: number): boolean {
   return now - Date.parse(checkpoint.time) > checkpoint.staleAfterSeconds * 1000;
 }
 
-/** A cluster without the CRD of Migrators has no use for them, which is no fault. */
+/** Whether this is the Migrators feed of a cluster without that CRD, which is not an error. */
 export function isUnused(checkpoint: Checkpoint, now: number): boolean {
   return checkpoint.resource === MIGRATORS && checkpoint.phase === 'absent' && !isSilent(checkpoint, now);
 }
