@@ -70,7 +70,7 @@ export class Kube implements KubeReads {
     return listAll(this, collection, select, signal);
   }
 
-  /** The time by the API server's clock, which is nearer than ours to the times in its objects. */
+  /** The time by the API server's clock, for comparing with the timestamps in its objects. */
   now(): number {
     return Date.now() + this.#clockOffsetMs;
   }
@@ -95,7 +95,7 @@ export class Kube implements KubeReads {
     }
   }
 
-  /** Reads an answer as fast as the caller takes it. The timeout runs only while it waits for the server. */
+  /** Streams a response body at the caller's pace. Only time spent waiting for the server counts towards the timeout. */
   async *chunksOf(response: IncomingMessage): AsyncGenerator<Buffer> {
     let isWaiting = true;
     // One timer for the whole body, since a list comes as a chunk for each item.
@@ -114,7 +114,7 @@ export class Kube implements KubeReads {
     }
   }
 
-  /** Resolves when the headers of a good answer have come. The body is the caller's to read, and to time. */
+  /** Resolves when the headers of a successful response arrive. The caller must read the body and limit its time. */
   async open(call: Call): Promise<IncomingMessage> {
     return (await this.#openWithRetries(call)).response;
   }
@@ -123,7 +123,7 @@ export class Kube implements KubeReads {
     this.credentials.close();
   }
 
-  /** The deadline is that of the last try, so signing in and waiting to retry take none of its time. */
+  /** Returns the deadline of the last attempt, so signing in and waiting to retry do not count towards the timeout. */
   async #openWithRetries(call: Call): Promise<{ response: IncomingMessage; deadline: number }> {
     for (let retried = 0, reloaded = false; ;) {
       const signingIn = this.credentials.requestOptions();

@@ -15,7 +15,7 @@ const REAPPLY_AFTER_MS = 10_000;
 
 function pluginFor({ config, exec, execExtension }: Context): ExecPlugin | undefined {
   const [user, cluster] = [config.getCurrentUser(), config.getCurrentCluster()];
-  // As in kubectl, a credential that is written out wins.
+  // As in kubectl, a token or certificate in the kubeconfig takes precedence over the exec plugin.
   if (!exec || !cluster || user?.token || user?.certData || user?.certFile) return undefined;
   return new ExecPlugin(exec, {
     server: cluster.server,
@@ -31,7 +31,7 @@ function pluginFor({ config, exec, execExtension }: Context): ExecPlugin | undef
 export class Credentials {
   #context: Context;
   #plugin: ExecPlugin | undefined;
-  /** The chosen cluster and user, as the library is to see them. */
+  /** The chosen cluster and user, as passed to client-node. */
   #effective = new KubeConfig();
   #applied: { options: Promise<RequestOptions>; at: number } | undefined;
   #tls: { inputs: unknown; secureContext: SecureContext } | undefined;
@@ -73,10 +73,10 @@ export class Credentials {
     this.#agent.destroy();
   }
 
-  /** In a pod, HTTPS_PROXY is meant for Azure or a sink; the API server is reached directly. */
+  /** In a pod, HTTPS_PROXY is meant for Azure or an alert receiver; the API server is reached directly. */
   #proxyFor({ proxyUrl, server }: Cluster): string | undefined {
     const proxy = proxyUrl || (this.choice.kubeconfig && proxyFromEnvironment(server, process.env));
-    // With the h, the proxy resolves the name, as it does for kubectl.
+    // With socks5h the proxy resolves the host name, as it does for kubectl.
     return proxy ? proxy.replace(/^socks5:/, 'socks5h:') : undefined;
   }
 
@@ -84,7 +84,7 @@ export class Credentials {
     const { config, impersonation } = this.#context;
     const [cluster, user] = [config.getCurrentCluster(), config.getCurrentUser()];
     if (!cluster) throw new Error('the kubeconfig has no cluster');
-    // As kubectl, it sends no credentials in the clear.
+    // Like kubectl, send no credentials over plain HTTP.
     const anonymous = cluster.server.startsWith('http:');
     const proxyUrl = this.#proxyFor(cluster);
     const { token, clientCertificateData: cert, clientKeyData: key } = anonymous ? {} : await this.#fromPlugin();
@@ -100,12 +100,12 @@ export class Credentials {
     if (typeof headers.Authorization === 'string') headers.Authorization = headers.Authorization.trim();
     // The library makes a new agent each time, which would cost a TLS handshake for each call.
     if (!proxyUrl) return { ...options, ...this.#sharedTls(options), agent: this.#agent };
-    // Through a tunnel, Node.js would check a server that has only an address against `localhost`.
+    // Through a proxy tunnel, Node.js would check the certificate against `localhost` if the server is an IP address.
     const name = cluster.tlsServerName ?? hostOf(cluster.server);
     return { ...options, checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate) };
   }
 
-  /** Otherwise each connection builds its own, with a copy of Node.js's root certificates. */
+  /** Shares one TLS context. Otherwise each connection builds its own, with a copy of Node.js's root certificates. */
   #sharedTls({ ca, cert, key, allowPartialTrustChain }: RequestOptions): { secureContext: SecureContext } {
     const inputs = { ca, cert, key, allowPartialTrustChain };
     if (!this.#tls || !isDeepStrictEqual(inputs, this.#tls.inputs))

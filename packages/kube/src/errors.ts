@@ -26,7 +26,7 @@ export function parseStatus(text: string): Status {
   }
 }
 
-/** The API server said no. */
+/** An error response from the API server. */
 export class ApiError extends RetryLater {
   constructor(
     readonly code: number,
@@ -41,7 +41,7 @@ export function isApiError(error: unknown, ...codes: number[]): error is ApiErro
   return error instanceof ApiError && codes.includes(error.code);
 }
 
-/** Turns the refusals with these HTTP codes into `undefined`. */
+/** Returns undefined if the call fails with one of these HTTP status codes. */
 export async function unless<T>(call: Promise<T>, ...codes: number[]): Promise<T | undefined> {
   try {
     return await call;

@@ -1,4 +1,4 @@
-// A kubeconfig's credential plugin, run as kubectl runs it: it may print to the terminal, and ask there.
+// Runs a kubeconfig's credential plugin as kubectl does: the plugin may print to the terminal and prompt there.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
@@ -75,7 +75,7 @@ export class ExecPlugin {
     const known = this.#latest;
     const kept = await known;
     if (kept && !(Date.parse(kept.expirationTimestamp ?? '') <= Date.now())) return kept;
-    // Another caller may have started it meanwhile, and a user must not be asked twice.
+    // Another caller may have started the plugin meanwhile, and the user must not be prompted twice.
     if (this.#latest === known || !this.#latest) this.#latest = this.#run();
     return this.#latest;
   }

@@ -19,7 +19,7 @@ export type ExecResult =
   | { kind: 'refused'; code: number; message: string }
   /** The container runtime could not run it. */
   | { kind: 'failed'; message: string }
-  /** In these two the command may have run, and may still be running: closing the socket does not end it. */
+  /** After `timed-out` or `cut-off` the command may have run, or still be running: closing the socket does not end it. */
   | { kind: 'timed-out' }
   | { kind: 'cut-off'; message: string };
 

@@ -24,14 +24,14 @@ const identitySchema = z.object({
 const IDLE_MS = 240_000;
 /** For a user who may list, but not watch. */
 const POLL_MS = 2000;
-/** A permission or a CRD seldom arrives during a wait. */
+/** The retry delay after a 403 or 404. It is long, since a missing permission or CRD rarely appears soon. */
 const REFUSED_RETRY_MS = 120_000;
 const MAX_DELETED = 1000;
 const BACKOFF = { firstMs: 250, maxMs: 5000 };
 
 /** One collection in memory, kept up to date by a watch until the signal aborts. */
 export class Informer {
-  /** The last state of those that the watch saw being deleted. */
+  /** The last state of the objects that the watch saw being deleted, by name. */
   readonly deleted: Map<string, unknown> = new Map();
   #items = new Map<string, Stored>();
   #trouble: unknown;
@@ -49,7 +49,7 @@ export class Informer {
     });
   }
 
-  /** By name. Throws while the copy cannot be kept up to date. */
+  /** The objects by name. Throws while listing or watching is failing. */
   async items(): Promise<ReadonlyMap<string, Stored>> {
     await this.#loaded;
     if (this.#trouble instanceof Error) throw this.#trouble;

@@ -60,7 +60,7 @@ function readFile(file: string): File {
   const overlooked = overlookedSchema.parse(parse(text));
   config.users = config.users.map((user) => {
     const tokenFile = overlooked.users?.find(({ name }) => name === user.name)?.user?.tokenFile;
-    // The library reads such a file only for a pod.
+    // client-node reads a token file only through the auth provider that it uses in a pod.
     const fromFile = tokenFile && { authProvider: { config: { tokenFile: resolve(dir, tokenFile) } } };
     return { ...user, exec: undefined, ...fromFile };
   });

@@ -15,24 +15,24 @@ export interface ElectionOptions {
   /** An unfit leader resigns when a fit standby asks for the Lease. */
   isFit?: () => boolean;
   /**
-   * Another Lease that this replica holds and renews. This one is then renewed rarely, and counts as held only for as
-   * long as that one is. So one stream of renewals serves any number of Leases.
+   * An outer Lease that this replica holds and renews. This Lease is then renewed rarely, and counts as held only while
+   * the outer one is, so renewing one Lease keeps any number of others.
    */
   under?: { name: string; guard: Guard };
   /**
-   * This replica's pod. A Lease that is held under another is deleted with it, since a holder cannot always release it, and
-   * a competitor that knows nothing of `under` would wait for its whole long duration.
+   * This replica's pod, which becomes the owner of a Lease held `under` another. If the holder dies without releasing
+   * it, the Lease is garbage-collected, so a competitor that ignores `under` need not wait for it to expire.
    */
   pod?: { name: string; uid: string } | undefined;
 }
 
-/** Shares of the Lease's duration. A leader gives up well before a standby may take over. */
+/** Fractions of the Lease's duration. A leader stops acting well before a standby may take over. */
 const TRUSTED_SHARE = 2 / 3;
 const RENEW_SHARE = 1 / 5;
 const POLL_SHARE = 1 / 15;
 /** Anyone on the bus could forge an announcement, so a standby still reads the Lease after this many durations. */
 const UNCHECKED_DURATIONS = 4;
-/** How many times as long a Lease lasts that is held under another. */
+/** A Lease that is held under another lasts this many times the normal duration. */
 const UNDER_FACTOR = 40;
 
 /** `<holder> <the Lease that it is held under>` */
@@ -49,7 +49,7 @@ class Expiry {
     if (version !== this.#seen.version) this.#seen = { version, at: performance.now() };
   }
 
-  /** For a write that was no renewal. */
+  /** Records a version that was not a renewal, without restarting the expiry clock. */
   skipTo(version: string | undefined): void {
     this.#seen.version = version;
   }
@@ -63,7 +63,7 @@ class Expiry {
 /** Competes for a Lease. A term lasts from taking the Lease until this replica can no longer be sure that it has it. */
 export class LeaderElector {
   readonly #expiry = new Expiry();
-  /** Of the Lease that another replica holds this one under. */
+  /** Tracks the expiry of the outer Lease under which another replica holds this one. */
   readonly #outerExpiry = new Expiry();
   readonly #released = new Wake();
   #held: Lease | undefined;
@@ -91,7 +91,7 @@ export class LeaderElector {
     await this.#release();
   }
 
-  /** Takes what a replica has announced. */
+  /** Handles a message that a replica sent with `announce`. */
   hear(news: string): void {
     const [identity, version] = news.split(' ');
     if (identity === this.options.identity) return;
@@ -112,13 +112,13 @@ export class LeaderElector {
     return this.options.durationMs / 3;
   }
 
-  /** A moment without the bus, as when NATS restarts, is no reason to hand over. */
+  /** True only after half a Lease duration of being unfit, so that a NATS restart does not cause a handover. */
   get #isUnfit(): boolean {
     if (this.options.isFit?.() ?? true) this.#fitAt = performance.now();
     return performance.now() - this.#fitAt > this.options.durationMs / 2;
   }
 
-  /** No reads are needed while the leader announces its renewals. After two missed ones, it polls. */
+  /** Waits until the Lease should be read again. Announcements postpone the read, until two in a row are missed. */
   async #untilWorthReading(stop: AbortSignal): Promise<void> {
     const { durationMs } = this.options;
     const latest = performance.now() + UNCHECKED_DURATIONS * durationMs;
@@ -231,14 +231,14 @@ export class LeaderElector {
       spec: { holderIdentity: holder },
     } = lease;
     if (holder === identity || this.#expiry.hasPassed(lease)) return true;
-    // It was given up for a replica that is fit.
+    // A Lease that was released at a fit standby's request may be taken only by a fit replica.
     if (!holder) return !annotations[WANTED_BY] || (isFit?.() ?? true);
     return this.#hasLostOuterLease(holder, annotations[HELD_UNDER]);
   }
 
   async #hasLostOuterLease(holder: string, heldUnder = ''): Promise<boolean> {
     const [marker, name] = heldUnder.split(' ');
-    // A holder that knows nothing of the annotation leaves that of the holder before it in place.
+    // The annotation may be left from an earlier holder, if the current one does not write it.
     if (marker !== holder || !name) return false;
     if (name === this.options.under?.name) return true;
     const outer = await this.#read(name);

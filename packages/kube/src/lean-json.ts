@@ -1,4 +1,4 @@
-// Each of these has a bare word after a quote, so neither can occur inside a JSON string.
+// Each marker has an unescaped quote followed by a word, so neither can occur inside a JSON string.
 const MANAGED_FIELDS = ',"managedFields":[';
 const SPEC_AFTER_METADATA = '}]},"spec":';
 
@@ -10,7 +10,10 @@ export function parseOrUndefined(text: string): unknown {
   }
 }
 
-/** managedFields are half of a pod's text and most of the time to parse it. They end the metadata, and hold no array. */
+/**
+ * Cuts out managedFields, which are half of a pod's JSON and most of its parse time. This relies on their being last in
+ * the metadata and containing no nested array.
+ */
 export function withoutManagedFields(text: string): string {
   const start = text.indexOf(MANAGED_FIELDS);
   const end = start === -1 ? -1 : text.indexOf('}]}', start);

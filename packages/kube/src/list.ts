@@ -11,7 +11,7 @@ export interface Collection {
 }
 
 export interface ListPart {
-  /** That of the whole list. */
+  /** The resourceVersion of the whole list. */
   resourceVersion: string;
   items: unknown[];
 }
@@ -31,7 +31,7 @@ export async function* listInParts(
       query: { limit: pageSize, continue: token, resourceVersion, labelSelector, fieldSelector },
       signal,
     });
-    // It may fail before it is awaited.
+    // Avoid an unhandled rejection: a prefetched page may fail before it is awaited.
     response.catch(() => undefined);
     return response;
   };
@@ -50,7 +50,7 @@ export async function* listInParts(
   }
 }
 
-/** What `select` makes of each item. An item for which it gives undefined takes no memory. */
+/** Lists a collection and maps each item with `select`. Items mapped to undefined are dropped as they arrive. */
 export async function listAll<T>(
   kube: Caller,
   collection: Collection,

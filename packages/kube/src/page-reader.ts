@@ -8,7 +8,7 @@ export const pageSchema = z.object({
 });
 export type PageMetadata = z.infer<typeof pageSchema>['metadata'];
 
-// Each of these has a bare word after a quote, so none can occur inside a JSON string.
+// Each marker has an unescaped quote followed by a word, so none can occur inside a JSON string.
 const ITEMS = '"items":[';
 const FIRST_ITEM = `${ITEMS}{"metadata":`;
 const NEXT_ITEM = '},{"metadata":';
@@ -56,7 +56,7 @@ export class PageReader {
     const items: unknown[] = [];
     for (let end; (end = this.#text.indexOf(NEXT_ITEM, this.#searched)) !== -1;) {
       const item = parseOrUndefined(withoutManagedFields(this.#text.slice(0, end + 1)));
-      // The same text can stand inside an item, between two templates; what comes before it then does not parse.
+      // The marker can also occur inside an item, between two templates. The text before it then fails to parse.
       this.#searched = item === undefined ? end + 1 : 0;
       if (item === undefined) continue;
       items.push(item);

@@ -25,7 +25,7 @@ export function apiPath(apiVersion: string): string {
   return apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
 }
 
-/** The path of a collection, or of one object. Names stay names, whatever they contain. */
+/** The path of a collection, or of one object. The namespace and the name are URL-encoded. */
 export function pathOf(type: ResourceType, namespace?: string, name?: string): string {
   const scope = namespace ? `/namespaces/${encodeURIComponent(namespace)}` : '';
   const collection = `${apiPath(type.apiVersion)}${scope}/${type.plural}`;

@@ -12,7 +12,7 @@ const nodeAffinitySchema = z.object({
     .optional(),
 });
 
-/** These fields of a pod's spec. */
+/** The fields of a pod's spec that restrict which nodes it may run on. */
 export const placementSchema = z.object({
   nodeSelector: labelsSchema.optional(),
   affinity: z.object({ nodeAffinity: nodeAffinitySchema.optional() }).optional(),

@@ -1,4 +1,4 @@
-// Why a pod cannot start, and which container made it fail. Migrators and `explain` both ask this, and word the answer.
+// Why a pod cannot start, and which container made it fail. Migrators and `explain` each word the result themselves.
 import type { ContainerStatus, Pod } from '@podtender/contracts';
 import * as z from 'zod';
 
@@ -22,7 +22,7 @@ export const SET_UP_FAILED: RegExp =
   /^(Failed(Mount|AttachVolume|MapVolume|CreatePodSandBox|PrepareDynamicResources)|NetworkNotReady)$/;
 /** The kubelet pulls images only once the volumes and the network are set up. */
 const AFTER_SET_UP = /^(Pulling|Pulled|Created)$/;
-/** These say that a container is about to start, or has run before. */
+/** Waiting reasons that mean a container is about to start, or has run before. */
 const NO_OBSTACLE = /^(|ContainerCreating|PodInitializing|CrashLoopBackOff)$/;
 
 const text = z.string().catch('');
@@ -72,7 +72,7 @@ function inInitContainer(pod: Pod): StartObstacle | undefined {
   return undefined;
 }
 
-/** For a pod that is Pending. `events` are oldest first. Undefined while nothing shows but the kubelet at work. */
+/** Why a Pending pod has not started; undefined if nothing seems wrong. `events` are oldest first. */
 export function whyNotStarted(pod: Pod, events: StartEvent[] = []): StartObstacle | undefined {
   const { containerStatuses = [], initContainerStatuses = [] } = pod.status ?? {};
   const statuses = [...initContainerStatuses, ...containerStatuses];
@@ -89,8 +89,8 @@ export function whyNotStarted(pod: Pod, events: StartEvent[] = []): StartObstacl
 const STOPPED = [137, 143];
 
 /**
- * The container that failed first, and by itself. The kubelet stops a native sidecar once the rest has ended, and
- * others are often stopped after a neighbour has failed, so their exit codes are no cause.
+ * The container whose failure came first. Native sidecars rank last, and on a tie so do containers ended by a signal,
+ * since both are usually stopped only because another container ended.
  */
 export function firstToFail(pod: Pod): ContainerStatus | undefined {
   const { containerStatuses = [], initContainerStatuses = [] } = pod.status ?? {};

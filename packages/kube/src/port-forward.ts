@@ -56,7 +56,7 @@ export type CallResult =
   /** The API server or the kubelet would not forward the port. */
   | { kind: 'refused'; code: number; message: string }
   | { kind: 'timed-out' }
-  /** Nothing listens there, or the way to the pod broke. */
+  /** Nothing listens on the port, or the connection to the pod broke. */
   | { kind: 'cut-off'; message: string };
 
 function notAnswered(error: unknown): CallResult {
@@ -84,7 +84,7 @@ export function callPod(kube: Kube, call: PodRequest): Promise<CallResult> {
       .end();
     forwardToPod(kube, call, far).then(
       () => far.end(),
-      // An answer that came just before the error is read first.
+      // Deferred, so that a response that arrived just before the error is read first.
       (error: unknown) => setImmediate(() => finish(notAnswered(error))),
     );
   });

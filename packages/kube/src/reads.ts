@@ -5,7 +5,7 @@ import type { Collection } from './list.ts';
 export interface KubeReads {
   /** Undefined when there is no such object. */
   get<T>(path: string, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T | undefined>;
-  /** What `select` makes of each item. An item for which it gives undefined takes no memory. */
+  /** Lists a collection and maps each item with `select`. Items mapped to undefined are dropped as they arrive. */
   list<T>(collection: Collection, select: (item: unknown) => T | undefined, signal?: AbortSignal): Promise<T[]>;
 }
 
@@ -23,7 +23,7 @@ export function readingOnce(reads: KubeReads): KubeReads {
   };
 }
 
-/** Makes each of the lists that `isShared` picks once, however often it is asked for, and so keeps all of its items. */
+/** Fetches each list that `isShared` accepts only once, and keeps all of its items in memory for later callers. */
 export function sharingLists(reads: KubeReads, isShared: (collection: Collection) => boolean): KubeReads {
   const known = new Map<string, Promise<unknown[]>>();
   return {

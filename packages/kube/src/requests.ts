@@ -27,7 +27,7 @@ export interface Allocations {
   conditions?: { type?: string | undefined; reason?: string | undefined }[] | undefined;
 }
 
-/** Thousandths of each resource. */
+/** Each resource's amount, in thousandths of its unit. */
 export type Amounts = ReadonlyMap<string, bigint>;
 
 function amountsOf(quantities: Quantities = {}): Amounts {

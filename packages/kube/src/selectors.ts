@@ -60,7 +60,7 @@ export function parseFieldSelector(text: string): (object: unknown) => boolean {
   return (object) => wanted.every(({ path, value }) => (fieldOf(object, path) ?? '') === value);
 }
 
-/** For a schema of a user's text that must be such a selector. */
+/** A zod refinement that rejects text which is not a valid label selector. */
 export function checkSelector(text: string, context: z.RefinementCtx): void {
   try {
     parseSelector(text);

@@ -13,7 +13,7 @@ export interface ChannelListener {
 
 /** Opens one of the API server's streaming endpoints, such as `exec`. */
 export async function openChannels(kube: Kube, target: string, listener: ChannelListener): Promise<WebSocket> {
-  // Most commands open none, and start sooner without the library.
+  // Imported lazily: most commands open no WebSocket, and start faster without the library.
   const { WebSocket } = await import('ws');
   const { auth, headers, ...rest } = await kube.credentials.requestOptions();
   // ws passes these on to Node.js, though its types name only some.

@@ -42,7 +42,7 @@ async function* readLines(response: IncomingMessage, idleMs: number): AsyncGener
 
 async function* readEvents(response: IncomingMessage, idleMs: number): AsyncGenerator<WatchEvent> {
   for await (const line of readLines(response, idleMs)) {
-    // The parser's own message would quote the object.
+    // Throw our own error for a bad line: the JSON parser's message would quote the object's contents.
     const { data: event } = watchEventSchema.safeParse(
       parseOrUndefined(withoutManagedFields(line)) ?? parseOrUndefined(line),
     );

@@ -18,10 +18,10 @@ const OBJECT_PATH = /^(\/apis?\/(?:[^/]+\/)?v\d\w*(?:\/namespaces\/[^/]+)?\/[^/]
 const NEVER_WHOLE = /\/(secrets|configmaps)$/;
 /** A kind with more selectors than this is watched whole. */
 const MAX_SELECTIONS = 4;
-/** For what is read without a watch. */
+/** How long a read without a watch is cached: `present` for an object, `rest` for other paths and after a 403. */
 const MAX_AGE_MS = { present: 2000, rest: 120_000 };
 
-/** Answers reads from watched copies, each of which it starts when it is first needed. */
+/** Serves reads from informers, each of which is started when it is first needed. */
 export class WatchedReads implements KubeReads {
   /** By path, and then by selectors. */
   readonly #informers = new Map<string, Map<string, Informer>>();

@@ -22,7 +22,7 @@ export function isNodeService(name: string): boolean {
   return SERVICES.some((service) => service.name === name && service.onEveryNode);
 }
 
-/** These run anywhere, with no privileges, and are of use with no setting. */
+/** The services that need no node privileges and no extra setting. */
 export const CLUSTER_SERVICES: string[] = SERVICES.flatMap(({ name, onEveryNode, onlyWith }) =>
   onEveryNode || onlyWith ? [] : name,
 );
@@ -38,5 +38,5 @@ export const NATS_USERS: { user: string; permissions: BusPermissions }[] = [
   { user: 'reader', permissions: catalog.ownReader },
 ];
 
-/** The keys of a Secret of passwords. */
+/** NATS user names that are reserved, because they are keys in the Secret of NATS passwords. */
 export const RESERVED_USERS: string[] = catalog.reservedUsers;

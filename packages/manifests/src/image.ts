@@ -1,4 +1,4 @@
-// What the Dockerfile says, for those that make the same image without Docker.
+// The Dockerfile's instructions, parsed for code that builds the same image without Docker.
 import * as z from 'zod';
 import dockerfile from '../../../deploy/Dockerfile?raw';
 

@@ -34,7 +34,7 @@ function consuming(stream: string, filters: string[]): string[] {
   ];
 }
 
-/** Since 2.14 a server may put its domain and the account's hash into these subjects. */
+/** Since NATS 2.14, a server may put its domain and the account's hash into ack subjects. */
 function ackSubjects(stream: string, consumer: string): string[] {
   return [`$JS.ACK.${stream}.${consumer}.>`, `$JS.ACK.*.*.${stream}.${consumer}.>`];
 }
@@ -47,7 +47,7 @@ export function durableSubjects(stream: string, consumer: string): string[] {
   return [...calls, `$JS.API.CONSUMER.CREATE.${stream}.${consumer}.>`, ...ackSubjects(stream, consumer)];
 }
 
-/** Replays have random names, so the permission to read covers every name. This takes other users' durables out again. */
+/** Subjects to deny: other users' durable consumers. The allow list covers all names, since replays' are random. */
 function othersDurables(user: string, services: Declared[]): string[] {
   return services.flatMap(({ name, access }) =>
     access.sharesWork && name !== user ? durableSubjects(STATE_STREAM, name) : [],
@@ -64,7 +64,7 @@ function stateSubjects({ reads = [], writes = [] }: ServiceAccess): string[] {
     return [...ALL_STATE, ...reading, erasing, `$JS.API.STREAM.INFO.${EVENTS_STREAM}`, ...creating];
   }
   const filters = [...reads, ...writes].flatMap((resource) => [stateFilter(resource), syncFilter(resource)]);
-  // One checkpoint, that of the first resource, speaks for all that a service writes.
+  // A service writes a single checkpoint, under its first resource, for everything that it publishes.
   const writing = writes[0] ? [...writes.map((resource) => stateFilter(resource)), syncFilter(writes[0]), erasing] : [];
   return [...consuming(STATE_STREAM, filters), ...writing];
 }
@@ -77,8 +77,8 @@ export function servicePermissions({ name, access, connects }: Declared, service
     ...stateSubjects(access),
     ...(access.sharesWork ? ackSubjects(STATE_STREAM, name) : []),
     ...(access.events ?? []).map((topic) => `podtender.event.${topic}.>`),
-    // Not `allow_responses`: the server would note the reply subject of every replayed message, and go through all
-    // those notes for each further one, which turns a replay of 150,000 pods from seconds into many minutes.
+    // Not `allow_responses`: the server would track the reply subject of every replayed message, and scan them all for
+    // each new one. A replay of 150,000 pods would take many minutes in place of seconds.
     '_INBOX.>',
   ];
   return {
@@ -87,7 +87,7 @@ export function servicePermissions({ name, access, connects }: Declared, service
   };
 }
 
-/** A NATS user that looks and asks, and changes nothing: the command line's, and the base of a subscriber's. */
+/** A NATS user that only reads and sends look-ups: the command line's, and the base of a subscriber's. */
 export function readerPermissions(user: string, services: Declared[]): BusPermissions {
   const allow = [
     '$JS.API.INFO',

@@ -1,6 +1,6 @@
 import { type } from 'node:os';
 
-/** A maker's own download: one program, or a tar.gz or zip that holds it. */
+/** An upstream download: the program itself, or a tar.gz or zip that contains it. */
 export interface Release {
   url: string;
   /** A file that has the SHA-256 of the download, alone or beside its name. */
@@ -10,7 +10,7 @@ export interface Release {
 export interface Origin {
   conda?: string;
   debian?: string;
-  /** A package of the program's own makers that holds it. */
+  /** An official npm package that contains the program. */
   npm?: string;
   release?: Release;
 }
@@ -85,7 +85,7 @@ export const CATALOG = {
   'mkfs.xfs': { debian: 'xfsprogs' },
   initdb: { conda: 'postgresql=17' },
   dbmate: { npm: `@dbmate/${os}-${process.arch}@2.36.0` },
-  // The rest are the neighbours that tests run podtender beside.
+  // The rest are third-party programs that only tests use.
   actionlint: { conda: 'actionlint' },
   argocd: { conda: 'argocd-cli' },
   'redis-server': { conda: 'redis-server' },

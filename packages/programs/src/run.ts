@@ -9,7 +9,7 @@ export function lastLines(text: string): string {
 
 interface RunOptions {
   cwd?: string;
-  /** Replaces this process's. */
+  /** Replaces this process's environment. */
   env?: NodeJS.ProcessEnv;
   timeout?: number;
   signal?: AbortSignal | undefined;

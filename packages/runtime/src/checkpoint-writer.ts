@@ -8,7 +8,7 @@ export interface CheckpointOptions {
   resource: string;
   namespace?: string | undefined;
   writer: { name: string; replica: string; settings: LeaderSettings };
-  /** Of the checkpoint that the stream holds now; 0 if there is none. */
+  /** The stream sequence of the stored checkpoint; 0 if there is none. */
   sequence: number;
   /** Replaces the message at a sequence, and gives the new one. */
   put(subject: string, text: string, replaces: number): Promise<number>;
@@ -23,7 +23,7 @@ export class CheckpointWriter {
     this.#sequence = options.sequence;
   }
 
-  /** One write at a time. */
+  /** Calls must not overlap, since each write needs the sequence of the previous one. */
   async write(position: Position): Promise<void> {
     const { resource, namespace, writer } = this.options;
     const checkpoint: Checkpoint = {

@@ -25,7 +25,7 @@ function openShared(address: BusAddress, name: string): Shared {
   const closing = new AbortController();
   const closed = connection.keepOpen(closing.signal);
   const close = (): Promise<void> => {
-    // A dial that hangs is not worth waiting for. It is closed when it ends.
+    // Wait for the close only if connected, since a dial may hang. That connection is closed when the dial ends.
     const flushing = connection.whyDown === undefined;
     closing.abort();
     return flushing ? closed : Promise.resolve();

@@ -19,7 +19,7 @@ export function again(afterMs: number): Outcome {
   return { kind: 'again', afterMs };
 }
 
-/** Something else must happen first, and no source will report it. It is not a failure, so there is no back-off. */
+/** Polls for a condition that no source will report. This is not a failure, so there is no back-off. */
 export function waiting(reason: string, afterMs: number): Outcome {
   return { kind: 'waiting', reason, afterMs };
 }
@@ -30,33 +30,36 @@ export function stalled(reason: string): Outcome {
 }
 
 export interface Controller<Key> {
-  /** Resolves when the key has been reconciled once more, whatever came of it. */
+  /** Queues the key. Resolves after its next reconcile, successful or not. */
   add(key: Key, priority?: Priority): Promise<void>;
-  /** Adds the key after a while. Further calls meanwhile count as the same one. */
+  /** Queues the key after `ms`. Further calls before then are ignored. */
   addAfter(key: Key, ms: number): void;
 }
 
 /** Tells a controller which keys to reconcile. */
 export interface Source<Key> {
   run(controller: Controller<Key>, signal: AbortSignal): Promise<void>;
-  /** Why it may be missing changes. */
+  /** Why the source may be missing changes; undefined when it is fresh. */
   whyStale?(): string | undefined;
 }
 
 export interface Resync<Key> {
-  /** Every key that may need work. They are reconciled at the start, on a timer, and when the sources are fresh again. Only the timer's is routine. */
+  /**
+   * Lists every key that may need work. Called at startup, on a timer, and when stale sources become fresh again.
+   * `isRoutine` is true only for the timer.
+   */
   keys(signal: AbortSignal, occasion: { isRoutine: boolean }): Key[] | Promise<Key[]>;
   everyMs: number;
-  /** The pause while a source is stale. */
+  /** The resync interval while a source is stale. */
   whileStaleMs?: number;
-  /** What the service says that it waits for when `keys` fails. */
+  /** The readiness topic under which a failure of `keys` is reported. */
   topic?: string;
 }
 
 export interface ControllerOptions<Key> {
   /** Labels its metrics and its log lines. */
   name: string;
-  /** Keys with the same id are one key, which only one reconcile has at a time. */
+  /** Keys with the same id are merged, and are never reconciled concurrently. */
   idOf(key: Key): string;
   sources?: Source<Key>[];
   resync?: Resync<Key> | undefined;
@@ -108,7 +111,7 @@ export class ControllerMetrics {
 const RESULTS = { done: 'done', again: 'deferred', waiting: 'deferred', stalled: 'stalled' };
 const STALENESS_CHECK_MS = 250;
 
-/** Gives a function that checks the sources at once, and not only on the timer. */
+/** Starts the resync. Returns a function that notes a stale source at once, without waiting for the timer. */
 function startResync<Key>(scope: ControllerScope, queue: WorkQueue<Key>, options: ControllerOptions<Key>): () => void {
   const { name, sources = [], resync } = options;
   if (!resync) return () => undefined;
@@ -148,7 +151,7 @@ export function startController<Key>(
   const { name: controller, concurrency, timeoutMs } = options;
   const log = scope.log.child({ controller });
   const idOf = (key: Key): string => options.idOf(key);
-  /** So that a wait is logged once, and not at each look. */
+  /** Why each key is waiting, so that the reason is logged once and not at every reconcile. */
   const waits = new Map<string, string>();
   let noteStaleness = (): void => undefined;
   const reconcile = (key: Key, signal: AbortSignal): Promise<Outcome> => {
@@ -157,7 +160,7 @@ export function startController<Key>(
       signal.throwIfAborted();
     };
     assertActive();
-    // A reconcile may leave its work to the resync because of a stale moment that the timer would miss.
+    // A reconcile may skip work while a source is stale. Note that now, so that a resync follows even a brief spell.
     noteStaleness();
     return options.reconcile(key, { signal, assertActive });
   };

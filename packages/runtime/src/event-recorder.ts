@@ -17,7 +17,7 @@ export interface ServiceEvent {
   reason?: string | undefined;
   severity: 'Normal' | 'Warning';
   message: string;
-  /** With `count`, identifies the event: recording the same one twice, from any replica, tells users once. */
+  /** With `count`, identifies the event. Recording the same one twice, from any replica, produces one event. */
   series: string;
   count?: number | undefined;
   data?: Record<string, unknown> | undefined;
@@ -30,7 +30,7 @@ function seriesOf({ regarding, topic, what, series }: ServiceEvent): string {
   return `${regarding.uid} ${topic} ${what} ${series}`;
 }
 
-/** A refusal of one Event, as in a namespace that is being deleted, must not hold up the others. */
+/** Pauses all Events only on throttling or an outage. One rejected Event (say, in a terminating namespace) must not. */
 function pauseAfterKubeError(error: unknown): number {
   if (!(error instanceof ApiError)) return PAUSE_MS;
   return error.retryAfterMs || (error.code === 429 || error.code === 503 ? PAUSE_MS : 0);
@@ -40,7 +40,7 @@ function pauseAfterKubeError(error: unknown): number {
 export class EventRecorder {
   readonly #toBus: Outbox;
   readonly #toKubernetes: Outbox;
-  /** When each ongoing event was last told, by its key and its series. */
+  /** When each ongoing event was last recorded, by key and then by series. */
   readonly #ongoing = new LRUCache<string, Map<string, number>>({ maxSize: MAX_ONGOING, sizeCalculation: () => 1 });
   readonly #recorded;
 
@@ -92,8 +92,8 @@ export class EventRecorder {
   }
 
   /**
-   * For what lasts. `events` are all that hold under this key now. Each is told when it first appears, and again after
-   * `repeatMs` if it still holds, since Kubernetes drops an Event after an hour.
+   * Records lasting conditions. `events` are all that are true for this key now. Each is recorded when it first
+   * appears, and again every `repeatMs` while it lasts, since Kubernetes drops an Event after an hour.
    */
   async recordOngoing(key: string, events: ServiceEvent[], repeatMs = Infinity): Promise<void> {
     const earlier = this.#ongoing.get(key);
@@ -103,7 +103,7 @@ export class EventRecorder {
       const toldAt = earlier?.get(seriesOf(event));
       const due = toldAt === undefined || now - toldAt >= repeatMs;
       told.set(seriesOf(event), due ? now : toldAt);
-      // Replicas that repeat it in the same period make the same Event.
+      // Put the period in the series, so that replicas that repeat the event in the same period make one Event.
       const period = toldAt === undefined ? '' : ` ${Math.floor(now / repeatMs)}`;
       return due ? this.record({ ...event, series: event.series + period }) : [];
     });

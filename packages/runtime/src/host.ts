@@ -1,4 +1,4 @@
-// Runs services side by side, behind one probe port. It touches nothing of the process, so a test can have many hosts.
+// Runs several services behind one probe port. It uses no process-wide state, so a test can run many hosts.
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
@@ -30,7 +30,7 @@ interface Configured {
 
 /** What a host gives a service for one run. */
 export interface ServiceRun {
-  /** The same for the services of one host. */
+  /** An identity shared by the services of one host, under which they share NATS connections. */
   host: object;
   name: string;
   replica: string;
@@ -38,16 +38,16 @@ export interface ServiceRun {
   metrics: Metrics;
   readiness: ReadinessTracker;
   status: () => OwnStatus;
-  /** Finish the work in progress, and end. */
+  /** Aborts when the service should finish its work in progress and end. */
   stop: AbortSignal;
-  /** Drop the work in progress. */
+  /** Aborts when the service must drop its work in progress. */
   cancel: AbortSignal;
 }
 
-/** What a service waits for until its `setUp` has returned. */
+/** The readiness topic that stays open until a service's `setUp` returns. */
 export const SETTING_UP = 'its start';
 const RESTART_BACKOFF = { firstMs: 250, maxMs: 30_000 };
-/** How long cancelled work has to notice. */
+/** How long to wait for work to end after it has been cancelled. */
 const CANCEL_GRACE_MS = 1000;
 
 /** Keeps one service running. Each run gets new metrics and readiness, so nothing of a failed one is left. */
@@ -136,7 +136,7 @@ export interface HostOptions {
 }
 
 export interface Host {
-  /** Of /healthz, /readyz and /metrics. */
+  /** The URL that serves /healthz, /readyz and /metrics. */
   address: string;
   /** Lets the work in progress finish, for as long as `drainMs` or else each service's own setting allows. */
   stop(cause: string, drainMs?: number): Promise<void>;

@@ -1,6 +1,6 @@
 import { hasErrno } from '@podtender/async';
 
-/** `::` is every address of both families. A kernel with IPv6 switched off refuses it, and there `0.0.0.0` says the same. */
+/** Calls `listen`, falling back from `::` (all addresses, IPv4 and IPv6) to `0.0.0.0` if IPv6 is disabled. */
 export async function listenOn<T>(host: string, listen: (host: string) => Promise<T>): Promise<T> {
   try {
     return await listen(host);

@@ -11,7 +11,7 @@ export type { Logger } from './log.ts';
 export type { Metrics };
 
 export interface ServiceDefinition<S, M> {
-  /** Also that of its folder, its ServiceAccount and its NATS user. */
+  /** Also the name of the service's folder, its ServiceAccount and its NATS user. */
   name: string;
   settings: SettingsSchema<S>;
   access: ServiceAccess;
@@ -23,13 +23,13 @@ export interface LocalManagerOptions<S> extends ScopeOptions {
   run: ServiceRun;
   settings: S;
   stopHooks: Task[];
-  /** Tasks that outlast the service's own. */
+  /** Tasks, such as views, that keep running until the service's own tasks and stop hooks have ended. */
   background: TaskGroup;
 }
 
 export class LocalManager<S> extends Scope {
   readonly name: string;
-  /** This replica, among all past and present. */
+  /** This replica's id, which is unique across restarts. */
   readonly replica: string;
   readonly settings: S;
   readonly metrics: Metrics;
@@ -41,7 +41,7 @@ export class LocalManager<S> extends Scope {
     this.settings = local.settings;
   }
 
-  /** Runs once the service's tasks have ended, the last hook first. Its signal aborts when there is no more time. */
+  /** Adds a hook to run after the service's tasks end, last added first. Its signal aborts when the drain times out. */
   onStop(hook: Task): void {
     this.local.stopHooks.unshift(hook);
   }
@@ -65,7 +65,7 @@ export function runService<S>(
       await taskGroup(run.stop, async (tasks) => {
         // After a failure nothing is drained, so that the restart need not wait.
         tasks.signal.addEventListener('abort', () => run.stop.aborted || end());
-        // A background task that fails takes the service with it.
+        // If a background task fails, fail the service too.
         background.signal.addEventListener('abort', () => tasks.run(async () => guard.assertActive()));
         await setUp({ run, settings, tasks, background, guard, log, readiness, controllerMetrics, stopHooks });
         readiness.settled(SETTING_UP);

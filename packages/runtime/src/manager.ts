@@ -27,9 +27,9 @@ export interface Role {
   role?: string;
   /** By default the service's own name. */
   lease?: string;
-  /** What the service says that it waits for when the term's set-up or one of its tasks fails. */
+  /** The readiness topic under which a failure of the term's set-up or tasks is reported. */
   topic: string;
-  /** A term of another Lease, with which this one ends. Its renewals then stand for this one's. */
+  /** A term of an outer Lease. This Lease ends with that term, and relies on the outer Lease's renewals. */
   under?: { lease: string; term: Term; pod?: { name: string; uid: string } | undefined };
 }
 
@@ -51,7 +51,7 @@ function busObserver({ readiness, log, metrics }: ServiceRun): BusObserver {
   };
 }
 
-/** What a service declares its work to. It owns the connections, the views, readiness, and the order of shutdown. */
+/** A service registers its work here. The manager owns the connections, views, readiness and order of shutdown. */
 export class Manager<S extends CommonSettings = CommonSettings> extends LocalManager<S> {
   readonly kube: Kube;
   /** NATS may be out of reach, at the start or at any time. Calls then fail at once. */
@@ -106,7 +106,7 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
     return view;
   }
 
-  /** Shares a look-up's requests with the other replicas. `answer` says no by throwing a Refusal. */
+  /** Serves a look-up, sharing its requests with the other replicas. `answer` throws a Refusal to reply with an error. */
   answer<Request extends z.ZodType, Reply extends z.ZodType>(
     lookUp: LookUp<Request, Reply>,
     answer: Answer<Request, Reply>,
@@ -156,7 +156,7 @@ export class Manager<S extends CommonSettings = CommonSettings> extends LocalMan
     );
   }
 
-  /** Adds to what `podtender status` is told of this replica. */
+  /** Adds fields to this replica's reply to `podtender status`. */
   addStatus(read: () => Partial<ReplicaStatus>): void {
     this.#statusParts.push(read);
   }

@@ -22,7 +22,7 @@ export class Metrics {
     return new Histogram({ ...this.#described(name, help, labelNames), buckets });
   }
 
-  /** A counter that its owner keeps, and that is read at each scrape. */
+  /** A counter whose value the caller keeps. `read` is called at each scrape. */
   total<L extends string>(name: string, help: string, labelNames: L[], read: Reading<L>): void {
     const counter: Counter<L> = new Counter({
       ...this.#described(name, help, labelNames),

@@ -2,9 +2,9 @@ import { backoffMs, sleep } from '@podtender/async';
 
 export interface OutboxOptions {
   concurrency: number;
-  /** Sends in a second, and in one burst. */
+  /** The most sends per second, which is also the burst size. */
   perSecond: number;
-  /** How long all sends must pause after this failure. 0 when it concerns only its own event. */
+  /** How long all sends must pause after this error; 0 if it affects only the one event. */
   pauseAfter(error: unknown): number;
   onLost(error: unknown): void;
 }
@@ -14,7 +14,7 @@ interface Delivery {
   sending: boolean;
   failures: number;
   expiresAt: number;
-  /** Those who wait for its first try. */
+  /** Callbacks that wait for the first delivery attempt. */
   waiters: (() => void)[];
 }
 
@@ -27,7 +27,7 @@ const WAIT_MS = 5000;
 /** Delivers events to one destination, oldest first, at a limited rate, and pauses when it is throttled. */
 export class Outbox {
   readonly #due = new Map<string, Delivery>();
-  /** Those that were refused, until their next try. */
+  /** The retry timers of events whose delivery failed. */
   readonly #retries = new Set<NodeJS.Timeout>();
   #inFlight = 0;
   #notBefore = 0;
@@ -38,7 +38,7 @@ export class Outbox {
 
   constructor(private readonly options: OutboxOptions) {}
 
-  /** A newer event replaces one with its key that still waits. Resolves after the first try, or at once during a pause. */
+  /** Queues an event, replacing a queued one with the same key. Resolves after the first try, or at once if paused. */
   add(key: string, send: () => Promise<void>): Promise<void> {
     if (this.#closed || (!this.#due.has(key) && this.#due.size + this.#retries.size >= CAPACITY)) {
       this.options.onLost(new Error(this.#closed ? 'the service has stopped' : `${CAPACITY} others are waiting`));
@@ -54,7 +54,7 @@ export class Outbox {
     });
   }
 
-  /** Gives what is due a moment to leave, unless the destination has asked for a pause. */
+  /** Waits briefly for queued events to be sent, unless the destination has asked for a pause. */
   async close(signal: AbortSignal): Promise<void> {
     const until = performance.now() + WAIT_MS;
     while (this.#due.size > 0 && !this.#paused && !signal.aborted && performance.now() < until) await sleep(10);

@@ -5,7 +5,7 @@ const MAX_PAGE_BYTES = 500_000;
 
 export interface Listing<T> {
   items: T[];
-  /** Text that sorts as the items should. A page goes on after the last one's, whatever has changed meanwhile. */
+  /** An item's sort key. The next page starts after the last item's key, even if the list has changed meanwhile. */
   orderOf(item: T): string;
   whyStale: string | undefined;
 }

@@ -2,10 +2,10 @@ import type { Readiness } from '@podtender/async';
 import type { Logger } from './log.ts';
 
 const REPEAT_AFTER_MS = 60_000;
-/** A reason can hold a count that changes all the time. */
+/** Limits how often a changed reason is logged, since a reason may contain a count that changes all the time. */
 const NEW_REASON_AFTER_MS = 10_000;
 
-/** What a service is waiting for. It is ready when that is nothing. */
+/** Tracks what a service is waiting for. The service is ready when it waits for nothing. */
 export class ReadinessTracker implements Readiness {
   readonly #topics = new Map<string, { reason: string; loggedAt: number }>();
 

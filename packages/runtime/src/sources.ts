@@ -4,7 +4,7 @@ import type { KubeObject, State } from '@podtender/contracts';
 import type * as z from 'zod';
 import type { Controller, Source } from './controller.ts';
 
-/** Hands each change of a view to `onChange`, which adds the keys that it bears on. */
+/** A source that passes each change of a view to `onChange`, which queues the affected keys. */
 export function watch<O extends KubeObject, T, Key>(
   view: View<O, T>,
   onChange: (change: Change<O, T>, controller: Controller<Key>) => void,

@@ -2,16 +2,16 @@ import { backoffMs, jitter, RetryLater, untilAborted, type Backoff } from '@podt
 import type { Priority } from '@podtender/bus';
 
 export interface QueueOptions<Key> {
-  /** Keys with the same id are one key. */
+  /** Keys with the same id are merged. */
   idOf(key: Key): string;
-  /** Gives the time until the key is due again, if it is. When it throws, the key is retried with back-off. */
+  /** Returns the delay in ms until the key should be handled again, or undefined. A throw retries it with back-off. */
   handle(key: Key): Promise<number | undefined>;
   onFailure(key: Key, error: unknown, failures: number): void;
   /** The queue is full, and the key is left to a later resync. */
   onRefused(key: Key): void;
   concurrency: number;
   backoff?: Backoff | undefined;
-  /** Keys held at once, in any state. */
+  /** The most keys that the queue holds at once, in any state. */
   capacity?: number | undefined;
 }
 
@@ -20,7 +20,7 @@ type Lane = Priority | 'retry';
 interface Item<Key> {
   id: string;
   key: Key;
-  /** Settles when a call that began after the last `add` has ended. Absent when none is asked for. */
+  /** Settles when a `handle` call that began after the last `add` has ended. Absent if no call is pending. */
   asked?: { promise: Promise<void>; resolve: () => void };
   lane: Lane;
   failures: number;
@@ -39,7 +39,7 @@ const LANES: Lane[] = ['change', 'retry', 'resync'];
 /** How often a lane may be skipped in a row, so that a flood of changes starves nothing. */
 const MAX_SKIPS: Record<Lane, number> = { change: Infinity, retry: 1, resync: 16 };
 
-/** Merges repeats of a key, gives a key to one call at a time, and takes changes first. */
+/** Merges duplicate keys, never handles a key concurrently, and serves changes before retries and resyncs. */
 export class WorkQueue<Key> {
   readonly #items = new Map<string, Item<Key>>();
   readonly #lanes: Record<Lane, Set<Item<Key>>> = { change: new Set(), retry: new Set(), resync: new Set() };
@@ -58,7 +58,7 @@ export class WorkQueue<Key> {
     return { waiting, active: this.#active.size, deferred: this.#items.size - waiting - this.#active.size };
   }
 
-  /** Resolves when the key has been handled once more, whatever came of it. */
+  /** Queues the key. Resolves after it has next been handled, successfully or not. */
   add(key: Key, lane: Lane = 'change'): Promise<void> {
     const id = this.options.idOf(key);
     const known = this.#items.get(id);
@@ -80,7 +80,7 @@ export class WorkQueue<Key> {
     return promise;
   }
 
-  /** Adds the key after a while. Further calls meanwhile count as the same one. */
+  /** Queues the key after `ms`. Further calls before then are ignored. */
   addAfter(key: Key, ms: number): void {
     const id = this.options.idOf(key);
     if (this.#delayed.has(id) || this.stop.aborted) return;
@@ -112,7 +112,7 @@ export class WorkQueue<Key> {
       this.#lanes[item.lane].delete(item);
       const { asked } = item;
       item.asked = undefined;
-      // Begins once the key is marked active, since a handler may add its own key.
+      // Deferred until the key is marked active, since a handler may add its own key.
       const call = Promise.resolve().then(async () => {
         this.#finish(item, await this.#handle(item));
         asked?.resolve();
@@ -137,7 +137,7 @@ export class WorkQueue<Key> {
     this.#active.delete(item);
     if (item.asked) this.#lanes[item.lane].add(item);
     else if (againInMs === undefined) this.#items.delete(item.id);
-    // A call that the handler itself asked for may renew a Lease, so it counts as a change.
+    // A requeue that the handler asked for may have to renew a Lease in time, so it gets the priority of a change.
     else item.timer = setTimeout(() => void this.add(item.key, item.failures > 0 ? 'retry' : 'change'), againInMs);
     this.#dispatch();
   }

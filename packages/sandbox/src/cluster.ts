@@ -8,7 +8,7 @@ import type { SecondNode } from './node/second-node.ts';
 import { whyNoNode } from './node/support.ts';
 import type { WorkDir } from './work-dir.ts';
 
-/** `if-possible` does without a node on a machine that cannot have one. A node that should run and does not is an error. */
+/** `if-possible` skips the node on a machine that cannot run one. A node that then fails to start is still an error. */
 export type NodeChoice = 'required' | 'if-possible' | 'none';
 
 export interface Cluster extends ControlPlane {

@@ -22,7 +22,7 @@ const CONTROLLER_MANAGER_KUBECONFIG = 'kube-controller-manager.kubeconfig';
 
 export interface ControlPlane {
   endpoint: Required<Endpoint>;
-  /** An administrator's. */
+  /** The path of an administrator's kubeconfig. */
   kubeconfig: string;
   kube: Kube;
 }
@@ -31,7 +31,7 @@ export function flags(values: Record<string, string | number | boolean>): string
   return Object.entries(values).map(([name, value]) => `--${name}=${String(value)}`);
 }
 
-/** Gates come and go, and a program refuses one that it does not know, so these are set only for version 1.34. */
+/** Returns the flags only on Kubernetes 1.34: gates vary by version, and a program rejects an unknown one. */
 export async function featureGates(
   workDir: WorkDir,
   program: ProgramName,

@@ -1,4 +1,4 @@
-// What a sandbox's folder holds for those outside its process.
+// The files in a sandbox's folder that other processes read.
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -13,7 +13,7 @@ const THROWAWAY = ['data', 'bin', 'env', 'kubeconfig', 'examples'];
 const recordSchema = z.object({ pid: z.number(), startedAt: z.string(), ready: z.boolean(), hasNode: z.boolean() });
 export type SandboxRecord = z.infer<typeof recordSchema> & { running: boolean };
 
-/** With its pid, this tells a process from a later one that got the same number. Empty when it has ended. */
+/** A process's start time, which tells it from a later process with the same pid. Empty if it has ended. */
 function startTimeOf(pid: number): string {
   if (process.platform !== 'linux')
     return spawnSync('ps', ['-o', 'lstart=', '-p', String(pid)])
@@ -42,12 +42,12 @@ export function writeRecord(dir: string, state: { ready: boolean; hasNode: boole
   renameSync(partial, join(dir, RECORD));
 }
 
-/** Removes what a stopped sandbox left, but for its logs. The node's mounts were never visible from here. */
+/** Removes a stopped sandbox's files, except its logs. The node's mounts were in another namespace, so none is here. */
 export function clearFolder(dir: string): void {
   for (const name of THROWAWAY) rmSync(join(dir, name), { recursive: true, force: true, maxRetries: 20 });
 }
 
-/** Makes `dir` this process's, without ever removing a file that a sandbox did not put there. */
+/** Takes `dir` for this process's sandbox. It never removes a file that a sandbox did not create. */
 export function claimFolder(dir: string): void {
   const earlier = readRecord(dir);
   if (earlier?.running && earlier.pid !== process.pid) {

@@ -18,14 +18,14 @@ function validity(): { notBefore: Date; notAfter: Date } {
   return { notBefore: new Date(Date.now() - DAY_MS), notAfter: new Date(Date.now() + 365 * DAY_MS) };
 }
 
-/** A throwaway certificate authority. Its key is never written down. */
+/** A throwaway certificate authority. Its key stays in memory. */
 export class Authority {
   private constructor(
     private readonly keys: webcrypto.CryptoKeyPair,
     private readonly own: x509.X509Certificate,
   ) {}
 
-  /** With a parent, an intermediate one. */
+  /** Creates a root authority, or an intermediate one if `parent` is given. */
   static async create(parent?: Authority): Promise<Authority> {
     const keys = await newKeys();
     const extensions = [

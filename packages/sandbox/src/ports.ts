@@ -14,8 +14,8 @@ function canListen(port: number): Promise<boolean> {
 }
 
 /**
- * The first of `count` free ports in a row. They are below the range of outgoing connections, so that none is taken
- * while its server starts or restarts.
+ * The first of `count` consecutive free ports. They are below the ephemeral range, so that no outgoing connection takes
+ * one while its server starts or restarts.
  */
 export async function freePort(count = 1): Promise<number> {
   for (let tries = 0; tries < MAX_TRIES; tries++) {

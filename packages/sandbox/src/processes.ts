@@ -8,7 +8,7 @@ import { waitWhileProgressing, type Probe } from './waiting.ts';
 export interface StartOptions {
   env?: NodeJS.ProcessEnv;
   ipc?: boolean;
-  /** It cleans up and ends by itself when its standard input closes, so it is never killed first. */
+  /** The program cleans up and exits when its standard input closes, so it is stopped that way before any kill. */
   lifeline?: boolean;
 }
 
@@ -59,7 +59,7 @@ export class Process {
     });
   }
 
-  /** The same for a step of a sandbox's start, which may take long on a slow machine. It also needs `others` to run. */
+  /** Like `until`, but keeps waiting while there is progress, for slow machines. Also fails if one of `others` exits. */
   async untilReady<T>(what: string, probe: Probe<T>, others: Process[] = []): Promise<T> {
     const signal = abortAtExit([this, ...others]);
     return waitWhileProgressing(`${what} (see ${this.logFile})`, probe, { log: () => this.log(), signal });
@@ -77,7 +77,7 @@ function abortAtExit(processes: Process[]): AbortSignal {
   return gone.signal;
 }
 
-/** Holds the latest list of process groups, and kills them when its input ends, as it does however the owner dies. */
+/** A script that kills the last list of process groups it read when its stdin closes, as it does however we die. */
 const REAPER = 'while read -r line; do groups=$line; done; for group in $groups; do kill -s KILL -- "-$group"; done';
 
 /** The programs of one sandbox. None outlives the process that owns this object. */
@@ -107,7 +107,7 @@ export class Processes {
     return started;
   }
 
-  /** Kills the running program of this name, and gives what starts it again. */
+  /** Kills the running program of this name. Returns a function that starts it again. */
   async interrupt(name: string): Promise<() => Process> {
     const [found, options] = [...this.#running].find(([each]) => each.name === name) ?? [];
     const [program, ...args] = found?.child.spawnargs ?? [];

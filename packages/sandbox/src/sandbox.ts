@@ -64,7 +64,7 @@ export class Sandbox {
         kube,
         kubeconfig,
         cluster,
-        // In someone's own cluster, Leases are kept apart from those of an installed release, whose bus is another.
+        // In a user's own cluster, keep our Leases apart from those of an installed podtender, which has another bus.
         ownNamespace: cluster ? 'podtender' : 'podtender-local',
         distDir: options.distDir,
       });
@@ -124,14 +124,14 @@ export class Sandbox {
     }
   }
 
-  /** Tells `sandbox up`, and anyone else who looks in the folder. */
+  /** Records in the folder that the sandbox is ready, for `sandbox up` and other readers. */
   markReady(): void {
     writeRecord(this.options.dir, { ready: true, hasNode: this.servers.cluster?.hasNode ?? false });
   }
 
   async stop(): Promise<void> {
     this.#stopping = true;
-    // Only in a cluster that lives on is it worth handing back Leases and claims.
+    // Stop services gracefully, so that they release Leases and claims, only if the cluster outlives the sandbox.
     if (!this.servers.cluster) await Promise.all([...this.#services.values()].map((service) => service.stop()));
     this.servers.kube.close();
     await this.servers.workDir.processes.close();
@@ -142,7 +142,7 @@ export class Sandbox {
     return [...new Set(['pods', ...resourcesReadBy(this.services), ...this.options.resources])];
   }
 
-  /** A node service has a process on each node, and any other service has one in all. */
+  /** The nodes to run a service on: all of them for a node service, and otherwise only the first. */
   #nodesOf(service: string): NodeSpec[] {
     return isNodeService(service) ? nodesIn(this.options.dir) : [FIRST_NODE];
   }

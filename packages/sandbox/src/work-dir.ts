@@ -13,7 +13,7 @@ export interface WorkDir {
   progress: Progress;
   /** A path under the folder's `data`, which only its owner can read. */
   data(...parts: string[]): string;
-  /** Writes a file there, as JSON unless it is text, and gives its path. */
+  /** Writes a file under `data`, as JSON unless the content is a string, and returns its path. */
   write(name: string, content: unknown): string;
 }
 

@@ -20,7 +20,7 @@ export const busSettings = {
   natsUser: optionalSetting(z.string(), { help: 'The NATS user, if the URL names none.' }),
   natsPassword: optionalSetting(z.string(), { help: "That user's password.", secret: true }),
   natsCredsFile: optionalSetting(readableFile, { help: 'A NATS credentials file, in place of a password.' }),
-  // Read at each connection: on a first install the kubelet delivers it a moment after the start.
+  // Not checked at startup: on a first install the kubelet mounts the file a moment later. Read at each connect.
   natsCaFile: optionalSetting(z.string(), { help: "The CA of the NATS server's certificate." }),
   natsCertFile: optionalSetting(readableFile, { help: 'A client certificate for NATS.' }),
   natsKeyFile: optionalSetting(readableFile, { help: "That certificate's key." }),
@@ -80,7 +80,7 @@ export function busAddressOf(settings: SettingsOf<typeof busSettings>): BusAddre
   };
 }
 
-/** A service acts only on a cluster that is named, or that it runs in. Throws BadSetting unless it has that and NATS. */
+/** Returns the NATS address. Throws BadSetting without one, or if no cluster is named and this is not a pod. */
 export function requireTargets(settings: CommonSettings): BusAddress {
   if (settings.kubeconfig === undefined && !process.env.KUBERNETES_SERVICE_HOST)
     throw badSetting('kubeconfig', 'name the cluster to act on, here or in KUBECONFIG');

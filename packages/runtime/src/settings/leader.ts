@@ -1,7 +1,7 @@
 import { badSetting, type SettingsOf } from './parse.ts';
 import { duration } from './types.ts';
 
-/** What a service takes that writes a feed under a Lease. */
+/** The settings of a service that writes a feed while it holds a Lease. */
 export const leaderSettings = {
   leaseDuration: duration('15s', 'How long a standby waits for a silent leader.', 1000),
   heartbeatInterval: duration('3s', 'How often a feed writes its checkpoint.'),

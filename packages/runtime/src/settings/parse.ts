@@ -48,7 +48,7 @@ function readFlags(shape: SettingsShape, argv: string[]): Map<string, string> {
   return flags;
 }
 
-/** Checks the flags of services that run together, and gives what picks out those that one of them knows. */
+/** Checks the flags of services that run together. Returns a function that selects the flags of one service. */
 export function splitFlags(shapes: SettingsShape[], argv: string[]): (shape: SettingsShape) => string[] {
   const flags = readFlags(Object.fromEntries(shapes.flatMap((shape) => Object.entries(shape))), argv);
   return (shape) => [...flags].flatMap(([key, value]) => (key in shape ? `--${namesOf(key).flag}=${value}` : []));

@@ -41,7 +41,7 @@ export function parsed<T>(expected: string, read: (text: string) => T | undefine
   });
 }
 
-/** Timers cannot run longer. */
+/** 24 days: about the longest delay that a Node.js timer supports. */
 const MAX_DURATION_MS = 24 * 86_400_000;
 
 /** In milliseconds. */

@@ -9,12 +9,12 @@ import { readableFile } from './types.ts';
 const MAX_FILE_MIB = 1;
 const QUOTE_IT = 'put the value in quotes';
 
-/** UTF-8, or what a byte order mark says: Windows tools save UTF-16. */
+/** Decodes as UTF-8 unless a byte order mark says otherwise, since Windows tools save UTF-16. */
 export function decodeText(bytes: Uint8Array): string {
   return legacyHookDecode(bytes);
 }
 
-/** Makes every value the text that was typed, so that `0755` is not 755. Throws where YAML has read it as something else. */
+/** Keeps each scalar as it was typed, so that `0755` is not 755. Throws if YAML took text for an alias or a tag. */
 function keepAsTyped(document: Document, lines: LineCounter): void {
   const refuse = (node: Node, problem: string): never => {
     throw new Error(`line ${lines.linePos(node.range?.[0] ?? 0).line}: ${problem}`);
@@ -24,7 +24,7 @@ function keepAsTyped(document: Document, lines: LineCounter): void {
   visit(document, {
     Alias: (_, node) =>
       void (anchors.has(node.source) || refuse(node, `YAML takes *${node.source} for an alias; ${QUOTE_IT}`)),
-    // The parser's own check takes quadratic time.
+    // Finds duplicate keys. The parser's own check takes quadratic time.
     Map(_, node) {
       const keys = new Set<unknown>();
       for (const { key } of node.items) {
@@ -48,7 +48,7 @@ function keepAsTyped(document: Document, lines: LineCounter): void {
 
 /** Each document is one entry or a list of them. */
 function readEntries(path: string): unknown[] {
-  // Text that was copied from a web page has spaces that do not break.
+  // Text that was copied from a web page may have non-breaking spaces.
   const text = decodeText(readSmallFile(path, MAX_FILE_MIB, 'a file of settings'))
     .replace(/\r\n?/g, '\n')
     .replaceAll('\u00a0', ' ');
@@ -70,7 +70,7 @@ function readEntries(path: string): unknown[] {
   );
 }
 
-/** Takes `LabelSelector` or `label_selector` for `labelSelector`, and a key with nothing after it as left out. */
+/** Accepts `LabelSelector` or `label_selector` for `labelSelector`, and treats a key with no value as absent. */
 export function withLenientKeys<T extends z.ZodObject>(schema: T): z.ZodType<z.output<T>> {
   const plain = (key: string): string => key.toLowerCase().replace(/[-_]/g, '');
   const known = new Map(Object.keys(schema.shape).map((key) => [plain(key), key]));

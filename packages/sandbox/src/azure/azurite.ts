@@ -8,7 +8,7 @@ import { freePort } from '../ports.ts';
 import type { Process } from '../processes.ts';
 import type { WorkDir } from '../work-dir.ts';
 
-/** Azurite reads its accounts from its own environment, once a minute. This sets them there, and has them read at once. */
+/** Starts Azurite so that accounts can be added at once over IPC. By itself it rereads them only once a minute. */
 const LAUNCHER = `const from = process.env.AZURITE_FOLDER;
 const store = require(from + '/dist/src/common/AccountDataStore.js').default.prototype;
 const { init } = store;
@@ -34,7 +34,7 @@ export function findAzurite({ programs }: WorkDir): string | undefined {
       const file = start?.startsWith('/') ? realpathSync(start) : start;
       if (file) return dirname(createRequire(file).resolve('azurite/package.json'));
     } catch {
-      // Not there.
+      // Not installed at this location; try the next.
     }
   }
   return undefined;

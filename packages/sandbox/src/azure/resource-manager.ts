@@ -18,7 +18,7 @@ export interface ManagerCall {
   status?: number;
 }
 
-/** Answers in the server's place. `pass` gives the answer that the server would. */
+/** Lets a test replace a response. `pass` returns the response that the server would give. */
 export type Interceptor = (call: ManagerCall, pass: () => Promise<Answer>) => Promise<Answer> | Answer;
 
 const PATH =
@@ -80,7 +80,7 @@ export class FakeResourceManager {
     );
   }
 
-  /** The provisioner's settings that lead here. */
+  /** The environment variables that point the disk-provisioner at this fake. */
   get environment(): Record<string, string> {
     return {
       PODTENDER_AZURE_CREDENTIAL: 'client-secret',

@@ -18,7 +18,7 @@ export class SignIn {
   /** The audience of each token that was given out. */
   readonly #audiences = new Map<string, string>();
 
-  /** Undefined for a path that is not its own. */
+  /** Handles a sign-in request. Undefined for any other path. */
   answer(url: URL, body: string): Answer | undefined {
     const base = `${url.origin}/${this.tenantId}`;
     if (url.href.startsWith(`${base}/oauth2/v2.0/token`)) return this.#token(new URLSearchParams(body));

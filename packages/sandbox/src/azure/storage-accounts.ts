@@ -15,12 +15,12 @@ type Account = z.output<typeof requestSchema> & { readyAt: number };
 
 export interface AccountOptions {
   creationMs: number;
-  /** What a creation tells its caller to wait between looks. */
+  /** The Retry-After that is sent while an account is being created. */
   retryAfterSeconds: number;
   pageSize: number;
-  /** Where accounts say that their blobs are, if not at Azurite's own port. */
+  /** The port in the accounts' blob endpoints, if it is not Azurite's own. */
   blobPort?: number;
-  /** Whether someone else in the world has this name. */
+  /** Whether another Azure customer has this account name. */
   isTaken(name: string): boolean;
 }
 

@@ -8,13 +8,13 @@ export interface NodeSpec {
   name: string;
   /** Under the sandbox's `data`. */
   folder: string;
-  /** Ends the names of its processes and their logs. */
+  /** Appended to the names of the node's processes and logs. */
   suffix: string;
   address: string;
   podRange: string;
 }
 
-/** Its network also holds the control plane and DNS. */
+/** This node's network namespace also runs the control plane and DNS. */
 export const FIRST_NODE: NodeSpec = {
   name: 'sandbox',
   folder: 'node',

@@ -34,7 +34,7 @@ function groupIn(membership: string, type: string, superOptions: string[]): { co
 export function parseHierarchies(mountinfo: string, membership: string): Hierarchy[] {
   return [...mountinfo.matchAll(MOUNT)].map(([, root = '/', mountPoint = '', mode, type = '', superOptions = '']) => {
     const { controllers, path } = groupIn(membership, type, superOptions.split(','));
-    // With cgroup v2 alone, a group that holds processes can hand no controller down, so ours goes at the top.
+    // With pure cgroup v2, a group that has processes cannot enable controllers for children, so ours goes at the root.
     const parent = mountPoint === ROOT ? ROOT : join(mountPoint, path.startsWith(root) ? path.slice(root.length) : '');
     const options = controllers.startsWith('name=') ? `none,${controllers}` : controllers || 'rw';
     return { type, options, mountPoint, parent, writable: mode === 'rw' };
@@ -54,15 +54,15 @@ function missingFrom(file: 'cgroup.controllers' | 'cgroup.subtree_control'): str
   return NEEDED_V2.filter((controller) => !listed.includes(controller));
 }
 
-/** systemd hands down only the controllers that some unit asks for, so the node's group must then be a unit. */
+/** systemd delegates only the controllers that some unit asks for, so the node's cgroup may have to be a scope unit. */
 export function needsScope(hierarchies: Hierarchy[]): boolean {
   return isV2(hierarchies) && missingFrom('cgroup.subtree_control').length > 0 && existsSync('/run/systemd/system');
 }
 
-/** Handing controllers down changes the host, so that is left to its owner. */
+/** Enabling controllers for child cgroups changes the host, so this only tells the user how to do it. */
 function whyNotHandedDown(missing: string[]): string {
   const enable = `echo ${missing.map((name) => `+${name}`).join(' ')} >${ROOT}/cgroup.subtree_control`;
-  // Only the machine's true root has no type, and only it may both hold processes and hand controllers down.
+  // Only the host's root cgroup lacks cgroup.type, and only it may have processes and also delegate controllers.
   const inContainer = existsSync(join(ROOT, 'cgroup.type'));
   const vacate = `mkdir -p ${ROOT}/init; for pid in $(cat ${ROOT}/cgroup.procs); do echo $pid >${ROOT}/init/cgroup.procs; done 2>/dev/null; `;
   return `${ROOT} does not hand down the controllers ${missing.join(', ')}; to change that, run \`${inContainer ? vacate : ''}${enable}\``;

@@ -17,7 +17,7 @@ export async function loadPodtenderImage(dir: string, distDir: string, tag: stri
   return image.name;
 }
 
-/** Like the official Alpine image: the server and BusyBox. The charts of earlier releases use the entry point. */
+/** Like the official Alpine image: nats-server and BusyBox. The entry point is for charts that set no command. */
 function loadNatsImage(dir: string): Promise<void> {
   const programs = new Programs();
   return buildImage(dir, { name: `${REGISTRY}/nats:local`, entrypoint: ['nats-server'] }, async (rootfs) => {

@@ -37,7 +37,7 @@ export async function kubeletConfig(workDir: WorkDir, { folder }: NodeSpec): Pro
     failSwapOn: false,
     maxOpenFiles: Number(await run(['/bin/sh', '-c', 'ulimit -Hn'])) || undefined,
     maxPods: 250,
-    // Nothing can be pulled again, so nothing may be collected or evicted.
+    // The node cannot pull images, so disable image garbage collection, and eviction for disk pressure.
     imageGCHighThresholdPercent: 100,
     evictionHard: { 'memory.available': '1Mi' },
     clusterDNS: [NODE_ADDRESS],
@@ -47,7 +47,7 @@ export async function kubeletConfig(workDir: WorkDir, { folder }: NodeSpec): Pro
   });
 }
 
-/** An unpacked Debian package lacks the links that choose iptables' back end. */
+/** The environment of a node's programs. Adds the iptables symlinks, which an unpacked Debian package lacks. */
 export function nodeEnvironment(workDir: WorkDir): Record<string, string> {
   const env = workDir.programs.environment();
   const links = workDir.data('node', 'bin');

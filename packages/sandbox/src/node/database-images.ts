@@ -5,11 +5,11 @@ import { DATABASE_IMAGES } from '@podtender/manifests';
 import { run, type Programs } from '@podtender/programs';
 import { buildImage, copyBusyBox, copyProgram } from './images.ts';
 
-/** PostgreSQL finds its files from where its programs are, so all keep their paths. */
+/** PostgreSQL finds its files relative to its binaries, so everything keeps its host path in the image. */
 async function copyPostgres(bin: string, rootfs: string): Promise<void> {
   const folders = await run([join(bin, 'pg_config'), '--sharedir', '--pkglibdir']);
   const [share = '', modules = ''] = folders.trim().split('\n');
-  // conda-forge's build names the folder that it was installed into, which has been renamed since.
+  // conda-forge's pg_config reports the folder that it was installed into, which has been renamed since.
   const source = (folder: string): string => (existsSync(folder) ? folder : join(bin, '..', basename(folder)));
   for (const name of ['postgres', 'initdb', 'psql', 'pgbench', 'pg_amcheck']) {
     await copyProgram(join(bin, name), rootfs, join(bin, name));
@@ -26,7 +26,7 @@ async function copyPostgres(bin: string, rootfs: string): Promise<void> {
   await writeFile(join(rootfs, 'etc', 'passwd'), 'root:x:0:0::/:/bin/sh\npostgres:x:999:999::/:/bin/sh\n');
 }
 
-/** Loads stand-ins for the makers' images of PostgreSQL and dbmate, made from the real programs. */
+/** Loads stand-ins for the official PostgreSQL and dbmate images, built from the real programs. */
 export async function loadDatabaseImages(dir: string, programs: Programs): Promise<void> {
   await programs.ensure(['initdb', 'dbmate']);
   const bin = dirname(await realpath(programs.path('initdb')));

@@ -4,7 +4,7 @@ import { messageOf } from '@podtender/async';
 import type { WorkDir } from '../work-dir.ts';
 import type { NodeSpec } from './addresses.ts';
 
-/** The first that matches is given. */
+/** Remedies by error pattern. The first match wins. */
 const REMEDIES: [RegExp, string][] = [
   [/no space left/i, 'Free some disk space, or choose a --dir on a larger disk.'],
   [/too many open files|inotify/i, 'Raise fs.inotify.max_user_instances with sysctl, or stop another sandbox.'],
@@ -53,7 +53,7 @@ export async function explained<T>(workDir: WorkDir, node: NodeSpec, step: () =>
     const lines = [
       `the node ${node.name} cannot run pods: ${messageOf(error)}`,
       ...quoted,
-      // Not from the quoted lines, since a healthy kubelet logs errors too.
+      // Pick the remedy from the error alone, not from the quoted log lines: a healthy kubelet logs errors too.
       remedyFor(messageOf(error).replaceAll(workDir.dir, '')),
       `The logs are in ${logs}. With --no-node the sandbox runs the control plane alone.`,
     ];

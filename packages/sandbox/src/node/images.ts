@@ -7,7 +7,7 @@ import { run, Programs } from '@podtender/programs';
 import { STEP_TIMEOUT_MS } from '../waiting.ts';
 import { inNode, nodesIn } from './namespaces.ts';
 
-/** In the names of the images that a sandbox builds. Nothing is ever pulled from it. */
+/** The registry in the names of the images that a sandbox builds. Nothing is ever pulled from it. */
 export const REGISTRY = 'sandbox.local';
 
 export interface Image {
@@ -91,7 +91,7 @@ export async function buildImage(
   fill: (rootfs: string) => Promise<void>,
 ): Promise<void> {
   const work = await mkdtemp(join(dir, 'data', 'rootfs-'));
-  // A level down, since only its owner may enter a temporary folder.
+  // Use a subfolder: mkdtemp's mode 0700 would keep other users out of the image's root.
   const rootfs = join(work, 'root');
   try {
     await mkdir(rootfs);

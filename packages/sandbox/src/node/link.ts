@@ -29,14 +29,14 @@ export class Link {
     await this.#run(this.second, [
       ...up(SECOND_END),
       `ip route replace default via ${FIRST_END}`,
-      // The sandbox's servers are known by loopback addresses. From here those lead over the link, so a cut stops them too.
+      // Route the sandbox's loopback ports over the link, so that this node reaches those servers until it is cut off.
       `echo 1 >/proc/sys/net/ipv4/conf/${DEVICE}/route_localnet`,
       `iptables -t nat -A OUTPUT -d 127.0.0.1 -p tcp --dport ${FREE_PORTS.from}:${FREE_PORTS.to} -j DNAT --to ${FIRST_NODE.address}`,
       `iptables -t nat -A POSTROUTING -s 127.0.0.1 -o ${DEVICE} -j MASQUERADE`,
     ]);
   }
 
-  /** Frames to a wrong MAC address vanish, as in a partition. With the link down, senders would get an error at once. */
+  /** Simulates a partition with a wrong MAC address. Taking the link down would give senders an error at once. */
   async cut(): Promise<void> {
     const misdirect = (peer: string): string =>
       `ip neigh replace ${peer} lladdr ${UNUSED_MAC} nud permanent dev ${DEVICE}`;

@@ -4,7 +4,7 @@ import { VERSION } from '@podtender/contracts';
 import { type ProgramName, Programs } from '@podtender/programs';
 import { buildImage, copyProgram, REGISTRY } from './images.ts';
 
-/** One of each package that a machine may lack. */
+/** One program from each disk-related package that a machine may lack. */
 export const DISK_PROGRAMS: ProgramName[] = ['nbdfuse', 'qemu-nbd', 'mkfs.ext4', 'mkfs.xfs'];
 
 /** All that the node services run, by the Debian package that has it. */

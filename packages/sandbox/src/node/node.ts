@@ -14,7 +14,7 @@ import { runTestPod } from './test-pod.ts';
 export interface NodeContext {
   workDir: WorkDir;
   controlPlane: ControlPlane;
-  /** Of the programs that run in a node. */
+  /** The environment of the programs that run in a node. */
   env: Record<string, string>;
 }
 

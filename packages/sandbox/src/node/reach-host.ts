@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { withTimeout } from '@podtender/async';
 import type { Processes } from '../processes.ts';
 
-/** Listens inside the node's network, and hands the socket out. */
+/** A script that listens inside the node's network and passes the socket to its parent process. */
 const LISTENER = `const server = require('node:net').createServer();
 server.listen(Number(process.argv[1]), '0.0.0.0', () => process.send('open', server, () => process.exit()));`;
 

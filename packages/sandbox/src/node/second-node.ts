@@ -15,17 +15,17 @@ export class SecondNode {
     private readonly first: Namespaces,
   ) {}
 
-  /** Drops every packet to and from it, silently. Its pods keep running. */
+  /** Silently drops every packet to and from the node. Its pods keep running. */
   async cutOff(): Promise<void> {
     await this.#parts().link.cut();
   }
 
-  /** Ends a cut. Kubernetes takes a few seconds to notice. */
+  /** Undoes `cutOff`. Kubernetes takes a few seconds to notice. */
   async reconnect(): Promise<void> {
     await this.#parts().link.restore();
   }
 
-  /** As a power cut: its processes and mounts go, and no peer is told. Its kubelet's and containerd's folders stay. */
+  /** Simulates a power cut: processes and mounts vanish silently. The kubelet's and containerd's folders stay. */
   async kill(): Promise<void> {
     const { namespaces, link } = this.#parts();
     this.#running = undefined;
@@ -44,7 +44,7 @@ export class SecondNode {
     return run(inNode(this.context.workDir.dir, command, SECOND_NODE), { env: this.context.env });
   }
 
-  /** The first half of a start, after which it takes images. */
+  /** Creates the node's namespaces and starts containerd, so that images can be loaded before the kubelet starts. */
   async boot(): Promise<Node> {
     const namespaces = await Namespaces.create(this.context.workDir, SECOND_NODE);
     const link = new Link(this.first, namespaces, this.context.env);

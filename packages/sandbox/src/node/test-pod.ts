@@ -7,11 +7,11 @@ import { SERVICE_ADDRESS } from './addresses.ts';
 import { PodFailure } from './failures.ts';
 
 const NAMESPACE = 'kube-system';
-/** The kubelet retries without end, and one failure may be chance. */
+/** How many failed starts to accept before giving up. The kubelet retries for ever, and one may be transient. */
 const MAX_FAILURES = 3;
 const ONLY_SLOW = /deadline ?exceeded|timed out|is reserved for/i;
 
-/** kube-proxy and DNS start beside the kubelet, so the pod may be there before them. */
+/** Retries, because kube-proxy and DNS start at the same time as the kubelet and may not be up yet. */
 const SCRIPT = `until nc -w 1 ${SERVICE_ADDRESS} 443 </dev/null && nslookup -type=a kubernetes.default.svc.cluster.local
 do sleep 0.3; done`;
 
@@ -27,7 +27,7 @@ const warningsSchema = z.object({
   items: z.array(z.object({ reason: z.string(), message: z.string(), count: z.number().default(1) })),
 });
 
-/** True when the pod has succeeded, and an error when it never will. While it still may, this throws its state. */
+/** Returns true if the pod succeeded, or a PodFailure if it never will. Until then, throws its current state. */
 async function outcomeOf(kube: Kube, name: string): Promise<true | PodFailure> {
   const { status } = await kube.read({ path: pathOf(PODS, NAMESPACE, name) }, statusSchema);
   const end = status.containerStatuses?.[0]?.state.terminated;

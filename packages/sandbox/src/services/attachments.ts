@@ -11,7 +11,7 @@ import type { Preparation } from './launch.ts';
 
 export { DISK_PROGRAMS, loadNodeImage, NODE_TOOLS } from '../node/node-image.ts';
 
-/** As the chart has it. */
+/** The same CSIDriver as in the chart. */
 export const CSI_DRIVER: Manifest = {
   apiVersion: 'storage.k8s.io/v1',
   kind: 'CSIDriver',

@@ -8,7 +8,7 @@ import type { Preparation } from './launch.ts';
 export { Azurite, FakeResourceManager };
 export { refusal } from '../azure/storage-accounts.ts';
 
-/** Gives Azurite's first account, which Resource Manager does not know. */
+/** The Secret for Azurite's first account, which the fake Resource Manager does not list. */
 const SECRET = 'azurite';
 
 const CLASSES = {

@@ -10,7 +10,7 @@ export interface SandboxServers {
   nats: NatsServer;
   kube: Kube;
   kubeconfig: string;
-  /** Undefined in someone's own cluster. */
+  /** Undefined when the sandbox uses an existing cluster. */
   cluster: Cluster | undefined;
   ownNamespace: string;
   distDir: string;
@@ -24,5 +24,5 @@ export interface Launch {
   isReady?(node: NodeSpec): Promise<boolean>;
 }
 
-/** Provides what a service needs around it. It runs whether or not the service is then started. */
+/** Sets up what a service depends on. It runs even if the service will not be started (`starting` is false). */
 export type Preparation = (servers: SandboxServers, starting: boolean) => Promise<Launch>;

@@ -26,13 +26,13 @@ function annotated(name: string): string {
 
 export interface Registration {
   ownNamespace: string;
-  /** Of the injector, on the API server's loopback. */
+  /** The injector's port on the API server's loopback. */
   port: number;
-  /** Confines the webhook. */
+  /** Limits the webhook to these namespaces. */
   namespaces?: string[];
 }
 
-/** Makes what the chart would for an injector, but for one outside the cluster. Gives the injector's settings. */
+/** Creates the chart's webhook objects and Secret for an injector outside the cluster, and returns its settings. */
 export async function registerInjector(
   kube: Kube,
   { ownNamespace, port, namespaces }: Registration,
@@ -74,7 +74,7 @@ export async function registerInjector(
   return settings;
 }
 
-/** Someone's own cluster gets no CRD and no webhook from a sandbox. */
+/** Installs the Migrator CRD, but never into an existing cluster. */
 export const prepareMigrationRunner: Preparation = async ({ cluster }) => {
   if (cluster) await installMigratorCrd(cluster.kube);
   return {};
