@@ -19,7 +19,7 @@ import type { TokenCredential } from './credentials.ts';
 import { diskSas } from './sas.ts';
 
 export interface BlobAccountOptions extends Endpoint {
-  /** The account's key, or a source of tokens. `again` says that Azure has refused the last answer. */
+  /** Returns the account's key or a token credential. `again` is true when Azure refused the one returned last. */
   access(again: boolean): Promise<string | TokenCredential>;
   timeoutMs: number;
 }
@@ -58,7 +58,10 @@ const TOKEN_REMEDY =
   "without its shared keys, the provisioner's identity needs the role Storage Blob Data Contributor on the account, and a way through its firewall";
 const KEY_REMEDY = "check the key, that the account allows shared keys, and the account's firewall";
 
-/** One account's blob service. Only a call that Azure has turned away is repeated here, so its caller knows of every write that may yet land. */
+/**
+ * One account's blob service. A write is retried only if Azure rejected it, so the caller sees an error for every write
+ * that may still take effect.
+ */
 export class BlobAccount {
   #client: { access: string | TokenCredential; service: BlobServiceClient } | undefined;
   #pausedUntil = 0;
@@ -80,7 +83,7 @@ export class BlobAccount {
     return this.options.endpoint;
   }
 
-  /** Without a guard, as for an answer that several callers share, only the timeout ends the call. */
+  /** Without a guard (as when several callers share the result), only the timeout cancels the call. */
   read<T>(action: string, send: Send<T>, guard?: Guard, bytes = 0): Promise<T> {
     const call = { action, send, guard, bytes };
     // Azure closes idle connections without notice.
@@ -124,18 +127,18 @@ export class BlobAccount {
     return blobs;
   }
 
-  /** Throws unless the account has taken its credentials within `maxAgeMs`. A key that was replaced is noticed here. */
+  /** Throws unless Azure accepted the credentials within the last `maxAgeMs`. This detects a rotated key. */
   check(maxAgeMs: number): Promise<void> {
     return this.#checked.get(maxAgeMs);
   }
 
-  /** An identity with only blob permissions may be unable to read this, and its disks then get no tier. */
+  /** False if the identity may not read the account's SKU, in which case its disks get no tier. */
   async isPremium(): Promise<boolean> {
     const info = await except(this.#info.get(Infinity), 'AuthorizationPermissionMismatch');
     return isPremium(info?.skuName);
   }
 
-  /** Changes when the key does, without revealing it. */
+  /** A fingerprint of the key that signs SAS tokens, to detect a rotation without revealing the key. */
   async signer(): Promise<string> {
     return signerOf(await this.options.access(false));
   }

@@ -1,5 +1,5 @@
-// A clone is copied range by range, in slices, and how far it has got is kept in its own metadata. Every read is of one
-// version of the source, and every write names the clone's sequence number, which is raised to shut late ones out.
+// Copies a disk range by range, in time slices, saving progress in the clone's metadata. Reads require the source's
+// ETag, and writes the clone's sequence number, which is incremented to make Azure reject delayed writes.
 import { FOOTER_BYTES, GIB, InUse, MAX_CALL_BYTES, METADATA, Outgrown, without, type Metadata } from '@podtender/disks';
 import type { Disk, DiskFacts } from './disk.ts';
 
@@ -15,7 +15,7 @@ interface Range {
   count: number;
 }
 
-/** Covers the ranges, which are in order, with few calls: a gap inside a chunk is copied as zeros. */
+/** Merges sorted ranges into as few calls as possible. A small gap inside a chunk is copied as zeros. */
 export function chunksOf(ranges: Range[]): Range[] {
   const chunks: Range[] = [];
   for (const range of ranges) {
@@ -73,7 +73,7 @@ async function startOver(clone: Disk, facts: DiskFacts, version: string): Promis
   return { ...facts, metadata, sequenceNumber: facts.sequenceNumber + 1 };
 }
 
-/** Moves `progress.offset` on, up to which all is copied. */
+/** Copies until done or until `progress.until`. Everything before `progress.offset`, which it advances, is copied. */
 async function copy(
   source: Disk,
   from: DiskFacts,
@@ -88,7 +88,7 @@ async function copy(
       const copies = chunks
         .splice(0, PARALLEL_CHUNKS)
         .map(async (chunk) => put(await source.bytes(chunk.offset, chunk.count, from.etag), chunk.offset));
-      // Even after a failure, so that none of them changes the ETag under the mark that follows.
+      // Wait for every write even if one fails, so that none changes the ETag while the progress is being saved.
       await Promise.allSettled(copies);
       await Promise.all(copies);
       progress.offset = chunks[0]?.offset ?? window.offset + window.count;

@@ -7,13 +7,13 @@ import {
 
 export type { TokenCredential };
 
-/** Always one named way, never a chain that tries whatever the machine has. */
+/** The one sign-in method to use. There is no fallback chain that tries whatever credentials the machine has. */
 export type CredentialChoice =
   | { kind: 'workload-identity'; tenantId: string; clientId: string; tokenFile: string }
   | { kind: 'client-secret'; tenantId: string; clientId: string; secret: string }
   | { kind: 'managed-identity'; clientId: string | undefined };
 
-/** `ca` is PEM, and replaces the usual authorities. */
+/** `ca` is PEM, and replaces the default certificate authorities. */
 export function credentialFor(
   choice: CredentialChoice,
   authorityHost: string,

@@ -20,7 +20,7 @@ import { createBlank } from './page-blob.ts';
 export interface DiskFacts extends BlobFacts {
   etag: string;
   isPageBlob: boolean;
-  /** Its holder did not release it, and may yet renew it. */
+  /** The lease expired without being released, so its holder may still renew it. */
   leaseExpired: boolean;
   /** Azure is still copying into it, or failed to. */
   copyUnfinished: boolean;
@@ -31,7 +31,7 @@ export interface DiskFacts extends BlobFacts {
 
 type Send<T> = (blob: PageBlobClient, limit: { abortSignal: AbortSignal }) => Promise<T>;
 
-/** The blob, or the container that it would be in. */
+/** Azure's error codes for a missing blob or a missing container. */
 const ABSENT = ['BlobNotFound', 'ContainerNotFound'];
 
 /** One disk, as the provisioner sees it. Each write has a condition, so a repeated or late one does no harm. */
@@ -41,13 +41,13 @@ export class Disk {
   constructor(
     readonly account: BlobAccount,
     readonly address: DiskAddress,
-    /** Its calls end with the reconcile that opened it. */
+    /** Cancels this disk's calls when the reconcile that opened it ends. */
     private readonly guard: Guard,
   ) {
     this.uri = diskUri(address);
   }
 
-  /** `bytes` is the size of its transfer. */
+  /** `bytes` is the size of the transfer, which scales the timeout. */
   read<T>(verb: string, send: Send<T>, bytes = 0): Promise<T> {
     return this.#call('read', verb, send, bytes);
   }
@@ -133,7 +133,7 @@ export class Disk {
     return etag;
   }
 
-  /** Deletes the blob as `facts` saw it, if it is this owner's. It breaks no lease, and deletes no snapshot. */
+  /** Deletes the blob if it is `owner`'s and unchanged since `facts`. Never breaks a lease or deletes a snapshot. */
   async remove(facts: DiskFacts, owner: Owner): Promise<void> {
     this.#assertOwned(facts, owner);
     if (facts.leased) throw new InUse(facts.metadata[METADATA.node]);

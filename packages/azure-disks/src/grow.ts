@@ -13,12 +13,12 @@ import type { Disk, DiskFacts } from './disk.ts';
 
 const LEASE_SECONDS = 60;
 
-/** The same in every process, so that a successor need not wait for the lease. ETags keep the two apart. */
+/** Derived from the URI, so a new process can reuse a dead one's lease. ETags stop both from writing. */
 function leaseIdFor(uri: string): string {
   return hash('sha256', `growing ${uri}`).replace(/^(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
 }
 
-/** Writes under the lease, each of which fails unless the blob is as the one before left it. */
+/** The writes that grow a leased blob. ETag conditions make them fail if anyone else has changed the blob. */
 class Growth implements Growable {
   #etag: string;
 

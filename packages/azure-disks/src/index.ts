@@ -1,4 +1,4 @@
-// All that loads an Azure SDK, for the provisioner to import once it has a use for it.
+// Everything that loads an Azure SDK is in this package, so that the provisioner can import it lazily.
 export * from './blob-account.ts';
 export * from './clone.ts';
 export * from './credentials.ts';

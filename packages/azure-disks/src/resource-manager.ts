@@ -97,7 +97,7 @@ export class ResourceManager {
       name: 'budget',
       async sendRequest(request, next) {
         budget.spend(kindOf(request), performance.now());
-        // Here, since the SDK passes no signal on to a list's later pages.
+        // The timeout is set here because the SDK does not pass the abort signal on to a list's later pages.
         const response = await withDeadline(request.abortSignal, options.timeoutMs, (abortSignal) =>
           next(Object.assign(request, { abortSignal })),
         );
@@ -105,7 +105,7 @@ export class ResourceManager {
         const asked = retryAfterMsOf(headers.get('retry-after'));
         if (status >= 400) budget.pause(asked || (status === 429 ? DEFAULT_PAUSE_MS : 0), performance.now());
         options.onAnswer(kindOf(request), status);
-        // For a list, the SDK would drop Azure's explanation.
+        // Throw our own error, because for a list call the SDK would drop Azure's explanation.
         if (status > 401) throw refusalOf(status, response.bodyAsText);
         return response;
       },

@@ -24,7 +24,7 @@ export function diskSas(
     protocol: address.endpoint.startsWith('https:') ? SASProtocol.Https : SASProtocol.HttpsAndHttp,
     startsOn,
     expiresOn,
-    // Fixed, so that a newer SDK does not sign in a form that an emulator or a private cloud has yet to learn.
+    // Pinned, so that a newer SDK does not sign with a version that an emulator or a private cloud lacks.
     version: '2024-11-04',
   };
   const sas =

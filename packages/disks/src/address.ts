@@ -9,7 +9,7 @@ export interface DiskAddress {
 
 export type Endpoint = Pick<DiskAddress, 'endpoint' | 'account'>;
 
-/** Its message never repeats a query or a password, which may be secret. */
+/** An invalid URI. The message never includes the query or the password, which may be secret. */
 export class BadAddress extends Error {}
 
 export const DISK_CONTAINER = 'vhds';

@@ -15,7 +15,7 @@ const ALLOWANCES: Record<CallKind, { calls: number; perMs: number }[]> = {
 };
 const MOST_CALLS = 600;
 
-/** No call was made. */
+/** Thrown in place of a call that would exceed the rate limit. Nothing was sent to Azure. */
 export class HeldBack extends RetryLater {}
 
 /** Keeps calls to Resource Manager within its rate limits, and honours Retry-After. */
@@ -27,7 +27,7 @@ export class Budget {
     this.#pausedUntil = Math.max(this.#pausedUntil, now + ms);
   }
 
-  /** Throws HeldBack. */
+  /** Counts one call against the limits, or throws HeldBack if the call must wait. */
   spend(kind: CallKind, now: number): void {
     if (now < this.#pausedUntil) throw new HeldBack('Resource Manager is throttling requests', this.#pausedUntil - now);
     const spent = this.#spent[kind];

@@ -19,7 +19,7 @@ export interface Order {
   source: string | undefined;
 }
 
-/** `ignore`: it is not for this provisioner. `wait`: it is, later. `refuse`: never, as it and its class stand. */
+/** `ignore`: not for this provisioner. `wait`: not yet. `refuse`: impossible unless the claim or class changes. */
 export type ClaimVerdict = Order | { verdict: 'ignore' | 'wait' | 'refuse'; why: string };
 
 export function classNameOf({ metadata, spec }: Claim): string {
@@ -76,7 +76,7 @@ function orderFor(claim: Claim, storageClass: StorageClass): ClaimVerdict {
   };
 }
 
-/** With a class from the bus, which has no parameters, it cannot find their faults. */
+/** Decides whether to provision. A class from the bus has no parameters, so invalid ones go unnoticed with it. */
 export function judgeClaim(claim: Claim, storageClass: StorageClass | undefined): ClaimVerdict {
   const { metadata, spec } = claim;
   if (spec.volumeName) return { verdict: 'ignore', why: `it has the volume ${spec.volumeName}` };
@@ -99,7 +99,7 @@ export function judgeClaim(claim: Claim, storageClass: StorageClass | undefined)
   }
 }
 
-/** Why `volume`, that of the claim to be cloned, cannot be copied into this order's disk. */
+/** Why the source claim's volume cannot be cloned into the ordered disk; undefined when it can. */
 export function whyNoClone(claim: Claim, order: Order, { spec }: Volume): string | undefined {
   const source = `the claim ${order.source ?? ''}`;
   const [from, to] = [spec.volumeMode ?? 'Filesystem', claim.spec.volumeMode ?? 'Filesystem'];

@@ -1,7 +1,7 @@
 // Which volume a clone is to be copied from, also when the source's claim has been deleted meanwhile.
 import type { Claim, Volume } from '@podtender/contracts';
 
-/** The claim that this one is still to be copied from. A clone that waits for its first pod has no other mark. */
+/** The source claim's name, if this is an unbound clone. Before its first pod, only the spec shows that. */
 export function pendingSourceOf({ metadata, spec }: Claim): string | undefined {
   const source = spec.dataSourceRef ?? spec.dataSource;
   const isClone = source?.kind === 'PersistentVolumeClaim' && !source.apiGroup;
@@ -9,7 +9,7 @@ export function pendingSourceOf({ metadata, spec }: Claim): string | undefined {
   return isClone && isLocal && !spec.volumeName && !metadata.deletionTimestamp ? source.name : undefined;
 }
 
-/** Whether the volume was that of the clone's source at some time since the clone was made. */
+/** Whether the volume was bound to the clone's source claim at any time since the clone was created. */
 export function isSourceOf({ spec: { claimRef }, status }: Volume, clone: Claim): boolean {
   const { namespace, creationTimestamp } = clone.metadata;
   if (!claimRef?.uid || claimRef.namespace !== namespace || claimRef.name !== pendingSourceOf(clone)) return false;

@@ -19,7 +19,7 @@ export function codeOf(error: unknown): string | undefined {
   return failure?.details?.errorCode ?? failure?.code;
 }
 
-/** Turns the refusals with these codes into `undefined`. */
+/** Returns undefined if the call fails with one of these Azure error codes. */
 export async function except<T>(call: Promise<T>, ...codes: string[]): Promise<T | undefined> {
   try {
     return await call;
@@ -47,7 +47,7 @@ const MAX_QUOTED = 400;
 
 function explanationOf(error: unknown): string {
   if (error instanceof Error && error.name === 'AbortError') return 'Azure did not answer in time';
-  // What follows is a request id and a time, which would make each repeat of a failure look new.
+  // Cut off the request id and the time, which would make each repeat of a failure look new.
   const [said = ''] = messageOf(error).split(/\s*(?:RequestId:|Trace ID:|Correlation ID:)/);
   const status = statusOf(error);
   const answer = status ? `Azure answered ${[status, codeOf(error)].filter(Boolean).join(' ')}` : '';
@@ -62,7 +62,7 @@ function explanationOf(error: unknown): string {
     .join(': ');
 }
 
-/** A failed call, in one line that is fit for an Event. It keeps nothing of the request, which is signed. */
+/** A failed Azure call, as one line for an Event. It omits the request, which carries a signature. */
 export class AzureFailure extends RetryLater {
   readonly statusCode: number | undefined;
   readonly code: string | undefined;

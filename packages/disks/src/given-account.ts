@@ -1,6 +1,6 @@
 import { ACCOUNT_NAME, parseEndpoint, type Endpoint } from './address.ts';
 
-/** An account that a Secret gives. Without a key it is reached by token. */
+/** A storage account that is configured in a Secret. Without a key, it is accessed with a token. */
 export interface GivenAccount extends Endpoint {
   key: string | undefined;
 }

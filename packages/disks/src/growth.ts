@@ -1,9 +1,9 @@
-// The steps that grow a blob. The holder of its lease takes them: the provisioner, or the node that has it mounted.
+// The steps that grow a blob. They are run by the lease holder: the provisioner, or the node that has it mounted.
 import { METADATA, without, type Metadata } from './metadata.ts';
 import { tierToGrow } from './tiers.ts';
 import { FOOTER_BYTES } from './vhd.ts';
 
-/** A late copy of any of these must do no harm. */
+/** The blob operations that growing needs. Each must be harmless if a delayed duplicate reaches Azure. */
 export interface Growable {
   /** Throws unless the blob is a disk. */
   check(): Promise<void>;
@@ -42,7 +42,7 @@ export async function growBlob(blob: Growable, found: Found, wantedBytes: number
   try {
     await blob.resize(wantedBytes + FOOTER_BYTES);
   } catch (error) {
-    // Nodes refuse a marked blob. If the resize did land, the ETag has changed and the mark stays.
+    // Remove `growingFrom`, which makes nodes refuse the blob. If the resize did succeed, this fails on the ETag.
     await blob.setMetadata(metadata).catch(() => undefined);
     throw error;
   }

@@ -13,9 +13,9 @@ export const METADATA = {
   storageClass: 'podtenderclass',
   /** The size in bytes before a growth that is not finished. A node refuses a blob that has it. */
   growingFrom: 'podtendergrowingfrom',
-  /** On a clone that is not finished: the ETag of its source, and how many bytes of that are copied. */
+  /** On an unfinished clone: its source's ETag, and how many bytes have been copied. */
   copying: 'podtendercopying',
-  /** On a clone that is finished: its sequence number then. */
+  /** On a finished clone: its sequence number when the copy ended. */
   copied: 'podtendercopied',
   /** The node that last took the lease. It means nothing while the blob is not leased. */
   node: 'podtendernode',
@@ -25,7 +25,7 @@ export const METADATA = {
 
 export type Metadata = Record<string, string>;
 
-/** Each is empty if the blob does not say. */
+/** Who a blob was created for. A field is empty if the blob's metadata lacks it. */
 export interface Owner {
   installation: string;
   claimUid: string;
@@ -35,7 +35,7 @@ export function ownerOf(metadata: Metadata): Owner {
   return { installation: metadata[METADATA.installation] ?? '', claimUid: metadata[METADATA.claimUid] ?? '' };
 }
 
-/** A node raises the sequence number before it writes. */
+/** Judged by the blob's sequence number, which a node increments before it writes. */
 export function wasEverMounted({ metadata, sequenceNumber }: { metadata: Metadata; sequenceNumber: number }): boolean {
   return !(METADATA.copying in metadata) && sequenceNumber > Number(metadata[METADATA.copied] ?? 0);
 }

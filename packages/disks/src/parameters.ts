@@ -20,10 +20,10 @@ export interface Parameters {
   fsType: string;
 }
 
-/** No retry can help. The message names the cause and the remedy. */
+/** A request that no retry can satisfy. The message names the cause and the remedy. */
 export class Impossible extends Error {}
 
-/** Each parameter, by its keys in lower case. */
+/** Maps each accepted key, in lower case, to the parameter's canonical name. */
 const NAMES = new Map([
   ...['kind', 'skuName', 'location', 'storageAccount', 'secretName', 'fsType', 'cachingMode', 'zoned'].map(
     (name): [string, string] => [name.toLowerCase(), name],
@@ -59,7 +59,7 @@ function byName(given: Record<string, string>): Map<string, string> {
   return values;
 }
 
-/** Azure takes `West Europe` for `westeurope`. */
+/** Normalizes a region, since Azure treats `West Europe` and `westeurope` as the same. */
 export function plainLocation(location: string): string {
   return location.toLowerCase().replace(/\s/g, '');
 }
@@ -83,7 +83,7 @@ export function readParameters(storageClass: Pick<StorageClass, 'parameters' | '
   const matching = (name: string, expected: string, pattern: RegExp): string | undefined =>
     read(name, expected, (value) => pattern.exec(value.toLowerCase())?.[0]);
 
-  // These were for the virtual machine, and old classes still have them.
+  // Validated but ignored: these apply to disks attached to a VM, and existing classes may still set them.
   choice('cachingMode', ['None', 'ReadOnly', 'ReadWrite']);
   choice('zoned', ['false']);
   const common = { sku: choice('skuName', SKUS), fsType: choice('fsType', FILE_SYSTEMS) ?? 'ext4' };

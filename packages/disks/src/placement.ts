@@ -3,7 +3,7 @@ import { isPremium } from './parameters.ts';
 
 export interface PoolLimits {
   disksPerAccount: number;
-  /** Over all SKUs. */
+  /** The limit for all SKUs together. */
   maxAccounts: number;
   /** The pool grows when a SKU's accounts would be fuller than this. */
   growAbovePercent: number;
@@ -16,9 +16,9 @@ export interface Occupancy {
 }
 
 export interface Pool {
-  /** Those of the SKU and location that are asked for. */
+  /** The accounts with the requested SKU and location. */
   matching: Occupancy[];
-  /** How many there are of any kind. */
+  /** The number of accounts in the pool, of any SKU and location. */
   accounts: number;
 }
 

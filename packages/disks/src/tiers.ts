@@ -7,7 +7,7 @@ function tiersHolding(blobBytes: number): string[] {
   return Object.entries(TIER_GIB).flatMap(([tier, gib]) => (blobBytes <= gib * GIB ? tier : []));
 }
 
-/** Azure infers a tier from a blob's size, but none below P10, so only those are worth setting. */
+/** Azure infers a tier from a blob's size, but never one below P10, so only P4 and P6 are set explicitly. */
 export function tierToCreate(blobBytes: number): string | undefined {
   return blobBytes <= TIER_GIB.P6 * GIB ? tiersHolding(blobBytes)[0] : undefined;
 }

@@ -1,11 +1,11 @@
-// What a volume looks like, and what becomes of it.
+// Builds PersistentVolume manifests, and decides when a volume is reclaimed.
 import { DISK_DRIVER, type Claim, type StorageClass, type Volume } from '@podtender/contracts';
 import { quantityOf } from './sizes.ts';
 
-/** Other provisioners' name for it, which tools know. */
+/** The same finalizer name that external-provisioner uses, so that other tools recognize it. */
 export const RECLAIM_FINALIZER = 'external-provisioner.volume.kubernetes.io/finalizer';
 const PROVISIONED_BY = 'pv.kubernetes.io/provisioned-by';
-/** On a volume: the Secret that gives its account, unless Resource Manager does. */
+/** On a volume: the name of the Secret that configures its account. Absent for accounts from Resource Manager. */
 export const ACCOUNT_SECRET_ANNOTATION = 'podtender.io/account-secret';
 
 const VOLUME_PREFIX = 'pvc-';
@@ -24,7 +24,7 @@ export function recordNameOf(volumeName: string): string {
   return `podtender-disk-${volumeName}`;
 }
 
-/** Whether the installation in this namespace looks after it. */
+/** Whether the volume is managed by the podtender installation in `ownNamespace`. */
 export function isOwnVolume({ metadata, spec: { csi } }: Volume, ownNamespace: string): boolean {
   const secret = csi?.nodeStageSecretRef;
   return (
@@ -39,7 +39,7 @@ export interface VolumeSource {
   /** Undefined for a raw block device. */
   fsType: string | undefined;
   ownNamespace: string;
-  /** Of the Secret that gives the account. */
+  /** The name of the Secret that configures the storage account, if there is one. */
   secretName: string | undefined;
 }
 
@@ -91,7 +91,7 @@ export function provisionedVolume(source: VolumeSource, claim: Claim, storageCla
   );
 }
 
-/** A static volume for an existing blob, and a claim that it is kept for. */
+/** A static volume for an existing blob, and the claim that it is pre-bound to. */
 export function importedVolume(
   source: VolumeSource,
   claim: { namespace: string; name: string },
@@ -117,14 +117,14 @@ export function judgeVolume(volume: Volume): VolumeVerdict {
   const { metadata, spec, status } = volume;
   const held = metadata.finalizers?.includes(RECLAIM_FINALIZER) ?? false;
   const claimed = Boolean(spec.claimRef?.uid);
-  // Taking a volume from its claim is how people keep its data.
+  // People clear a volume's claimRef to keep its data, so deleting an unclaimed volume keeps the blob.
   if (!isDeletable(volume) || (metadata.deletionTimestamp && !claimed)) return held ? 'let-go' : 'keep';
   if (metadata.deletionTimestamp && !held) return 'keep';
   if (status?.phase === 'Released' && claimed) return 'reclaim';
   return held ? 'keep' : 'protect';
 }
 
-/** An imported volume whose policy asks for a deletion that will not come. */
+/** Whether this is a released imported volume with the Delete policy. podtender never deletes an imported blob. */
 export function isKeptAgainstPolicy(volume: Volume): boolean {
   return (
     volume.spec.persistentVolumeReclaimPolicy === 'Delete' &&

@@ -1,5 +1,5 @@
-// What the attacher asks of its node's disk-server: JSON, posted to /v1/<call> on a Unix socket.
-// The two are upgraded apart, so fields and calls are only ever added.
+// The disk-attacher's API to its node's disk-server: JSON, posted to /v1/<call> on a Unix socket. The two are upgraded
+// separately, so fields and calls are only ever added.
 import { ownStatusSchema } from '@podtender/contracts';
 import * as z from 'zod';
 import { REFUSAL_CODES } from './refusal.ts';
@@ -12,7 +12,7 @@ const volumeStatusSchema = z.object({
   sizeBytes: z.number(),
   /** Why I/O is waiting. */
   stalled: z.string().optional(),
-  /** Why all I/O fails, for good. */
+  /** Why all I/O has failed permanently. */
   failed: z.string().optional(),
 });
 export type VolumeStatus = z.infer<typeof volumeStatusSchema>;
@@ -27,7 +27,7 @@ const attachSchema = z.object({
 export type AttachRequest = z.infer<typeof attachSchema>;
 
 const attachedSchema = volumeStatusSchema.extend({
-  /** The disk is proved blank, and stays marked as unfinished until `formatted`. */
+  /** The disk was verified to be blank and needs mkfs. Its blob is marked unfinished until the `formatted` call. */
   mustFormat: z.boolean(),
   /** `namespace/name`, if the blob records it. */
   claim: z.string().optional(),

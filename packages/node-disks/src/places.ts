@@ -6,12 +6,12 @@ export interface Places {
   csiSocket: string;
   registrationSocket: string;
   attacherDir: string;
-  /** All that the disk-server needs of the host's files. */
+  /** The only host directory that the disk-server needs. */
   serverDir: string;
   controlSocket: string;
 }
 
-/** With this much, the longest socket's path still fits the 107 bytes that Linux allows. */
+/** The longest kubelet directory for which every socket path fits in the 107 bytes that Linux allows. */
 const MAX_KUBELET_DIR = 56;
 
 export const KUBELET_DIR = {

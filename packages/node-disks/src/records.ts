@@ -5,8 +5,8 @@ import type * as z from 'zod';
 import { fileKey } from './places.ts';
 
 /**
- * A file for each disk, which only root can read and which outlives the process. They need not outlive the machine,
- * whose mounts go with it, so nothing is synced, and a damaged file is skipped.
+ * One root-only JSON file per disk, which survives a restart of the process. A reboot loses the mounts anyway, so
+ * nothing is fsynced, and a damaged file is skipped.
  */
 export class Records<T extends { uri: string }> {
   readonly #records = new Map<string, T>();
@@ -45,7 +45,7 @@ export class Records<T extends { uri: string }> {
     this.#records.set(record.uri, record);
   }
 
-  /** For a change that a restart can do without, since the mounts themselves show it. */
+  /** Like `save`, but only in memory if the node's disk is full. For changes that a restart can infer from the mounts. */
   saveIfRoom(record: T): void {
     try {
       this.save(record);

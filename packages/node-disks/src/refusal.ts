@@ -5,7 +5,7 @@ export const REFUSAL_CODES = [
 ] as const;
 export type RefusalCode = (typeof REFUSAL_CODES)[number];
 
-/** Why a node does not do what it was asked. The message is for `kubectl describe pod`. */
+/** A failed request to a node's disk services. Users see the message in `kubectl describe pod`. */
 export class Refusal extends Error {
   constructor(
     readonly code: RefusalCode,

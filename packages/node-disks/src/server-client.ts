@@ -10,7 +10,7 @@ import { nobodyListens } from './sockets.ts';
 const STEP_TIMEOUT_MS = 600_000;
 const QUESTION_TIMEOUT_MS = 20_000;
 
-/** No process serves the socket. The node's disks wait for the next one. */
+/** No disk-server is listening on the socket. I/O to the node's disks waits until one starts. */
 export class ServerAbsent extends Refusal {
   constructor() {
     super('UNAVAILABLE', 'no disk-server is running on this node; see the pods of its DaemonSet');
@@ -19,7 +19,7 @@ export class ServerAbsent extends Refusal {
 
 /** This node's disk-server. Every method throws Refusal. */
 export class DiskServer {
-  /** What it said of itself when it was last asked. Undefined if it did not answer. */
+  /** The server's own status from the last `list`. Undefined if that call failed. */
   lastStatus: OwnStatus | undefined;
 
   constructor(private readonly socketPath: string) {}

@@ -15,7 +15,7 @@ export function isServed(path: string): Promise<boolean> {
   });
 }
 
-/** Waits until no other process serves `path`, and clears the way to listen there. Throws if the signal aborts first. */
+/** Waits until no other process listens on `path`, then removes the stale socket file. Throws if the signal aborts. */
 export async function claimSocket(path: string, readiness: Readiness, signal: AbortSignal): Promise<void> {
   const topic = 'its socket';
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });

@@ -10,7 +10,7 @@ export interface Condition {
   message: string;
 }
 
-/** What the server has attached, or that none is running. */
+/** The volumes that the disk-server has attached, or ServerAbsent if none is running. */
 export type Attachments = VolumeStatus[] | ServerAbsent;
 
 export function attachmentsOf(server: DiskServer): Promise<Attachments> {
@@ -71,7 +71,7 @@ export async function watchConditions(
   };
   readiness.expect(topic, 'connecting');
   await every(intervalMs, signal, async () => {
-    // Taken first, so that no target is newer than the server's answer.
+    // Read the records before asking the server, so that no target is newer than the server's answer.
     const volumes = records.all;
     const attachments = await attachmentsOf(server).catch(
       (error: unknown) => void readiness.waiting(topic, messageOf(error)),

@@ -2,11 +2,11 @@ import { messageOf } from '@podtender/async';
 import { Refusal, runTool } from '@podtender/node-disks';
 
 const MIB = 2 ** 20;
-/** The exit codes that mean that it has repaired all that it found. */
+/** The exit codes with which e2fsck reports that it repaired everything it found. */
 const REPAIRED = [1, 2, 3];
 const MAX_MEMORY_BYTES = 4096 * MIB;
 const MIN_MEMORY_BYTES = 32 * MIB;
-/** What the attacher itself may need of its container's limit. */
+/** How much of the container's memory limit is reserved for the attacher itself. */
 const OWN_MEMORY_BYTES = 160 * MIB;
 
 /** On cgroup v2 a container that exceeds its limit is killed whole. With a lower limit of its own, e2fsck fails alone. */

@@ -8,7 +8,7 @@ type News = Pick<ServiceEvent, 'what' | 'reason' | 'message'>;
 
 const WARNINGS: ServiceEvent['what'][] = ['refused', 'stalled', 'failed', 'eviction-waiting'];
 
-/** Tells of changes to volumes. No caller waits for it. */
+/** Records events about volumes, without making the caller wait. */
 export class VolumeEvents {
   constructor(
     private readonly recorder: EventRecorder,

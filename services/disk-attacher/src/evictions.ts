@@ -12,7 +12,7 @@ const podSchema = z.object({
   }),
 });
 
-/** Has the pods of failed volumes replaced. Only a new pod gets a new mount. */
+/** Evicts the pods of failed volumes, since only a new pod gets a new mount. */
 export class Evictions {
   readonly #settled = new WeakSet<Target>();
   readonly #refused = new WeakSet<Target>();
@@ -22,7 +22,7 @@ export class Evictions {
     private readonly context: NodeContext,
   ) {}
 
-  /** One try. It is called for as long as the target is mounted. */
+  /** Tries once to evict the target's pod. Called repeatedly while the failed target is mounted. */
   async replace(staged: Staged, target: Target): Promise<void> {
     const { events, log } = this.context;
     if (!target.pod || this.#settled.has(target)) return;
@@ -42,7 +42,7 @@ export class Evictions {
     }
   }
 
-  /** False for a pod that is going anyway, or that nothing would make again. */
+  /** Returns false, without evicting, if the pod is already being deleted or has no controller to recreate it. */
   async #evict({ namespace, name, uid }: PodIdentity): Promise<boolean> {
     const path = pathOf(PODS, namespace, name);
     const { metadata } = (await this.kube.get(path, podSchema)) ?? {};

@@ -1,6 +1,6 @@
-// Growing an unmounted ext4 is not journalled. It moves no file, though, so after an interruption the old superblock and a
-// full check give the old file system back. That superblock is saved on the disk itself, where any node finds it: in the
-// first 1,024 bytes, which ext4 leaves unused. Later releases must be able to read it.
+// Offline ext4 growth is not journalled, but moves no file, so the old superblock and a full check can undo it. The
+// superblock is saved in the disk's first 1,024 bytes, which ext4 leaves unused, so that any node finds it. Later
+// releases must be able to read this format.
 import { constants } from 'node:fs';
 import { open, type FileHandle } from 'node:fs/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
@@ -74,7 +74,7 @@ export async function growUnmounted({ device, sizeBytes }: { device: string; siz
   await write(device, 0, Buffer.alloc(0));
 }
 
-/** Whether there was one. It comes before anything else looks at the disk, since the superblock may be half written. */
+/** Undoes an interrupted growth, and returns whether it did. Call it first: the superblock may be half written. */
 export async function undoInterruptedGrowth(device: string, readOnly: boolean): Promise<boolean> {
   const { unused, superblock } = await readStart(device);
   const saved = savedSuperblockIn(unused);

@@ -20,9 +20,9 @@ export interface FileSystem {
   tools: string[];
   mountFlags: string[];
   format(device: string): Promise<unknown>;
-  /** Before a writable mount. */
+  /** Checks and repairs the file system before a writable mount. */
   check(device: string): Promise<void>;
-  /** Whether it had to grow. Throws NeedsUnmount if it cannot do so while mounted. */
+  /** Grows the mounted file system, and returns whether it had to. Throws NeedsUnmount if that needs an unmount. */
   grow(disk: Disk, mountPoint: string): Promise<boolean>;
   growUnmounted?(disk: Disk): Promise<void>;
 }
@@ -61,14 +61,14 @@ const xfs: FileSystem = {
   // A clone has its source's UUID.
   mountFlags: ['nouuid'],
   format: (device) => runTool('mkfs.xfs', ['-q', '-K', device]),
-  // It replays its log as it mounts.
+  // xfs needs no check: it replays its log when it is mounted.
   check: () => Promise.resolve(),
   grow: growXfs,
 };
 
 export const FILE_SYSTEMS: Record<FsType, FileSystem> = { ext4, xfs };
 
-/** blkid reads some forty places at a disk's two ends, in turn. From the page cache they are not a request each. */
+/** Prefetches both ends of a disk, so that blkid's forty or so reads there are not each an Azure request. */
 export async function cacheEnds({ device, sizeBytes }: Disk): Promise<void> {
   const from = (offset: number): Promise<string> =>
     runTool('dd', [`if=${device}`, 'of=/dev/null', `bs=${END_BYTES}`, 'count=1', 'iflag=skip_bytes', `skip=${offset}`]);
@@ -76,7 +76,7 @@ export async function cacheEnds({ device, sizeBytes }: Disk): Promise<void> {
   await Promise.allSettled([from(4096), from(Math.max(0, sizeBytes - END_BYTES))]);
 }
 
-/** The file system of a disk that has data. Finding none does not make it blank. */
+/** Detects the file system of a disk that has data. Finding none is an error, not a reason to format. */
 export async function identify(disk: Disk, wanted: FsType | undefined): Promise<FsType> {
   const found = await runTool('blkid', ['--probe', '--output', 'export', disk.device], [BLKID_FOUND_NOTHING]);
   const type = /^TYPE=(.+)$/m.exec(found)?.[1]?.replace(/^ext[23]$/, 'ext4');

@@ -1,4 +1,4 @@
-// Growing a disk that this node has: its blob and its device, and then its file system.
+// Grows a disk that is attached to this node: its blob and its device, and then its file system.
 import { messageOf } from '@podtender/async';
 import { Refusal } from '@podtender/node-disks';
 import type { NodeContext } from './context.ts';
@@ -9,10 +9,10 @@ import { checkAndMount, findLive, volumeAt, type Live } from './staging.ts';
 
 const MIB = 2 ** 20;
 
-/** Whether it had to grow. */
+/** Returns whether the file system had to grow. */
 async function growFileSystem(context: NodeContext, { staged, status: disk }: Live, fsType: FsType): Promise<boolean> {
   const fileSystem = FILE_SYSTEMS[fsType];
-  // After an interrupted growth it is not mounted, and resize2fs would grow it with no way back.
+  // Mount first: after an interrupted growth the disk is unmounted, and resize2fs would grow it with no undo.
   if (!isMounted(staged.stagingPath)) await checkAndMount(context, staged, disk);
   try {
     return await fileSystem.grow(disk, staged.stagingPath);
@@ -25,7 +25,7 @@ async function growFileSystem(context: NodeContext, { staged, status: disk }: Li
   }
 }
 
-/** Also for a disk that was grown or cloned elsewhere, and so is larger than its file system. Gives the disk's size. */
+/** Grows the disk if needed, then its file system, which a clone may also leave smaller. Returns the disk's size. */
 async function growToFit(context: NodeContext, live: Live, wantedBytes: number): Promise<number> {
   const { server, records, events } = context;
   const { staged } = live;

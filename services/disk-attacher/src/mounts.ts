@@ -1,4 +1,4 @@
-// These touch only the kubelet's folders and the roots of mounts, which never wait for a disk.
+// These touch only the kubelet's folders and the roots of mounts, so they do not block on a stalled disk.
 import { lstatSync, mkdirSync, rmdirSync, statSync, unlinkSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { hasErrno } from '@podtender/async';
@@ -10,7 +10,7 @@ export function isMounted(path: string): boolean {
     const found = lstatSync(path, { throwIfNoEntry: false });
     return found !== undefined && found.dev !== statSync(dirname(path)).dev;
   } catch (error) {
-    // xfs answers nothing once it has shut down.
+    // An xfs mount that has shut down fails every call with EIO.
     if (hasErrno(error, 'EIO')) return true;
     throw error;
   }
@@ -34,8 +34,8 @@ export async function unmount(path: string): Promise<void> {
 }
 
 /**
- * Unmounts `path` and removes it, which also takes away the copies of that mount in other containers: one of those
- * would keep the device open. It never removes what is in a folder.
+ * Unmounts `path` and removes it. Removing it also detaches copies of the mount in other containers, which would keep
+ * the device open. It never deletes a folder's contents.
  */
 export async function removeMountPoint(path: string): Promise<void> {
   await unmount(path);
@@ -44,7 +44,7 @@ export async function removeMountPoint(path: string): Promise<void> {
   else if (found?.size === 0) unlinkSync(path);
 }
 
-/** The same for a folder that is the kubelet's, and so has to stay. */
+/** Like `removeMountPoint`, but recreates the folder, which belongs to the kubelet. */
 export async function vacate(path: string): Promise<void> {
   if (!isMounted(path)) return;
   await removeMountPoint(path);

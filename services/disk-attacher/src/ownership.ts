@@ -14,7 +14,7 @@ function unlessGone(error: unknown): undefined {
   throw error;
 }
 
-/** Goes by open handles, so that a link which a pod slips in cannot lead it out of the volume. */
+/** Gives `path` to the group, recursively. Uses open handles, so that a pod's symlink cannot lead out of the volume. */
 async function hand(path: Buffer, group: number): Promise<void> {
   const handle = await open(path, O_PATH | constants.O_NOFOLLOW).catch(unlessGone);
   if (!handle) return;
@@ -36,8 +36,8 @@ async function hand(path: Buffer, group: number): Promise<void> {
 }
 
 /**
- * Gives a pod's fsGroup the files of a volume, as the kubelet's policy OnRootMismatch does. The root comes last, so a
- * walk that was interrupted is made again.
+ * Applies a pod's fsGroup to a volume, like the kubelet's OnRootMismatch policy. The root is changed last, so an
+ * interrupted walk is repeated.
  */
 export async function applyFsGroup(root: string, group: number): Promise<void> {
   const { gid, mode } = await lstat(root);

@@ -4,7 +4,7 @@ import { FS_TYPES } from './file-systems.ts';
 
 const useSchema = z.object({
   block: z.boolean(),
-  /** Without it, whatever the disk has, or ext4 for a blank one. */
+  /** If unset, the disk's existing file system is used, or ext4 for a blank disk. */
   fsType: z.enum(FS_TYPES).optional(),
   flags: z.array(z.string()),
   readOnly: z.boolean(),
@@ -32,7 +32,7 @@ export const stagedSchema = z.object({
     .object({
       session: z.string(),
       fsType: z.enum(FS_TYPES).optional(),
-      /** The size of the disk when its file system was last made to fit. */
+      /** The size of the disk when its file system was last grown to fill it. */
       fittedBytes: z.number().optional(),
     })
     .optional(),

@@ -18,7 +18,7 @@ import { VolumeLocks } from './volume-locks.ts';
 export default defineService({
   name: 'disk-attacher',
   settings,
-  // The kubelet hands it all that a mount needs, the SAS included. The permissions on pods are for those of a failed volume.
+  // The kubelet passes everything that a mount needs, including the SAS. The pod rules are for evicting after a failure.
   access: {
     onEveryNode: true,
     events: ['attachment'],
@@ -52,7 +52,7 @@ export default defineService({
       ],
       onAnswer,
     );
-    // A successor starts as soon as the CSI socket is free, so that comes last.
+    // The next attacher starts as soon as the CSI socket is free, so close the socket last.
     manager.onStop(async () => {
       await locks.close();
       await new Promise((resolve) => csi.tryShutdown(resolve));

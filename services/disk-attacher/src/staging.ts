@@ -27,7 +27,7 @@ function mountAt({ stagingPath, use }: Staged, device: string, fsType: FsType): 
   return mount(device, stagingPath, fsType, flags);
 }
 
-/** The one way in which a disk that has data is mounted: whatever needs repair is repaired first, or it is refused. */
+/** Repairs and mounts a disk that has data, or throws if it cannot. Every such mount goes through here. */
 export async function checkAndMount({ log }: NodeContext, staged: Staged, disk: Disk): Promise<FsType> {
   const { uri, use } = staged;
   await cacheEnds(disk);
@@ -49,7 +49,7 @@ async function mountFileSystem(context: NodeContext, staged: Staged, attached: A
   return fsType;
 }
 
-/** Unmounts the staging path and gives up the disk. Pods' mounts of a device that has failed are left to their pods. */
+/** Unmounts the staging path and detaches the disk. Pods' mounts of a failed device stay until they are unpublished. */
 async function takeDown(
   { server }: NodeContext,
   { uri, stagingPath }: Pick<Staged, 'uri' | 'stagingPath'>,
@@ -90,10 +90,10 @@ async function stageAnew(context: NodeContext, request: StageRequest): Promise<L
   } catch (error) {
     events.ofDisk(staged, 'refused', messageOf(error), messageOf(error));
     await takeDown(context, staged).catch((cause: unknown) => {
-      // After this code the kubelet unstages the volume; after most others it takes it that nothing is left.
+      // After UNAVAILABLE the kubelet unstages the volume; after most other codes it assumes that nothing is left.
       throw new Refusal('UNAVAILABLE', `${messageOf(error)}; then ${messageOf(cause)}`);
     });
-    // If it was staged before, the kubelet may believe that it still is, and publish it.
+    // Keep an earlier record: the kubelet may believe that the volume is still staged, and publish it.
     if (!earlier) records.remove(uri);
     throw error;
   }
@@ -125,10 +125,10 @@ export function sameUse(a: Use, b: Use): boolean {
   return a.block === b.block && a.fsType === b.fsType && a.readOnly === b.readOnly;
 }
 
-/** Takes a staged volume down, and keeps its record. `why` ends the sentence of its event. */
+/** Unmounts and detaches a staged volume, but keeps its record. `why` is appended to the event's message. */
 export async function detach(context: NodeContext, staged: Staged, why = ''): Promise<void> {
   const { records, server, events, node } = context;
-  // Without a server the unmount would hang.
+  // Throws if no disk-server is running, in which case the unmount would hang.
   await server.list();
   records.saveIfRoom({ ...staged, ready: undefined });
   await takeDown(context, staged);

@@ -17,7 +17,7 @@ export interface VolumeStats {
   volumeCondition: { abnormal: boolean; message: string };
 }
 
-/** Both file systems answer from memory, so this does not wait for a stalled disk. */
+/** ext4 and xfs answer statfs from memory, so this does not block on a stalled disk. */
 function usageAt(path: string): Usage[] {
   const { bsize, blocks, bfree, bavail, files, ffree } = statfsSync(path);
   return [

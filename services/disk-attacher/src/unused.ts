@@ -5,8 +5,8 @@ import { detach } from './staging.ts';
 import type { VolumeLocks } from './volume-locks.ts';
 
 /**
- * Gives up disks that no pod has used for a while. A kubelet that restarts between a stage and its publish forgets the
- * volume, and its lease would keep every other node out for good. The record stays, so a late publish attaches it again.
+ * Detaches disks that no pod has used for a while. A kubelet that restarts between stage and publish forgets the
+ * volume, whose lease would then lock out other nodes for ever. The record stays, so a late publish reattaches it.
  */
 export async function releaseUnused(
   context: NodeContext,

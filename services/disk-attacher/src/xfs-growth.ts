@@ -3,10 +3,10 @@
 import { open } from 'node:fs/promises';
 import { runTool } from '@podtender/node-disks';
 
-/** They are written in order, so the last are the ones that may be behind. */
+/** The copies are written in order, so only the last ones are checked. */
 const COPIES_CHECKED = 64;
 const SECTOR_BYTES = 512;
-/** The superblock's count of blocks, and its share of inodes. */
+/** The superblock's block count and its maximum inode percentage (imaxpct). */
 const geometryIn = (superblock: Buffer): string => `${superblock.readBigUInt64BE(8)} ${superblock.readUInt8(127)}`;
 
 async function copiesAgree(device: string, field: (name: string) => number): Promise<boolean> {
@@ -23,13 +23,13 @@ async function copiesAgree(device: string, field: (name: string) => number): Pro
   }
 }
 
-/** Whether it had to grow. */
+/** Returns whether the file system had to grow. Also repairs outdated copies of the superblock. */
 export async function growXfs({ device }: { device: string }, mountPoint: string): Promise<boolean> {
   const output = await runTool('xfs_growfs', ['-d', mountPoint]);
   if (output.includes('data blocks changed')) return true;
   const field = (name: string): number => Number(new RegExp(`\\b${name}=(\\d+)`).exec(output)?.[1]);
   if (await copiesAgree(device, field)) return false;
-  // Only a change makes the kernel write the copies, so the share of inodes is changed and put back.
+  // The kernel rewrites the copies only on a change, so change imaxpct and then restore it.
   const share = field('imaxpct');
   for (const each of [share === 100 ? 99 : share + 1, share])
     await runTool('xfs_growfs', ['-m', String(each), mountPoint]);

@@ -28,7 +28,7 @@ const SECRET_MAX_AGE_MS = 5000;
 /** An account that refuses every key must not use up Resource Manager's rate limit. */
 const REFETCH_EVERY_MS = 30_000;
 
-/** A blob, and the Secret that gives its account if that is known. */
+/** A blob, and the Secret that configures its account, if known. */
 export interface BlobLocation {
   uri: string;
   secretName?: string | undefined;
@@ -38,7 +38,7 @@ export function blobLocationOf({ metadata, spec }: Volume): BlobLocation {
   return { uri: spec.csi?.volumeHandle ?? '', secretName: metadata.annotations?.[ACCOUNT_SECRET_ANNOTATION] };
 }
 
-/** Opens storage accounts. An address comes only from a Secret or Resource Manager, so no credential goes elsewhere. */
+/** Opens storage accounts. Endpoints come only from a Secret or Resource Manager, so no other host gets a key. */
 export class Accounts {
   readonly installation: CachedCall<string>;
   readonly azure: CachedCall<Azure>;
@@ -62,7 +62,7 @@ export class Accounts {
     return { account: (await this.#secrets.get(secretName, SECRET_MAX_AGE_MS)).account, secretName };
   }
 
-  /** Without a Secret's name, it is the usual Secret's account or else Resource Manager's. */
+  /** Finds a blob's account. If no Secret is named, tries the default Secret, and then Resource Manager. */
   async resolve({ uri, secretName }: BlobLocation): Promise<AccountRef> {
     const { account } = parseDiskUri(uri);
     const { azureSecret, group } = this.manager.settings;

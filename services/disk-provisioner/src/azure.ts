@@ -9,7 +9,7 @@ export interface Azure {
   resourceManager: Sdk.ResourceManager | undefined;
 }
 
-/** The SDKs take time and memory to load, so this waits until a disk needs them. */
+/** Called only once a disk needs Azure, because the SDKs take time and memory to load. */
 export async function openAzure(settings: Settings, onAnswer: Sdk.ResourceManagerOptions['onAnswer']): Promise<Azure> {
   const sdk = await import('@podtender/azure-disks');
   const cloud = CLOUDS[settings.azureCloud];

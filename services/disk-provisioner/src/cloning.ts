@@ -20,7 +20,7 @@ type Source = NonNullable<DiskRecord['source']>;
 
 /** A reconcile copies for this long, and then gives others their turn. */
 const SLICE_MS = 5000;
-/** Each holds its chunks in memory. */
+/** Limits concurrent copies, since each holds its chunks in memory. */
 const MAX_COPIES = 2;
 
 function explained(error: unknown, source: string): unknown {
@@ -60,7 +60,7 @@ export class Cloning {
     };
   }
 
-  /** That of a source which was deleted while the clone waited comes before that of a later claim of the same name. */
+  /** Finds the volume to copy. A source deleted while the clone waited wins over a newer claim of the same name. */
   async #sourceVolumeOf(clone: Claim, name: string): Promise<Volume> {
     const { objects } = this.context;
     const { namespace } = clone.metadata;
@@ -71,7 +71,7 @@ export class Cloning {
     if (kept) return kept;
     if (!source) throw new Error(`there is no claim ${name} to clone`);
     const volume = source.spec.volumeName ? await objects.volume(source.spec.volumeName) : undefined;
-    // Anyone can put a volume's name in a claim. Only the volume says whose it is.
+    // Anyone can put a volume's name in a claim, so trust only the volume's claimRef.
     if (volume?.spec.claimRef?.uid !== source.metadata.uid)
       throw new Error(`the claim ${name} is cloned once it is bound`);
     return volume;
@@ -90,7 +90,7 @@ export class Cloning {
     return this.context.copying.size >= MAX_COPIES;
   }
 
-  /** Keeps the source from being deleted. Throws once its blob is no longer that claim's, and may be someone else's. */
+  /** Adds the finalizer to the source claim. Throws if its volume is no longer bound to it, and may hold others' data. */
   async hold(namespace: string | undefined, { name, uid }: Source): Promise<void> {
     const { objects } = this.context;
     const held = await objects.claim({ namespace, name });
@@ -103,7 +103,7 @@ export class Cloning {
     if (own && !own.metadata.deletionTimestamp) await objects.addFinalizer(own, CLONING_FINALIZER);
   }
 
-  /** Whether the clone is now whole. */
+  /** Copies for one time slice, and returns whether the clone is complete. */
   async copy(
     { claim, volume }: DiskRecord,
     source: Source,
@@ -125,7 +125,7 @@ export class Cloning {
     }
   }
 
-  /** Lets go of a claim that is no longer being copied. */
+  /** Removes the cloning finalizer from a source claim once no clone is being copied from it. */
   async release(claim: Claim): Promise<void> {
     if (!holds(claim, CLONING_FINALIZER)) return;
     if (this.context.records.pending().some(({ source }) => source?.uid === claim.metadata.uid)) return;

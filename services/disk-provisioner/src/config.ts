@@ -100,7 +100,7 @@ function credentialOf(given: Given): CredentialChoice | undefined {
     : { kind, ...client, tokenFile: needed(given, 'azureTokenFile', by) };
 }
 
-/** Undefined when only Secrets give accounts. */
+/** The Resource Manager settings. Undefined when accounts come only from Secrets. */
 function groupOf(given: Given): Record<'subscriptionId' | 'resourceGroup' | 'location', string> | undefined {
   if (!given.azureSubscriptionId && !given.azureResourceGroup) return undefined;
   const by = 'Resource Manager';

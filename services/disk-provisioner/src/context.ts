@@ -11,7 +11,7 @@ import type { Pool } from './pool.ts';
 import type { DiskRecordStore, Entry } from './record-store.ts';
 import type { Views } from './views.ts';
 
-/** What look-ups and reconciles both work with. Every call to Azure and every write ends with `guard`. */
+/** The dependencies of both look-ups and reconciles. `guard` cancels every call to Azure and blocks every write. */
 export interface SharedContext {
   settings: Settings;
   log: Logger;
@@ -38,15 +38,18 @@ export interface Provisioned {
 export interface TermState {
   records: DiskRecordStore;
   pool: Pool;
-  /** When each blob that is to grow was first seen with a node's lease that had run out. */
+  /** When each blob that must grow was first seen with an expired node lease, by URI. */
   expiredSince: Map<string, number>;
   /** The volumes of the clones that are being copied now. */
   copying: Set<string>;
   enqueue: {
     claim(name: ObjectName): void;
-    /** Queues the claim's last writes at low priority, behind claims that have no volume yet. If they are lost, its next reconcile makes them. */
+    /**
+     * Queues the claim's final writes at low priority, behind claims that have no volume yet. If the queue is lost, the
+     * claim's next reconcile makes them.
+     */
     finish(provisioned: Provisioned): void;
-    /** Only if it looks as if it needs work. */
+    /** Queues the volume, but only if its cached state suggests that it needs work. */
     volume(name: string): void;
     account(name: string): void;
     whenFree(waiter: Waiter): void;
@@ -55,10 +58,10 @@ export interface TermState {
 
 export type ReconcileContext = SharedContext & TermState;
 
-/** After this long a wait's message may change, or the wait may end by itself. */
+/** How often to reconcile while a disk stays in use, since the message may change or the wait may time out. */
 const IN_USE_RECHECK_MS = 180_000;
 
-/** Whoever needs a disk that is in use is woken when its blob changes. Any other failure backs off. */
+/** Turns InUse into a wait that ends when the blob changes. Rethrows any other error, for a retry with back-off. */
 export function afterFailure({ enqueue }: ReconcileContext, error: unknown, waiter: Waiter): Outcome {
   if (!(error instanceof InUse)) throw error;
   enqueue.whenFree(waiter);

@@ -6,7 +6,7 @@ import type { EventRecorder } from '@podtender/runtime';
 
 type DiskEventKind = (typeof DISK_EVENT_KINDS)[number];
 
-/** The reasons are those of other provisioners and resizers. */
+/** The same Event reasons that other provisioners and resizers use. */
 const REASONS: Record<DiskEventKind, string | undefined> = {
   provisioning: 'Provisioning',
   provisioned: 'ProvisioningSucceeded',

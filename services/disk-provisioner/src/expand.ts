@@ -20,16 +20,16 @@ const SILENT_NODE_MS = 900_000;
 /** The kubelet hands a node the volume's Secret about once a minute. */
 const NODE_GROWS_WITHIN_MS = 180_000;
 
-/** No failure yet. */
+/** The node that has the disk was asked to grow it. This is reported as progress, not as a failure. */
 class LeftToNode extends InUse {}
 
-/** The volume's claim as the bus has it, if that asks for more. */
+/** The bus's copy of the volume's claim, if the claim requests more than its capacity. */
 export function growingClaimOf({ views }: ReconcileContext, { spec: { claimRef } }: Volume): Claim | undefined {
   const claim = claimRef?.name ? views.claims.peek({ namespace: claimRef.namespace, name: claimRef.name }) : undefined;
   return claim && wantsMore(claim) ? claim : undefined;
 }
 
-/** Tells of the step, and puts it in the claim's status. */
+/** Records an event for the expansion step, and shows the step in the claim's status. */
 async function show({ events, objects }: ReconcileContext, claim: Claim, expansion: Expansion): Promise<Claim> {
   if (expansion.step === 'none') return claim;
   const size = expansion.step === 'refuse' ? '' : quantityOf(expansion.sizeBytes);
@@ -48,7 +48,7 @@ async function show({ events, objects }: ReconcileContext, claim: Claim, expansi
   return status ? objects.setStatus(claim, status) : claim;
 }
 
-/** Gives the disk's size afterwards. If a node has the disk, that is what the node has made of it, and 0 while it is at work. */
+/** Grows the blob unless a node holds it, and returns its size: 0 while a node is in the middle of growing it. */
 async function growBlob(context: ReconcileContext, disk: Disk, facts: DiskFacts, wantedBytes: number): Promise<number> {
   const sizeOf = ({ metadata, blobBytes }: DiskFacts): number =>
     METADATA.growingFrom in metadata ? 0 : blobBytes - FOOTER_BYTES;
@@ -68,17 +68,17 @@ function whyWaiting(node: string | undefined, askedAt = 0): InUse {
   return Object.assign(new LeftToNode(node), { message: `The node ${node} has the disk, and is asked to grow it` });
 }
 
-/** A node that is cut off renews its lease when it is back, unless someone has taken it meanwhile. */
+/** Whether to keep waiting for a node whose lease expired. It renews the lease if it returns before anyone takes it. */
 function mayComeBack({ expiredSince }: ReconcileContext, { uri, leaseExpired, metadata }: DiskFacts): boolean {
   const since = expiredSince.get(uri) ?? performance.now();
   expiredSince.delete(uri);
-  // No other node could mount a disk whose growth was interrupted.
+  // Do not wait if a growth was interrupted: no other node can mount the disk until it is finished.
   if (!leaseExpired || !(METADATA.node in metadata) || METADATA.growingFrom in metadata) return false;
   expiredSince.set(uri, since);
   return performance.now() - since < SILENT_NODE_MS;
 }
 
-/** Whichever of this and the node that has the disk comes first grows it. The node reads the size beside its SAS. */
+/** Grows the blob, or lets the node that has the disk do so. The node reads the wanted size from the SAS's Secret. */
 async function growVolume(
   context: ReconcileContext,
   volume: Volume,

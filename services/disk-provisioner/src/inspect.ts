@@ -37,12 +37,12 @@ async function ownClass({ objects }: SharedContext, name: string | undefined): P
 
 async function open({ accounts, openDisk }: SharedContext, uri: string, secretName: string | undefined): Promise<Disk> {
   const address = addressOf(uri);
-  // The old controller's volumes may spell the endpoint another way, such as with http.
+  // Volumes from another provisioner may spell the endpoint differently, such as with http.
   const { endpoint } = await accounts.open(await accounts.resolve({ uri, secretName }));
   return openDisk({ secretName, uri: diskUri({ ...address, endpoint }) });
 }
 
-/** Until the blob has been read, its own class is not known, so the Secret of any class may be the way to it. */
+/** The blob's class is unknown until the blob has been read, so this falls back to trying every class's Secret. */
 async function openByAnySecret(context: SharedContext, uri: string): Promise<[Disk, string | undefined]> {
   try {
     return [await open(context, uri, undefined), undefined];

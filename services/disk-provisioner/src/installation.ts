@@ -14,7 +14,7 @@ const storedSchema = z.object({
   }),
 });
 
-/** The id on this installation's accounts and blobs. If its ConfigMap goes, the id last seen is put back. */
+/** The id that marks this installation's accounts and blobs. A deleted ConfigMap is recreated with the last id seen. */
 export function installationId(kube: Kube, namespace: string): CachedCall<string> {
   const path = pathOf(CONFIG_MAPS, namespace, NAME);
   let installation: string = randomUUID();

@@ -1,4 +1,4 @@
-// What is in the accounts, beside what Kubernetes has. It only reads.
+// Compares the blobs in the storage accounts with the volumes in Kubernetes. It only reads.
 import { messageOf } from '@podtender/async';
 import type { BlobFacts } from '@podtender/azure-disks';
 import { DISK_DRIVER, type DiskAccount, type DiskFinding, type Volume } from '@podtender/contracts';
@@ -21,7 +21,7 @@ import { kindOf } from './managed-accounts.ts';
 import type { AccountRef, DiskRecord } from './record.ts';
 import { DiskRecordStore } from './record-store.ts';
 
-/** Anyone who may ask can make this list the accounts, which Resource Manager allows only now and then. */
+/** Caches the account list: any bus client can trigger a listing, and Resource Manager limits their rate. */
 const ACCOUNTS_MAX_AGE_MS = 30_000;
 
 export interface Findings<T> {
@@ -32,7 +32,7 @@ export interface Findings<T> {
 
 interface AccountContents {
   ref: AccountRef;
-  /** This installation's, and those that its volumes name. */
+  /** The blobs that this installation created, or that its volumes refer to. */
   blobs: BlobFacts[];
   problem?: string;
 }
@@ -68,7 +68,7 @@ export class Inventory {
     return { items: await Promise.all(items), problems: [...this.#problems] };
   }
 
-  /** The lists are not of one moment, so each suspect is looked at again before it is named. */
+  /** Finds orphaned and missing blobs. The lists are taken at different times, so each finding is rechecked. */
   async audit(): Promise<Findings<DiskFinding>> {
     const volumes = await this.#volumes();
     const accountContents = await this.#accountContents(volumes);
@@ -144,7 +144,7 @@ export class Inventory {
     return Promise.all(accountContents);
   }
 
-  /** Every account that may hold a disk: by its tag, or since a setting, class, record or volume leads to it. */
+  /** Every account that may hold a disk: those with our tag, and those that a setting, class, record or volume names. */
   async #refs(volumes: BlobLocation[], records: DiskRecord[]): Promise<AccountRef[]> {
     const { accounts, settings } = this.context;
     const refs: (AccountRef | undefined)[] = await this.#refsOfClasses();
@@ -157,7 +157,7 @@ export class Inventory {
     return [...new Map(refs.flatMap((ref) => (ref ? [[ref.account, ref]] : []))).values()];
   }
 
-  /** A class that leads nowhere may be another installation's, and its claims say so themselves. */
+  /** Skips a class whose account cannot be found: it may be another installation's, and its claims report the error. */
   async #refsOfClasses(): Promise<(AccountRef | undefined)[]> {
     const { accounts, objects } = this.context;
     const classes = (await objects.storageClasses()).filter(({ provisioner }) => provisioner === DISK_DRIVER);

@@ -1,4 +1,4 @@
-// The provisioner's controllers, and what brings each its keys.
+// The provisioner's controllers, and the sources that queue their keys.
 import { every, messageOf, sleep, type Guard } from '@podtender/async';
 import { keyOf, nameOf, type Claim, type ObjectName } from '@podtender/contracts';
 import { classNameOf, isSourceOf, pendingSourceOf, wantsDisk, wantsMore } from '@podtender/disks';
@@ -14,7 +14,7 @@ import { finishProvision } from './provision.ts';
 import { DiskRecordStore } from './record-store.ts';
 import { claimNeedsWork } from './views.ts';
 
-/** Each call of a reconcile has a timeout of its own. */
+/** Generous, because each call within a reconcile has its own timeout. */
 const RECONCILE_TIMEOUT_MS = 600_000;
 
 /** The fields of a claim whose change needs a reconcile. The provisioner's own writes change none of them. */

@@ -55,7 +55,7 @@ export function answerLookUps(manager: Manager, context: SharedContext): void {
   });
   const accounts = new CachedCall(() => new Inventory(context).accounts());
   const audit = new CachedCall(() => new Inventory(context).audit());
-  // The later pages of an answer come from the same round as its first.
+  // Later pages use the cached result from which the first page came.
   const maxAge = (request: { continue?: string | undefined }): number => (request.continue ? ROUND_MS : 0);
 
   manager.answer(DISK_LOOK_UPS.list, async (request) =>

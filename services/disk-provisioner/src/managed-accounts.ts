@@ -19,9 +19,9 @@ export function kindOf({ tags, sku, location }: AccountFacts): ManagedAccount {
   return { kind: tags[TAGS.kind] === 'Shared' ? 'Shared' : 'Dedicated', sku, location };
 }
 
-/** What Resource Manager has said of the group's accounts. Its calls grow with the accounts, not with who asks. */
+/** Caches the resource group's accounts, so that Resource Manager calls scale with accounts and not with callers. */
 export class ManagedAccounts {
-  /** Those that carry this installation's tag, and when that was last seen. */
+  /** The accounts that carry this installation's tag, and when each was last seen. */
   readonly #own = new Map<string, { facts: AccountFacts; at: number }>();
   readonly #listing = new CachedCall(() => this.#list());
   readonly #facts = new CachedCalls((name) => this.#readReady(name));
@@ -54,7 +54,7 @@ export class ManagedAccounts {
     return this.#own.get(name)?.facts.ready ?? false;
   }
 
-  /** Asks now. `foreign` is an account of the group that is not this installation's. */
+  /** Reads the account, bypassing the cache. `foreign`: in the resource group, but not this installation's. */
   async stateOf(name: string, signal: AbortSignal): Promise<'absent' | 'foreign' | 'creating' | 'ready'> {
     const facts = await this.#read(name, signal);
     if (!facts) return 'absent';
@@ -62,7 +62,7 @@ export class ManagedAccounts {
     return facts.ready ? 'ready' : 'creating';
   }
 
-  /** Of any account of the group. Throws unless it is ready. */
+  /** Describes any account in the resource group, and throws unless it is ready. `again` bypasses the cache. */
   async facts(name: string, again = false): Promise<AccountFacts> {
     const own = again ? undefined : this.#own.get(name)?.facts;
     return own?.ready ? own : this.#facts.get(name, again ? 0 : undefined);

@@ -18,7 +18,7 @@ function pathTo({ metadata: { namespace, name } }: Claim | Volume): string {
   return pathOf(namespace ? PVCS : PVS, namespace, name);
 }
 
-/** Claims, volumes and classes as the API server has them. Each write names the uid or the version that was read. */
+/** Reads and writes claims, volumes and classes on the API server. Updates and deletes check the uid or the version. */
 export class Objects {
   constructor(
     readonly kube: Kube,

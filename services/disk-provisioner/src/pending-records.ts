@@ -10,7 +10,7 @@ function enqueueOthers({ enqueue }: ReconcileContext, { volume, claim, source }:
   if (source) enqueue.claim({ namespace: claim?.namespace, name: source.name });
 }
 
-/** `repeated` says that an earlier create may still be on its way. */
+/** Marks the record `made`. `repeated` means that an earlier create of the blob may still be in flight. */
 export async function markMade(context: ReconcileContext, entry: Entry, repeated: boolean): Promise<void> {
   const { claim, volume, uri } = entry.record;
   if (claim) await context.events.record(claim, 'provisioned', `Successfully provisioned volume ${volume}`, { uri });
@@ -19,7 +19,7 @@ export async function markMade(context: ReconcileContext, entry: Entry, repeated
   enqueueOthers(context, entry.record);
 }
 
-/** Deletes the blob of a cancelled record, if there is one. Whatever a node has ever had is left to the audit. */
+/** Deletes the blob of a cancelled record. A blob that was ever mounted is kept, and the audit reports it. */
 export async function discard(
   { accounts, pool, openDisk }: ReconcileContext,
   { uri, secretName, volume, account }: DiskRecord,
@@ -33,7 +33,7 @@ export async function discard(
   pool.recount(account);
 }
 
-/** For a claim that needs no more provisioning: its record is made if it has its volume, and cancelled if not. */
+/** Ends a pending record whose claim needs no more provisioning: `made` if the volume exists, otherwise cancelled. */
 export async function resolvePending(context: ReconcileContext, entry: Entry | undefined): Promise<void> {
   if (entry?.record.state !== 'pending') return;
   const { objects, records, events, settings } = context;

@@ -21,7 +21,7 @@ export class Pool {
     private readonly records: DiskRecordStore,
   ) {}
 
-  /** Undefined when the parameters lead to an account that is given or named. */
+  /** The kind of account for podtender to provide. Undefined if a Secret or `storageAccount` names the account. */
   managedFor({
     kind,
     secretName,
@@ -33,7 +33,7 @@ export class Pool {
     return { kind: kind ?? 'Shared', sku, location: location ?? this.settings.group?.location ?? '' };
   }
 
-  /** `reserve` is called in the same turn as the choice, so that no other is made in between. */
+  /** Chooses an account. `reserve` is called synchronously with the choice, so that the next choice sees it. */
   async choose<T>({ parameters, sizeBytes }: Order, reserve: (place: Place) => Promise<T>): Promise<T> {
     const managed = this.managedFor(parameters);
     if (!managed) return reserve(await this.#named(parameters));
@@ -48,7 +48,7 @@ export class Pool {
     return reserve({ managed, account: this.#share(managed, sizeBytes, contents) });
   }
 
-  /** A blob has gone, or has lost its record. */
+  /** Drops the account's cached contents, after a blob was deleted or lost its record. */
   recount(account: string): void {
     this.#contents.forget(account);
   }
@@ -60,7 +60,7 @@ export class Pool {
     throw new Error(`the storage account ${storageAccount} is ${facts.sku}, but the class asks for ${sku}`);
   }
 
-  /** Those that exist, and those that a record has asked for. */
+  /** The managed accounts that exist, and those that a pending record is waiting for. */
   #known(): Map<string, ManagedAccount> {
     const known = new Map<string, ManagedAccount>();
     for (const { account, managed, uri } of this.records.pending()) if (managed && !uri) known.set(account, managed);

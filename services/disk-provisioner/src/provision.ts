@@ -47,7 +47,7 @@ export class Provision {
     const { claim } = this;
     const begun = holds(claim, PROVISIONING_FINALIZER) || records.peek(this.#volume) !== undefined;
     const earlier = begun ? await records.read(this.#volume) : undefined;
-    // A volume is made only after its record, and its create fails if it exists.
+    // Read the volume only if there is a sign of one. If one exists unnoticed, creating it fails safely.
     const volume = (begun || views.volumes.peek({ name: this.#volume })) && (await objects.volume(this.#volume));
     if (volume) {
       await resolvePending(this.context, earlier);
@@ -70,22 +70,22 @@ export class Provision {
     return this.#make(entry, order, disk, earlier?.record.uri !== undefined);
   }
 
-  /** Undefined when the claim must be placed again. */
+  /** Continues from an earlier record. Undefined when an account must be chosen for the claim again. */
   async #resume(entry: Entry, order: Order): Promise<Entry | undefined> {
     const { records, pool, objects, accounts, settings } = this.context;
     const { record } = entry;
     await objects.addFinalizer(this.claim, PROVISIONING_FINALIZER);
-    // It may have been given up permanently.
+    // A cancelled clone may be impossible for good, so check its source again before resuming.
     if (record.state === 'cancelled') await this.cloning.sourceOf(this.claim, order);
     if (record.uri) return record.state === 'pending' ? entry : records.update(entry, { state: 'pending' });
-    // Its class has been replaced, perhaps because no such account can be created.
+    // The class was replaced with another kind of account, perhaps because the first kind could not be created.
     if (!sameKind(record.managed, pool.managedFor(order.parameters))) return void (await records.remove(entry));
     if (!accounts.managed.isReady(record.account)) return entry;
     const disk = await accounts.newDisk(record, this.#volume, this.context.guard);
     return records.update(entry, { uri: disk.uri }, await disk.account.sas(disk.address, settings.sasLifetime));
   }
 
-  /** A clone that its source has outgrown can never be made, so it keeps neither a blob nor its source. */
+  /** Rethrows. If the source has outgrown the clone, first cancels it, which deletes the blob and frees the source. */
   async #giveUp(entry: Entry, error: unknown): Promise<never> {
     if (error instanceof Outgrown) await resolvePending(this.context, entry);
     throw error;
@@ -119,7 +119,7 @@ export class Provision {
     try {
       return await records.create({ ...record, uri: disk?.uri }, sas);
     } catch (error) {
-      // The next try then goes on from the record that is there.
+      // Cache the existing record, so that the next try resumes from it.
       if (isApiError(error, 409)) await records.read(this.#volume);
       throw error;
     }

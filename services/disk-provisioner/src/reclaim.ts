@@ -26,7 +26,7 @@ async function deleteBlob(context: ReconcileContext, volume: Volume, growing: bo
   const disk = await context.openDisk(blobLocationOf(volume));
   let facts = await disk.find();
   if (facts?.leased && growing) {
-    // The lease may be that of a growth which was interrupted.
+    // The lease may be left from an interrupted growth. Finishing that growth releases it.
     await (await accounts.azure.get()).sdk.grow(disk, 0);
     facts = await disk.find();
   }
@@ -56,7 +56,7 @@ async function isKeptForClone({ objects, events }: ReconcileContext, volume: Vol
   return true;
 }
 
-/** The blob, the record, the volume, and last the finalizer. */
+/** Deletes the blob, the record and the volume, in that order, and then removes the finalizer. */
 export async function reclaim(context: ReconcileContext, volume: Volume, entry: Entry | undefined): Promise<void> {
   const { objects, records, events } = context;
   const { uri } = blobLocationOf(volume);

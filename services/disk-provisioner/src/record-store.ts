@@ -55,13 +55,13 @@ function contentOf(record: DiskRecord, sas: Sas | undefined): { annotations: obj
 }
 
 /**
- * One Secret for each disk, in podtender's own namespace: its record, and the SAS that the kubelet hands to nodes. The
- * copy in memory serves to count, and to tell what needs work. Every write fails unless the Secret is as it was read.
+ * One Secret per disk, in podtender's namespace, holds its record and the SAS that the kubelet hands to nodes. The
+ * cache is only for counting and finding work: every write fails if the Secret has changed since it was read.
  */
 export class DiskRecordStore {
   readonly #records = new Map<string, DiskRecord>();
   readonly #reserved = new Set<DiskRecord>();
-  /** What has been read or written since the latest list began, and so may be newer than that. */
+  /** The volumes read or written since the latest list began, whose cached record may be newer than the list's. */
   #fresher = new Set<string>();
 
   constructor(
@@ -87,7 +87,7 @@ export class DiskRecordStore {
     return this.#records.get(volume);
   }
 
-  /** With those that are reserved. */
+  /** Every cached record, including reserved ones that are not stored yet. */
   all(): DiskRecord[] {
     return [...this.#records.values(), ...this.#reserved];
   }
@@ -96,7 +96,7 @@ export class DiskRecordStore {
     return this.all().filter(({ state }) => state === 'pending');
   }
 
-  /** Counts a record from now, so that the next placement sees it, until `store` has ended. */
+  /** Counts the record while `store` is writing it, so that concurrent placements see it. */
   async reserving<T>(record: DiskRecord, store: () => Promise<T>): Promise<T> {
     this.#reserved.add(record);
     try {
@@ -122,7 +122,7 @@ export class DiskRecordStore {
   update({ record, version }: Entry, change: Partial<DiskRecord>, sas?: Sas): Promise<Entry> {
     const changed = { ...record, ...change };
     const { annotations, data } = contentOf(changed, sas);
-    // The size stays beside the SAS, since a node may have grown the blob and not yet its device.
+    // Keep the wanted size in the Secret, since a node may have grown the blob but not yet its device.
     const reached = record.asked && !changed.asked && { [WANTED_BYTES_KEY]: btoa(String(changed.sizeBytes)) };
     const body = {
       metadata: { resourceVersion: version, annotations },

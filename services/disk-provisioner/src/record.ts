@@ -1,13 +1,13 @@
 // What is stored of each disk. Records outlive every release, so fields are only ever added.
 import * as z from 'zod';
 
-/** Absent for an account of Resource Manager's. */
+/** The Secret that configures the account. Absent for an account from Resource Manager. */
 const secretName = z.string().optional();
 
 export const recordSchema = z.looseObject({
   /**
-   * `pending`: the blob may exist, and is deleted if its claim goes first. `made`: the volume exists or did, and alone
-   * decides. `cancelled`: the blob must not exist.
+   * `pending`: the blob may exist, and is deleted if its claim goes first. `made`: the volume was created, and its
+   * reclaim policy decides about the blob. `cancelled`: the blob must be deleted.
    */
   state: z.enum(['pending', 'made', 'cancelled']),
   volume: z.string(),
@@ -20,15 +20,15 @@ export const recordSchema = z.looseObject({
   /** Absent until the account is ready. Until then there can be no blob. */
   uri: z.string().optional(),
   sizeBytes: z.number(),
-  /** The claim that it is a clone of. */
+  /** The source claim, if the disk is a clone. */
   source: z
     .object({ name: z.string(), uid: z.string(), uri: z.string(), secretName, fsType: z.string().optional() })
     .optional(),
-  /** Until this time, a create that was given up on may still land. */
+  /** Until this time, an abandoned create call may still reach Azure and leave a blob to delete. */
   sweepAfter: z.number().optional(),
   /** A growth has begun, and must be finished whatever becomes of the claim. */
   growing: z.boolean().optional(),
-  /** The size that a node is asked to give it, and since when. */
+  /** The size to which a node is asked to grow the disk, and when that was first asked. */
   asked: z.object({ bytes: z.number(), at: z.number() }).optional(),
   sas: z.object({ renewAt: z.number(), expiresAt: z.number(), signer: z.string() }).optional(),
 });

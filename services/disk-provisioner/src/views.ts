@@ -27,7 +27,7 @@ export function claimNeedsWork(claim: Claim): boolean {
 
 /** The claims that are waiting for something, this installation's volumes, and the driver's classes. */
 export class Views {
-  /** The blob of every volume of the driver, whoever looks after it. It may hold some that have gone. */
+  /** The blob URI of each of the driver's volumes, from any installation, by volume name. May include deleted ones. */
   readonly handles: Map<string, string> = new Map();
   readonly claims: View<Claim, Claim>;
   readonly volumes: View<Volume, Volume>;

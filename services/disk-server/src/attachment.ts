@@ -24,7 +24,7 @@ export interface Dependencies {
   dir: string;
 }
 
-/** The largest page blob. The loop device's own limit keeps to the disk's present size. */
+/** The size that NBD clients are told: the largest page blob. The loop device limits I/O to the disk's real size. */
 const ANNOUNCED_BYTES = 8 * 2 ** 40;
 const LOG_RETRIES_EVERY_MS = 10_000;
 const LOOK_AT_DEVICE_MS = 1000;
@@ -44,7 +44,7 @@ export class Attachment {
   #cannotListen: string | undefined;
   #loggedAt = -Infinity;
 
-  /** Without `taken`, it goes on from where an earlier server left this session. */
+  /** `taken` is given for a new attachment. Without it, this resumes the session that an earlier server left. */
   constructor(
     readonly calls: BlobCalls,
     readonly session: string,
@@ -65,7 +65,7 @@ export class Attachment {
       onRetry: (reason) => this.#noteRetry(reason),
       onFailure: (reason) => {
         log.error({ uri }, `the volume has failed: ${reason}`);
-        // Or the next server would serve it again, under a file system that has seen errors.
+        // Cut the device off, or the next server would serve it again under a file system that has seen I/O errors.
         this.#device.sever();
       },
     });
@@ -123,7 +123,7 @@ export class Attachment {
     this.#measure();
   }
 
-  /** Removes the device and waits for its last writes. It refuses while either takes too long, and can be repeated. */
+  /** Removes the device and waits for its last writes. Throws if either times out, and can then be called again. */
   async close(): Promise<void> {
     const { attachTimeout } = this.around.settings;
     const hasFailed = (): boolean => this.#fence.failed !== undefined;
@@ -139,13 +139,13 @@ export class Attachment {
     await this.remove();
   }
 
-  /** Cuts the device off from whoever still uses it, and leaves nothing of it on the node. */
+  /** Removes the device by force, even if it is in use, along with its files on the node. */
   async remove(): Promise<void> {
     this.#stop();
     await this.#device.remove(this.around.settings.attachTimeout);
   }
 
-  /** Leaves the device, the lease and whatever cannot be written in this time to the next server. */
+  /** Flushes for up to `timeoutMs`, then leaves the device, the lease and any unwritten data to the next server. */
   async handOver(timeoutMs: number): Promise<void> {
     clearInterval(this.#watch);
     this.#device.holder.disconnect();
@@ -154,7 +154,7 @@ export class Attachment {
     this.#stop();
   }
 
-  /** The device grows by itself once it has been told to, perhaps by an earlier server. */
+  /** Rereads the device's size, which may have grown in the background, perhaps on an earlier server's order. */
   #measure(): number {
     const { sizeBytes } = this.#device;
     if (sizeBytes > this.#export.sizeBytes) this.#pages.growTo((this.#export.sizeBytes = sizeBytes));
@@ -166,7 +166,7 @@ export class Attachment {
     this.#stopListening = await listen(join(this.around.dir, `${this.session}.sock`), this.#export, onError);
   }
 
-  /** A volume in use must not be given up because, say, the node's disk is full just now. */
+  /** Listens, but on failure (say, a full node disk) only marks the volume stalled, so that one in use is not lost. */
   async #listenAgain(): Promise<void> {
     this.#cannotListen = await this.#listen().then(
       () => undefined,
@@ -181,7 +181,7 @@ export class Attachment {
     this.#fence.close();
   }
 
-  /** What was answered still goes to Azure: the device may have ended in an unmount. */
+  /** Fails the volume if its device has ended. Flushes first, since the cause may be an ordinary unmount. */
   #lookAtDevice(): void {
     if (this.#cannotListen !== undefined) void this.#listenAgain();
     if (this.#device.works) return;

@@ -1,5 +1,5 @@
-// The Blob service's calls that a node makes, over plain HTTP. The SDK would cost each node its memory and each
-// request its time, and a caller here must know of every attempt: this never sends anything twice.
+// The Blob service calls that a node makes, without the SDK, which would cost memory on each node and time on each
+// request. Nothing here retries, because the caller must know of every attempt.
 import * as http from 'node:http';
 import * as https from 'node:https';
 import { formatDuration, messageOf, RetryLater } from '@podtender/async';
@@ -12,12 +12,12 @@ export const PAGE_BYTES = 512;
 const API_VERSION = '2021-12-02';
 const MAX_PAUSE_MS = 60_000;
 const META_PREFIX = 'x-ms-meta-';
-/** An idle connection lasts from one renewal of the lease to the next, unless the server says that it will not. */
+/** Keeps an idle connection open between two renewals of the lease, unless the server announces a shorter limit. */
 const AGENT_OPTIONS = { keepAlive: true, timeout: 60_000 };
 const AGENTS = { http: new http.Agent(AGENT_OPTIONS), https: new https.Agent(AGENT_OPTIONS) };
 /** Azure allows a transfer ten minutes for each MiB. This caps any transfer, even one that is still making progress. */
 const MAX_TRANSFER_MS = 600_000;
-/** The conflicts that waiting does not fix. Any other 409, such as `BlobModifiedWhileReading`, may pass. */
+/** The 409 codes that a retry cannot fix. Any other, such as `BlobModifiedWhileReading`, may be transient. */
 const PERMANENT_CONFLICT = /^Lease|^InvalidBlobType|^BlobArchived|Immutable|^ContainerBeingDeleted|Tier/;
 
 function agentFor(uri: string): http.Agent {
@@ -26,7 +26,7 @@ function agentFor(uri: string): http.Agent {
   return uri.startsWith('https:') ? AGENTS.https : AGENTS.http;
 }
 
-/** `status` is 0 when no whole answer came. The message never holds the SAS. */
+/** A failed call. `status` is 0 if no complete response arrived. The message never contains the SAS. */
 export class CallFailed extends RetryLater {
   constructor(
     message: string,
@@ -57,7 +57,7 @@ export interface BlobProperties {
   metadata: Metadata;
   /** Absent unless one was set. */
   tier: string | undefined;
-  /** Each change of its metadata makes a version that Azure keeps. */
+  /** Blob versioning is on, so Azure keeps a version for each change of the metadata. */
   versioned: boolean;
 }
 
@@ -103,7 +103,7 @@ function filler(into: Buffer[]): (chunk: Buffer) => void {
 
 /** One blob, as the holder of one lease id sees it. Every method throws CallFailed. */
 export class BlobCalls {
-  /** What has succeeded so far. */
+  /** Counts of the requests that have succeeded. */
   readonly traffic = {
     read: { requests: 0, bytes: 0 },
     write: { requests: 0, bytes: 0 },
@@ -159,7 +159,7 @@ export class BlobCalls {
     });
   }
 
-  /** Whether the lease that was renewed is this one. Azurite renews an expired lease for any caller. */
+  /** Renews the lease, and returns whether it is still ours. Azurite renews an expired lease for any caller. */
   async renewLease(): Promise<boolean> {
     const { headers } = await this.#leaseAction('renew', this.#lease);
     return headers['x-ms-lease-id']?.toString().toLowerCase() === this.access.leaseId;
@@ -169,7 +169,7 @@ export class BlobCalls {
     await this.#leaseAction('release', this.#lease);
   }
 
-  /** Gives the number that the blob then has. It is safe to repeat. */
+  /** Raises the blob's sequence number to `atLeast`, and returns the resulting number. Safe to repeat. */
   async raiseSequenceNumber(atLeast: number): Promise<number> {
     const raise = { 'x-ms-sequence-number-action': 'max', 'x-ms-blob-sequence-number': atLeast };
     const { headers } = await this.#send({
@@ -210,7 +210,7 @@ export class BlobCalls {
     this.#count('clear', length);
   }
 
-  /** Whether any page of the first `length` bytes is written. Only a whole, empty list says that none is. */
+  /** Whether any page in the first `length` bytes has been written. False only after a complete, empty list. */
   async hasPages(length: number): Promise<boolean> {
     const headers = { ...this.#lease, 'x-ms-range': rangeOf(0, length) };
     let marker = '';
@@ -257,13 +257,13 @@ export class BlobCalls {
       const end = (outcome: http.IncomingMessage | CallFailed): void => {
         over = true;
         clearTimeout(timer);
-        // The caller reuses its buffers, so nothing may go on sending them.
+        // Abort an unfinished request: the caller reuses its buffers, which must not still be being sent.
         if (!request.writableFinished || (outcome instanceof CallFailed && outcome.status === 0)) request.destroy();
         if (outcome instanceof CallFailed) reject(outcome);
         else resolve(outcome);
       };
       const lost = (error: unknown): void => end(new CallFailed(`no answer from ${url.host}: ${messageOf(error)}`));
-      // The kernel takes megabytes of an upload at once, so its progress cannot be seen, and it gets time by its size.
+      // The kernel buffers megabytes of an upload, which hides its progress, so the timeout scales with its size.
       const limitMs = timeoutMs * Math.max(1, lengthOf(body) / 2 ** 19);
       const timer = setTimeout(() => lost(`gave up after ${formatDuration(limitMs)}`), limitMs);
       const lastCall = performance.now() + MAX_TRANSFER_MS;

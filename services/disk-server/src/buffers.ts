@@ -3,7 +3,7 @@ import { collectGarbage } from './garbage.ts';
 
 const MIN_BYTES = 4096;
 const MAX_SPARE_BYTES = 16 * 2 ** 20;
-/** More than this in other sizes than the one that is wanted means that the workload has changed. */
+/** If no spare buffer fits and the spares exceed this, the workload has changed, and the pool is emptied. */
 const MAX_MISFIT_BYTES = 8 * 2 ** 20;
 const IDLE_MS = 10_000;
 
@@ -12,13 +12,13 @@ export function capacityFor(bytes: number): number {
   return bytes > MAX_CALL_BYTES ? bytes : Math.max(MIN_BYTES, 2 ** Math.ceil(Math.log2(bytes)));
 }
 
-/** The buffers of requests in flight, for all volumes. They live long enough that only a full collection frees them. */
+/** Reuses request buffers across all volumes. They live long enough that only a full GC would free them. */
 export class BufferPool {
   readonly #spare = new Map<number, ArrayBufferLike[]>();
   #spareBytes = 0;
   readonly #idle = setTimeout(() => this.#empty(), IDLE_MS).unref();
 
-  /** Its content is arbitrary. */
+  /** Returns a buffer that is not zeroed. */
   take(bytes: number): Buffer {
     const capacity = capacityFor(bytes);
     const spare = this.#spare.get(capacity)?.pop();

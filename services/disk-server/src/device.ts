@@ -16,10 +16,10 @@ export function checkMachine(): void {
   throw new Refusal('FAILED_PRECONDITION', `this node has no ${missing}; ${remedy}`);
 }
 
-/** An NBD export as a block device, which outlives this process. All that is known of it is in its folder. */
+/** An NBD export as a block device, which outlives this process. All of its state is in its folder. */
 export class Device {
   readonly holder: Holder;
-  /** Empty until it is made. */
+  /** The device's path; empty until it is created. */
   path: string;
 
   constructor(private readonly dir: string) {
@@ -31,7 +31,7 @@ export class Device {
     return this.holder.tell() && this.holder.read('fuse.pid') !== '';
   }
 
-  /** 0 once it has gone. */
+  /** 0 once the device is gone. */
   get sizeBytes(): number {
     const file = `/sys/block/${basename(this.path)}/size`;
     return this.holder.tell() && existsSync(file) ? Number(readFileSync(file, 'utf8')) * PAGE_BYTES : 0;
@@ -48,7 +48,7 @@ export class Device {
     try {
       writeFileSync(`/sys/block/${basename(this.path)}/queue/read_ahead_kb`, String(READ_AHEAD_KIB));
     } catch {
-      // With a read-only /sys, it is only slower.
+      // With a read-only /sys the default read-ahead stays, which is only slower.
     }
   }
 

@@ -5,9 +5,9 @@ import type { Pages } from './io-queue.ts';
 export interface FenceOptions {
   leaseMs: number;
   stallTimeoutMs: number;
-  /** By `performance.now()`, from before the lease was asked for. Absent if an earlier server took it. */
+  /** The `performance.now()` just before the lease was requested. Absent if an earlier server acquired it. */
   acquiredAt?: number;
-  /** The blob's, once this holder has raised it. Absent likewise. */
+  /** The blob's sequence number after this node raised it. Absent if an earlier server acquired the lease. */
   sequenceNumber?: number;
   onRetry(reason: string): void;
   onFailure(reason: string): void;
@@ -21,7 +21,7 @@ const TAKEN = 'its lease was broken or taken by another node';
 
 const isLeaseError = ({ code }: CallFailed): boolean => code.startsWith('Lease');
 
-/** A refused SAS is renewed from outside, so it is worth waiting for. */
+/** Whether to retry. A 403 counts, because the provisioner renews a refused SAS. */
 const mayPass = (error: CallFailed): boolean => error.transient || error.status === 403;
 
 function explain(error: CallFailed): string {
@@ -33,7 +33,7 @@ function explain(error: CallFailed): string {
  *
  * Two things keep out a write that should not land. The lease id stops a node that has lost the disk; the lease is
  * only ever renewed, since acquiring it again would hide another's writes. The sequence number stops this node's own
- * stragglers: after a write of unknown outcome it is raised, before that write is repeated.
+ * delayed writes: after a write of unknown outcome it is raised, before that write is repeated.
  */
 export class Fence implements Pages {
   failed: string | undefined;
@@ -77,7 +77,7 @@ export class Fence implements Pages {
     return this.#change((sequenceNumber) => this.calls.clear(offset, length, sequenceNumber));
   }
 
-  /** Ends the renewals, and whatever is still being tried. */
+  /** Stops renewing the lease, and aborts all retries. */
   close(): void {
     this.failed ??= 'it is detached';
     this.#closing.abort();
@@ -176,7 +176,7 @@ export class Fence implements Pages {
     return (this.#renewing ??= renew(performance.now()).finally(() => (this.#renewing = undefined)));
   }
 
-  /** It never gives up: a volume that nobody uses during an outage has lost nothing. */
+  /** Keeps renewing through an outage of any length, since an idle volume loses nothing by one. */
   async #keepLease(): Promise<void> {
     const { leaseMs } = this.options;
     await every(leaseMs / 16, this.#closing.signal, async () => {

@@ -1,5 +1,5 @@
-// An HTTP response comes in new buffers. V8 lets tens of MiB of dead ones pile up, and then answers with full
-// collections, which cost more than the I/O itself. Sweeping the young ones early avoids both.
+// Each HTTP response allocates new buffers. V8 lets tens of MiB of dead ones pile up and then runs full GCs, which cost
+// more than the I/O itself. Triggering minor GCs early avoids both.
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 

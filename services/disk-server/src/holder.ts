@@ -54,7 +54,7 @@ export class Holder {
     this.tell();
   }
 
-  /** Whether the script received the command. An empty one makes it check its programs. */
+  /** Sends an order, and returns whether the script still runs. An empty order makes it check its programs. */
   tell(order = ''): boolean {
     try {
       if (this.#pipe !== undefined) writeSync(this.#pipe, `${order}\n`);
@@ -64,7 +64,7 @@ export class Holder {
     return this.#pipe !== undefined;
   }
 
-  /** Gives an order, and waits for the line that its program writes to a file. */
+  /** Sends an order that starts a program, and waits until `file` in the folder has content. */
   async run(order: string, file: string): Promise<void> {
     this.tell(order);
     await waitFor(`the device's ${file}`, () => this.read(file) !== '' || !this.tell(), {

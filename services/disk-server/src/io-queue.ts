@@ -1,8 +1,8 @@
 import { MAX_CALL_BYTES } from '@podtender/disks/blob';
 
-/** Where the bytes are kept. After one call has failed, all later ones do. */
+/** The storage behind a disk. After one call has failed, all later ones do. */
 export interface Pages {
-  /** Whether a write that is taken now can be expected to land. */
+  /** Whether a write that is accepted now can be expected to reach Azure. */
   readonly sound: boolean;
   read(offset: number, into: Buffer[]): Promise<void>;
   write(offset: number, data: Buffer[]): Promise<void>;
@@ -15,7 +15,7 @@ interface Piece {
   end: number;
   /** Empty for a clear. */
   data: Buffer[];
-  /** Until when a write that nobody waits for may wait for neighbours, by `performance.now()`. */
+  /** Until this `performance.now()`, a non-urgent write may be held back to merge with adjacent ones. */
   lingersUntil: number;
   /** How many earlier pieces must end before this one may start. */
   blockers: number;
@@ -25,17 +25,17 @@ interface Piece {
   settle(outcome: Promise<void>): void;
 }
 
-/** Neighbours of one kind, which go out as one request. */
+/** Adjacent pieces of one kind, which are sent as one request. */
 interface Run {
   kind: Piece['kind'];
   start: number;
   end: number;
   pieces: Piece[];
-  /** It stopped growing because of its size. */
+  /** The run has reached the size limit of one request. */
   full: boolean;
 }
 
-/** Long enough for the next piece of a stream to arrive. */
+/** How long to hold a write back: long enough for the next piece of a sequential stream to arrive. */
 const LINGER_MS = 10;
 
 function conflict(a: Piece, b: Piece): boolean {
@@ -65,8 +65,8 @@ function runAround(first: Piece, ready: Set<Piece>): Run {
 }
 
 /**
- * Turns a disk's reads and writes into few, parallel requests. Those that overlap take effect in the order in which
- * they came, and neighbours are merged. Its caller bounds how many there are.
+ * Turns a disk's reads and writes into a few parallel requests. Overlapping ones take effect in arrival order, and
+ * adjacent ones are merged. The caller limits how many are queued.
  */
 export class IoQueue {
   /** In the order in which they came. */
@@ -111,7 +111,7 @@ export class IoQueue {
     await this.#lostWrite;
   }
 
-  /** Does `work` while no request is under way. One at a time. */
+  /** Runs `work` while no request is in flight. Calls must not overlap. */
   async whilePaused<T>(work: () => Promise<T>): Promise<T> {
     this.#paused = true;
     try {
@@ -148,7 +148,7 @@ export class IoQueue {
     return done;
   }
 
-  /** Not at once, so that what arrives together is merged. */
+  /** Starts requests on the next turn of the event loop, so that pieces that arrive together are merged. */
   #schedule(): void {
     if (this.#scheduled) return;
     this.#scheduled = true;
@@ -168,7 +168,7 @@ export class IoQueue {
     }
   }
 
-  /** Writes gather while neighbours keep coming, or behind their stream's last request, unless something waits. */
+  /** Whether to hold a write back so that more can merge into it. Never if a flush or another request waits for it. */
   #mayStillGrow({ full, start, pieces }: Run): boolean {
     if (full || this.#flushes > 0) return false;
     if (pieces.some(({ lingersUntil, blocks }) => lingersUntil === 0 || blocks.length > 0)) return false;

@@ -18,10 +18,10 @@ interface Entry {
   slot: number;
   /** Counts from 1, in the order of the writes. */
   serial: number;
-  /** On the disk. */
+  /** The write's offset on the disk. */
   offset: number;
   length: number;
-  /** In the file. */
+  /** The data's position in the journal file. */
   position: number;
 }
 
@@ -29,13 +29,13 @@ export interface JournalOptions {
   queue: IoQueue;
   /** The most data that the file may hold. */
   limitBytes: number;
-  /** A write that was answered is lost, or may be replayed over a later one. */
+  /** Called if an acknowledged write is lost, or could be replayed over a later one. */
   onBroken(reason: string): void;
 }
 
 export class Journal {
   #file: number | undefined;
-  /** By position. */
+  /** Sorted by `position`. */
   readonly #entries: Entry[] = [];
   readonly #freeSlots = new Set(Array.from({ length: SLOTS }, (_, slot) => slot));
   #serial = 0;
@@ -60,14 +60,14 @@ export class Journal {
   }
 
   /**
-   * Keeps the write and queues it, so that it can be answered at once. The promise resolves when `data` is free.
-   * Undefined when there is no room, in the journal or on the node's disk; nothing is queued then.
+   * Journals and queues a write, so that it can be acknowledged at once. Resolves when `data` may be reused. Returns
+   * undefined, and queues nothing, if the journal or the node's disk has no room.
    */
   take(offset: number, data: Buffer): Promise<void> | undefined {
     const { length } = data;
     const [slot] = this.#freeSlots;
     const position = this.#roomFor(length);
-    // A write of several requests lands in parts, and a later one could overtake one of them.
+    // Skip a write that needs several requests: it lands in parts, and a later write could overtake one.
     if (slot === undefined || position === undefined || length > MAX_CALL_BYTES) return undefined;
     const serial = this.#serial + 1;
     const kept =

@@ -1,4 +1,4 @@
-// Taking a disk and giving it back: all that is checked and written around its I/O.
+// Acquires and releases a disk's lease, with the checks and metadata changes that go with attaching it.
 import { backoffMs, jitter, sleep } from '@podtender/async';
 import { FOOTER_BYTES, METADATA, whyBadFooter, without } from '@podtender/disks/blob';
 import { Refusal, type AttachRequest } from '@podtender/node-disks';
@@ -19,7 +19,7 @@ export interface Taken {
 
 type Retrying = <T>(call: () => Promise<T>) => Promise<T>;
 
-/** Repeats calls, after failures that may pass, until the time is up for them all. */
+/** Returns a function that retries calls after transient failures. All of its calls share one deadline. */
 export function retryingFor(timeoutMs: number): Retrying {
   const deadline = performance.now() + timeoutMs;
   return async (call) => {
@@ -36,7 +36,7 @@ export function retryingFor(timeoutMs: number): Retrying {
   };
 }
 
-/** The ETag keeps a late copy of this write from bringing back a mark that has since been removed. */
+/** Merges changes into the blob's metadata. The ETag stops a delayed duplicate from restoring a removed key. */
 async function changeMetadata(calls: BlobCalls, changes: Record<string, string | undefined>): Promise<void> {
   const { metadata, etag } = await calls.properties({ leased: true });
   if (Object.entries(changes).every(([key, value]) => metadata[key] === value)) return;
@@ -94,7 +94,7 @@ async function take(calls: BlobCalls, terms: Terms): Promise<Taken> {
   const halfFormatted = METADATA.formatting in found.metadata;
   const mustFormat = intent === 'format' && (halfFormatted || !(await retrying(() => calls.hasPages(sizeBytes))));
   refuse(halfFormatted && intent === 'inspect' ? 'its first mkfs was interrupted; mount it writable once' : undefined);
-  // Each attempt raises the number first, which shuts out both the last holder's late writes and its own.
+  // Each attempt first raises the sequence number, to reject delayed writes from the last holder or an earlier try.
   let { sequenceNumber } = found;
   await retrying(async () => {
     sequenceNumber = await calls.raiseSequenceNumber(++sequenceNumber);
@@ -118,7 +118,7 @@ export async function markFormatted(calls: BlobCalls, timeoutMs: number): Promis
   await retryingFor(timeoutMs)(() => changeMetadata(calls, { [METADATA.formatting]: undefined }));
 }
 
-/** Takes this node's name off the blob, unless that would make a version that is billed. */
+/** Removes this node's name from the blob's metadata, unless that would create a billed blob version. */
 export async function removeNodeName(calls: BlobCalls): Promise<void> {
   const { metadata, etag, versioned } = await calls.properties({ leased: true });
   if (!versioned) await calls.setMetadata(without(metadata, METADATA.node), etag);

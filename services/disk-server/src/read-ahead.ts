@@ -6,7 +6,7 @@ import type { Pages } from './io-queue.ts';
 const WINDOW_BYTES = MAX_CALL_BYTES;
 const WINDOWS_AHEAD = 2;
 const MAX_WINDOWS = 3;
-/** How many windows' demand is remembered, which is enough for a few readers at once. */
+/** How many windows are tracked in `#demand`, which is enough for a few concurrent readers. */
 const MAX_WATCHED = 8;
 const UNUSED_FOR_MS = 1000;
 
@@ -14,7 +14,7 @@ interface Window {
   data: Buffer;
   filled: Promise<void>;
   unreadBytes: number;
-  /** The cache, the request that fills it, and each read that waits for it. */
+  /** A reference count: the cache, the request that fills the window, and each read that waits for it. */
   users: number;
   expiry?: NodeJS.Timeout;
 }
@@ -55,7 +55,7 @@ export class ReadAhead implements Pages {
   }
 
   growTo(sizeBytes: number): void {
-    // The last window may be a short one.
+    // Drop the cache, since the window at the old end of the disk may be shorter than a full one.
     this.#forget(0, this.sizeBytes);
     this.sizeBytes = sizeBytes;
   }
@@ -116,7 +116,7 @@ export class ReadAhead implements Pages {
     window.filled.then(arrived, arrived);
   }
 
-  /** Once a change has landed, whatever was fetched before, or is still being fetched, may be older than it. */
+  /** Drops the windows that a finished write overlaps, since their data, fetched or in flight, may be stale. */
   #forget(offset: number, length: number): void {
     const [first, last] = spanOf(offset, length);
     for (const [index, window] of this.#windows) if (index >= first && index <= last) this.#drop(index, window);

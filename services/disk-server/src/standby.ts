@@ -1,4 +1,4 @@
-// One server at a time has a node's disks. In an upgrade the next one starts first, and stands by until the last has gone.
+// One server at a time serves a node's disks. In an upgrade the new one starts first, and waits for the old to exit.
 import { spawnSync } from 'node:child_process';
 import { closeSync, mkdirSync, openSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -10,7 +10,7 @@ import type { Settings } from './config.ts';
 export const SOCKET_TOPIC = 'its socket';
 const POLL_MS = 200;
 
-/** The lock belongs to the open file, so it lasts after `flock` has ended, and goes with this process. */
+/** The lock belongs to the open file, so it outlives the `flock` command and is released when this process exits. */
 function tryLock(file: number): boolean {
   requireTools(['flock']);
   return (
@@ -19,7 +19,7 @@ function tryLock(file: number): boolean {
   );
 }
 
-/** Waits until this is the node's only server, and clears the way to listen. False if the signal aborts first. */
+/** Waits until this is the node's only server, then removes the stale socket file. False if the signal aborts first. */
 export async function standBy(manager: LocalManager<Settings>, socket: string, signal: AbortSignal): Promise<boolean> {
   const { readiness, settings } = manager;
   mkdirSync(dirname(socket), { recursive: true, mode: 0o700 });
@@ -27,7 +27,7 @@ export async function standBy(manager: LocalManager<Settings>, socket: string, s
   manager.onStop(() => Promise.resolve(closeSync(lock)));
   while (!signal.aborted) {
     if (await isServed(socket)) {
-      // Kubernetes ends the other server's pod once this one is ready, and the holder's pod keeps the devices meanwhile.
+      // Report ready, so that Kubernetes ends the old server's pod. The disk-holder keeps the devices meanwhile.
       if (settings.useHolderPod) readiness.settled(SOCKET_TOPIC);
       else readiness.waiting(SOCKET_TOPIC, `another process serves ${socket}; a node can run only one`);
     } else if (tryLock(lock)) {

@@ -14,18 +14,18 @@ const leaseSchema = z.object({
   uri: z.string(),
   leaseId: z.string(),
   sasToken: z.string(),
-  /** Present once it has a device. That and its journal last only until the machine stops. */
+  /** Present once the disk has a device. The device and its journal do not survive a reboot, hence `bootId`. */
   attached: z.object({ session: z.string(), bootId: z.string() }).optional(),
 });
 type Lease = z.infer<typeof leaseSchema>;
 
-/** I/O is paused meanwhile, and the journal has the rest. */
+/** How long a handover waits for writes. Short, since I/O is paused meanwhile and the journal keeps the rest. */
 const LAST_WRITES_MS = 2000;
 const SESSION_FILE = /^([0-9a-f]{8})(\.sock)?$/;
 
 const bootId = (): string => readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
 
-/** The disks that this node holds. Each lease is on file from before it is asked for until it is given back. */
+/** The disks that this node holds. Each lease is saved to a file before it is acquired, and until it is released. */
 export class Volumes {
   #stopping = false;
   readonly #attachments = new Map<string, Attachment>();
@@ -40,7 +40,7 @@ export class Volumes {
     return [...this.#attachments.values()];
   }
 
-  /** Serves the disks that an earlier server left, and clears away what it had only begun. */
+  /** Resumes the disks that an earlier server left attached, and cleans up those that it left half attached. */
   async resume(): Promise<void> {
     const { dir, log, settings } = this.around;
     for (const lease of this.#leases.all) {

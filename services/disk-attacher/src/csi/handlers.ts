@@ -41,7 +41,7 @@ export function nodeHandlers(context: NodeContext, locks: VolumeLocks): Handlers
       const request = readPublish(given);
       const { uri, wantedBytes } = request;
       if (!(await republish(context, request))) return locks.hold(uri, 'published', () => publish(context, request));
-      // If it cannot be done now, the next repeat comes within a minute or two.
+      // Growing is best-effort here: the kubelet republishes within a minute or two, which tries again.
       const status = wantedBytes > 0 ? await context.server.statusOf(uri).catch(() => undefined) : undefined;
       if (status && status.sizeBytes < wantedBytes)
         await locks.hold(uri, 'grown', () => tryToGrow(context, request)).catch(() => undefined);

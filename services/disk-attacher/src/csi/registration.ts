@@ -45,7 +45,7 @@ export class Registration {
 
   async #untilRefusalStands(signal: AbortSignal): Promise<void> {
     do {
-      // A refusal also stands when the kubelet skips the new socket silently.
+      // Also recreate the socket if the kubelet, after a refusal, does not answer on the new one.
       await this.#answered.wait(this.#refused ? ANSWER_MS : IDLE_MS, signal);
       if (this.#refused) await sleep(RETRY_MS, signal);
     } while (!this.#refused && !signal.aborted);

@@ -22,7 +22,7 @@ function pendingIn({ records }: ReconcileContext, name: string): DiskRecord[] {
   return records.pending().filter(({ account, uri }) => account === name && !uri);
 }
 
-/** Creates the accounts that pending records name. Their claims hold no worker meanwhile, and are woken at the end. */
+/** Creates the accounts that pending records name. Their claims use no worker meanwhile, and are requeued after. */
 export class AccountReconciler {
   readonly #progress = new Map<string, Progress>();
 

@@ -7,7 +7,7 @@ import { holds } from '../objects.ts';
 import { resolvePending } from '../pending-records.ts';
 import { Provision } from '../provision.ts';
 
-/** Looks after the claim of this name, and the pending records of any that had the name before. */
+/** Reconciles the claim of this name, and the pending records of any earlier claims that had the name. */
 export async function reconcileClaim(context: ReconcileContext, name: ObjectName): Promise<Outcome> {
   const cloning = new Cloning(context);
   const { objects, records, events } = context;

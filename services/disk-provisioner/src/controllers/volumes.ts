@@ -84,14 +84,14 @@ async function keep(context: ReconcileContext, volume: Volume, entry: Entry | un
   return expand(context, volume, renewed);
 }
 
-/** Looks after a volume, and its record from when that is no longer pending. */
+/** Reconciles a volume, and its record once that is no longer `pending`. */
 export async function reconcileVolume(context: ReconcileContext, name: string): Promise<Outcome> {
-  // The record first: one that is made was made after its volume, so a volume that is then absent has been deleted.
+  // Read the record first: it becomes `made` only after the volume exists, so a missing volume was then deleted.
   const entry = await context.records.read(name);
   if (entry?.record.state === 'pending') return done;
   const volume = await context.objects.volume(name);
   if (!volume || !isOwnVolume(volume, context.settings.ownNamespace)) return entry ? afterVolume(context, entry) : done;
-  // A volume whose create landed after its claim was given up has no blob, whatever its policy.
+  // If the volume was created after its claim was cancelled, it has no blob: remove it whatever its policy.
   const cancelled = entry?.record.state === 'cancelled';
   if (cancelled && volume.status?.phase !== 'Released') return done;
   if (!cancelled && judgeVolume(volume) !== 'reclaim') return keep(context, volume, entry);

@@ -15,15 +15,15 @@ import {
 } from './protocol.ts';
 
 export interface Export {
-  /** What the client is told. It can never learn another size, so this leaves room to grow. */
+  /** The size that the client is told. NBD cannot change it later, so it leaves room to grow. */
   announcedBytes: number;
   sizeBytes: number;
-  /** Gives the size as it is now, for a request that does not fit. */
+  /** Rereads the disk's size, for a request that goes beyond `sizeBytes`. */
   measure(): number;
   queue: IoQueue;
   journal: Journal;
   pool: BufferPool;
-  /** The most that requests in flight may hold. One larger request is taken when it is alone. */
+  /** The most buffer memory that requests in flight may hold. A larger request is accepted only when it is alone. */
   bufferBytes: number;
 }
 
@@ -64,7 +64,7 @@ class Transmission {
     );
     const data = carriesData ? pool.take(length) : undefined;
     if (data && command === COMMAND.write) await this.link.fill(data);
-    // The client sends it again on its next connection, and what follows it there must not be overtaken.
+    // Drop the request: the client resends it on its next connection, where this copy could overwrite later writes.
     if (this.link.socket.destroyed) throw new ConnectionClosed('the NBD client has gone');
     this.#inFlight++;
     this.#heldBytes += cost;

@@ -1,7 +1,7 @@
 import type { Link } from './link.ts';
 import { BLOCK_SIZE, HANDSHAKE_FLAG, INFO, MAGIC, OPTION, OPTION_REPLY, TRANSMISSION_FLAGS } from './protocol.ts';
 
-/** A name may have 4096 bytes. */
+/** Leaves room for an export name, which may have 4096 bytes. */
 const MAX_OPTION_BYTES = 8192;
 
 function unsigned(bytes: 2 | 4 | 8, value: number | bigint): Buffer {
@@ -16,7 +16,7 @@ function optionReply(option: number, type: number, ...fields: Buffer[]): Buffer 
   return Buffer.concat([...header, data]);
 }
 
-/** A name with its length, and a list of 16-bit requests with theirs. */
+/** Whether `data` is a valid NBD_OPT_INFO or NBD_OPT_GO payload: a name, then a list of 16-bit requests. */
 function isInfoRequest(data: Buffer): boolean {
   if (data.length < 6) return false;
   const countAt = 4 + data.readUInt32BE(0);

@@ -4,7 +4,7 @@ import { createServer } from 'node:net';
 import { serveConnection, type Export } from './connection.ts';
 import { Link } from './link.ts';
 
-/** Serves one disk on a Unix socket, to a client that may come and go. Gives what ends that, with no further answer. */
+/** Serves one disk on a Unix socket; the client may reconnect. Returns a function that stops serving at once. */
 export async function listen(path: string, disk: Export, onError: (error: unknown) => void): Promise<() => void> {
   const links = new Set<Link>();
   const server = createServer({ pauseOnConnect: true }, (accepted) => {

@@ -51,7 +51,7 @@ export function reply({ cookie }: Request, error: number): Buffer {
   return header;
 }
 
-/** The error that a request gets without being tried. */
+/** The error for a request that is invalid or out of range; `ERROR.none` if it can be attempted. */
 export function errorFor({ command, offset, length }: Request, sizeBytes: number): number {
   if (command === COMMAND.flush) return ERROR.none;
   const carriesData = command === COMMAND.read || command === COMMAND.write;
