@@ -1,4 +1,4 @@
-// The little that is kept of each node and pod.
+// The few fields of each node and pod that are kept in memory.
 import { hasEnded, objectMetaSchema } from '@podtender/contracts';
 import * as z from 'zod';
 
@@ -10,7 +10,7 @@ export const nodeSchema = z.object({
 export interface NodeFacts {
   name: string;
   labels: Record<string, string>;
-  /** Empty when the runtime does not say, as containerd before 2.0 does not. */
+  /** Empty if the runtime does not report its handlers, as with containerd before 2.0. */
   handlers: string[];
 }
 

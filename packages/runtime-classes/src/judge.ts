@@ -40,7 +40,7 @@ export interface Trouble {
 /** Admission needs the class to exist, so a pod that is older than its class was admitted under another. */
 export function predates({ pod, runtimeClass, origin }: Omit<Situation, 'node'>): boolean {
   const createdAt = runtimeClass?.metadata.creationTimestamp ?? '';
-  // Times are in whole seconds; within one, only having seen the earlier class tells.
+  // Timestamps have whole seconds. On a tie, the pod is older only if we saw it under the earlier class.
   return pod.createdAt === createdAt
     ? origin !== undefined && origin.uid !== runtimeClass?.metadata.uid
     : pod.createdAt < createdAt;

@@ -11,7 +11,7 @@ import { drainOf, RCLONE_UNMOUNT, whyUnsafeToStop } from './write-back.ts';
 
 export interface Stage {
   stop: Stop;
-  /** How long after the stage before it began this one takes over. */
+  /** How long after the start of the previous stage this one takes over. */
   afterMs: number;
 }
 
@@ -19,9 +19,9 @@ export interface Stage {
 export type Hook = { ms: number; stop?: Stop };
 
 export interface StopSequence {
-  /** Must succeed before each attempt, or the sidecar would lose data. */
+  /** Waits for pending uploads. It must succeed before each attempt, or the sidecar would lose data. */
   drain?: Stop | undefined;
-  /** Runs once before the first action, as it would if the pod were deleted. Its failure stops nothing. */
+  /** Runs once before the first action, as it would if the pod were deleted. If it fails, the stop still goes ahead. */
   hook?: Hook | undefined;
   /** Empty when nothing can be done. */
   stages: Stage[];
@@ -91,7 +91,7 @@ function hookCall(pod: LivePod, container: LiveContainer, get: HttpHook): Stop |
 
 function hookOf(pod: LivePod, container: LiveContainer): Hook | undefined {
   const { exec, httpGet, sleep } = container.lifecycle?.preStop ?? {};
-  // The kubelet's default, and its least.
+  // 30 s is the default grace period, and 2 s is the kubelet's minimum.
   const ms = Math.max(2, pod.spec.terminationGracePeriodSeconds ?? 30) * 1000;
   if (exec?.command?.length) return { ms, stop: { method: 'its preStop hook', command: exec.command } };
   if (sleep) return { ms: Math.min(ms, sleep.seconds * 1000) };
@@ -99,7 +99,7 @@ function hookOf(pod: LivePod, container: LiveContainer): Hook | undefined {
   return stop && { ms, stop };
 }
 
-/** The port that a rule would look for may be where podtender cannot read it. */
+/** Advice for when the rule's port variable may come from a Secret or a ConfigMap, which podtender cannot read. */
 function hiddenPort(container: LiveContainer, { http }: Action): string[] {
   const { env, envFrom } = container;
   const { env: variable, flag } = http?.portFrom ?? {};
@@ -113,7 +113,7 @@ function hiddenPort(container: LiveContainer, { http }: Action): string[] {
 
 const afterMs = ({ after = '' }: Action): number => parseDuration(after) ?? 0;
 
-/** The first action that applies to the container, and then those that say `after` how long they take over. */
+/** The first action that applies to the container, followed by the fallback actions that have an `after` delay. */
 function stagesOf(pod: LivePod, container: LiveContainer, rule: Rule): { stages: Stage[]; obstacles: string[] } {
   const stages: Stage[] = [];
   const obstacles: string[] = [];

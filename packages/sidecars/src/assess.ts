@@ -17,9 +17,9 @@ export interface Sidecar {
 
 export type Assessment =
   | { kind: 'ignored'; why: string }
-  /** These containers run, wait, or will be restarted. The sidecars are those that have not ended. */
+  /** `containers` are the workload's that run, wait or will restart. `sidecars` are those that have not ended. */
   | { kind: 'working'; containers: string[]; sidecars: Sidecar[] }
-  /** The pod's work is over. These sidecars have not ended, in the order of their stops, and some are due now. */
+  /** The pod's work is over. `sidecars` have not ended, and are in stop order; `due` are those to stop now. */
   | { kind: 'finished'; sidecars: Sidecar[]; due: Sidecar[] };
 
 export function statusOf(pod: Pod, container: string): ContainerStatus | undefined {
@@ -51,7 +51,7 @@ function whyIgnored(pod: Pod, optOutLabel: string | undefined): string | undefin
   return restartsAlways(pod) ? 'its restartPolicy is Always' : undefined;
 }
 
-/** Those of the lowest order that has not ended. One that something else stops is never waited for. */
+/** The running sidecars with the lowest `order` still left. Those with `stoppedBy` never hold up the others. */
 function dueAmong(pod: Pod, sidecars: Sidecar[]): Sidecar[] {
   // The kubelet is stopping a deleted pod's containers itself.
   if (pod.status?.phase !== 'Running' || pod.metadata.deletionTimestamp !== undefined) return [];
@@ -61,7 +61,7 @@ function dueAmong(pod: Pod, sidecars: Sidecar[]): Sidecar[] {
   );
 }
 
-/** What the containers alone say, whether or not the pod opts out. */
+/** Assesses the pod by its containers alone, ignoring any opt-out. */
 export function assessContainers(pod: Pod, rules: Rule[]): Assessment {
   const all = pod.spec.containers.map((container) => ({ container, rule: ruleFor(pod, container, rules) }));
   if (all.every(({ rule }) => rule)) return { kind: 'ignored', why: 'it has nothing but sidecars' };
@@ -82,7 +82,7 @@ export function assess(pod: Pod, { rules, optOutLabel }: Policy): Assessment {
   return why === undefined ? assessContainers(pod, rules) : { kind: 'ignored', why };
 }
 
-/** Whether the bus's copy of a pod is worth a look at the live one: true whenever that has sidecars and is finished. */
+/** Whether to read the live pod, judged from the bus's copy. It may give false positives, but no false negatives. */
 export function mayHaveFinished(pod: Pod, { rules, optOutLabel }: Policy): boolean {
   if (restartsAlways(pod)) return false;
   const { containers } = pod.spec;

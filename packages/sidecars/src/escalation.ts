@@ -11,13 +11,13 @@ export function nextProgress(stages: Stage[], lease: StopLease | undefined, now:
     since: now,
     earlierAttempts,
   });
-  // The rules may have changed under a lease, and a lease need not have a stage.
+  // Start at stage 0 if the lease has no stage, or has one that the rules no longer have.
   const present = lease?.progress;
   if (!present || present.stage >= stages.length) return begin(0, lease?.method === undefined ? undefined : 0);
   return now >= escalatesAt(stages, present) ? begin(present.stage + 1) : present;
 }
 
-/** An action's time begins when it runs, and not with the drain or the hook before it. One that has not run has had none. */
+/** Restarts a stage's clock after the drain and the hook, which took `preludeMs`. Undefined if the action never ran. */
 export function afterPrelude(progress: Progress | undefined, preludeMs: number | undefined): Progress | undefined {
   return progress && preludeMs !== undefined ? { ...progress, since: progress.since + preludeMs } : undefined;
 }

@@ -1,4 +1,4 @@
-// Which sidecars keep a pod from finishing, and how each is stopped. The sidecar-unmounter acts on it, and `explain` shows it.
+// Which sidecars keep a pod from finishing, and how each is stopped. Used by the sidecar-unmounter and `explain`.
 export * from './actions.ts';
 export * from './assess.ts';
 export * from './escalation.ts';

@@ -35,7 +35,7 @@ export const liveContainerSchema = containerSchema.extend({
 });
 export type LiveContainer = z.infer<typeof liveContainerSchema>;
 
-/** A shell's script is one argument with the words inside. */
+/** Splits the command and args into words, also inside an argument such as a shell script. */
 export function wordsOf({ command = [], args = [] }: Pick<LiveContainer, 'name' | 'command' | 'args'>): string[] {
   return [...command, ...args].flatMap((word) => word.split(/[\s=]+/));
 }

@@ -17,7 +17,7 @@ export type Step =
       progress: Progress;
       stop: Stop;
     }
-  /** Nothing can be run; say so. */
+  /** No stop action can be run; report why. */
   | { do: 'give-up'; sidecar: Sidecar; lease: StopLease | undefined; why: string }
   /** Our command is still running: keep the lease alive. */
   | { do: 'renew'; lease: StopLease }
@@ -27,9 +27,9 @@ export type Step =
   | { do: 'wait'; lease: StopLease }
   /** The leased container shows terminated. */
   | { do: 'confirm'; lease: StopLease; exitCode: number }
-  /** The leased container ended, and the kubelet starts it again. */
+  /** The leased container ended, but the kubelet restarts it. */
   | { do: 'relapse'; lease: StopLease }
-  /** The lease has no more use. */
+  /** The lease is no longer needed. */
   | { do: 'release'; lease: StopLease };
 
 export interface Situation {

@@ -19,7 +19,7 @@ export function namedBy({ metadata }: Pod): Map<string, string | undefined> {
   return new Map(entries.map((entry) => entry.split('=')).map(([container = '', rule]) => [container, rule]));
 }
 
-/** Stands for a rule that a pod asks for and the operator has not written. It never repeats the pod's own words. */
+/** A placeholder for a rule that a pod asks for but that does not exist. Its hint never echoes the pod's annotation. */
 function missingRule(rules: Rule[]): Rule {
   const hint = `${SIDECARS_ANNOTATION} asks for a rule that does not exist; there are ${rules.map(({ name }) => name).join(', ')}`;
   return { name: 'unknown', order: ORDER.usual, matchers: [], stop: [], hint };

@@ -1,10 +1,10 @@
 import * as z from 'zod';
 
 const progressSchema = z.object({
-  /** Which of its rule's actions is being tried, and since when. */
+  /** The index of the rule's action that is being tried. `since` is when that stage began. */
   stage: z.number(),
   since: z.number(),
-  /** The attempts that were made before that action's first. */
+  /** How many attempts were made before this stage began. */
   earlierAttempts: z.number(),
 });
 export type Progress = z.infer<typeof progressSchema>;

@@ -1,7 +1,7 @@
 // A way to stop a sidecar, or the reason why there is none.
 
 export type Stop = {
-  /** How users are told of it. Arguments, queries and headers may hold secrets, so they are never shown. */
+  /** The description that users see. Arguments, queries and headers may hold secrets, so it omits them. */
   method: string;
 } & (
   | { command: string[] }

@@ -13,14 +13,14 @@ interface Failure {
 /** What came of a stop command. Accepted does not mean stopped: only the container's status proves that. */
 export type Verdict = { accepted: true } | ({ accepted: false } & Failure);
 
-/** The container ended and took the command with it. */
+/** The exit code of a command that was killed because its container ended. */
 const KILLED = 137;
 const NOT_MOUNTED = /not mounted|mountpoint not found|no mount point specified/i;
 const BUSYBOX_NOT_MOUNTED = /umount: can't unmount .*: Invalid argument/;
 const CONTAINER_GONE =
   /container not found|container is not (created or )?running|in a (stopped|deleted) state|CONTAINER_EXITED|no running task|pods? "[^"]*" not found|pod does not exist/i;
 
-/** A command's output may hold secrets, so of that only these phrases are ever repeated. */
+/** A command's output may hold secrets, so only these phrases from it are ever reported. */
 const KNOWN_CAUSE =
   /(rclone|JuiceFS) has uploads pending|(rclone|JuiceFS)'s cache cannot be read|rclone's command names no mount by its absolute path|target is busy|device or resource busy|permission denied|operation not permitted|must be superuser|no such file or directory|executable file not found|transport endpoint is not connected|not found/i;
 

@@ -1,4 +1,4 @@
-// Mounts that answer a write once it is in their cache, and drop what they have not uploaded when they are stopped.
+// Handles write-back mounts, which acknowledge a write once it is cached, and lose pending uploads when stopped.
 import juicefs from './juicefs.sh?raw';
 import { wordsOf, type LiveContainer } from './live-pod.ts';
 import rclone from './rclone.sh?raw';
@@ -20,7 +20,7 @@ export function drainOf(container: LiveContainer): Stop | undefined {
   return DRAINS.find(([program]) => mentions(container, program))?.[1];
 }
 
-/** For a mount that has such a cache, and no way to ask whether it is empty. */
+/** A warning for a mount that has a write-back cache but no way to check that it is empty. */
 export function whyUnsafeToStop(container: LiveContainer): string | undefined {
   if (!mentions(container, /blobfuse2/) || !mentions(container, /^--lazy-write\b/)) return undefined;
   if (/--lazy-write[= ]false/.test(wordsOf(container).join(' '))) return undefined;

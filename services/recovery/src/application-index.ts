@@ -34,7 +34,7 @@ export interface IndexOptions extends Grouping {
 
 const UNSEEN: Evidence = { inferred: true };
 
-/** Every application's pods. What is stored, a replay and live changes all come in by the same idempotent path. */
+/** Every application's pods. Stored state, replays and live changes are all applied by the same idempotent code. */
 export class ApplicationIndex {
   readonly groups = new Map<string, Group>();
   /** The groups whose published state may be out of date. */
@@ -78,13 +78,13 @@ export class ApplicationIndex {
       this.update(tracked, departed(tracked.member, evidence ?? UNSEEN, at), sequence);
   }
 
-  /** The bus no longer says what the pod is like. It stays as it was, until the bus shows it or is known to lack it. */
+  /** Marks a pod whose message is too large or unreadable. It keeps its state until the bus shows it or its absence. */
   doubt(uid: string): void {
     const tracked = this.#pods.get(uid);
     if (tracked) tracked.confirmed = false;
   }
 
-  /** Only with a fresh view: a pod that the whole stream did not show has gone, unless it is unknown or unwatched. */
+  /** Marks as departed the pods that a full replay did not show, and forgets unwatched ones. Needs a fresh view. */
   dropMissing(
     view: { covers(namespace: string): boolean; unknown: ReadonlyMap<string, string> },
     position: StreamPosition,
@@ -97,7 +97,7 @@ export class ApplicationIndex {
     }
   }
 
-  /** Forgets the pods that left long ago, and the oldest beyond the bound. */
+  /** Forgets the pods that departed over `keepFinished` ago, and the oldest ones beyond `maxDepartedPods`. */
   expire(): void {
     const leftAt = ({ member }: TrackedPod): number => member.left?.at ?? 0;
     for (const tracked of this.#departed) if (this.#hasExpired(leftAt(tracked))) this.#forget(tracked);

@@ -4,8 +4,8 @@ import type { News } from './member.ts';
 import type { Gap } from './report.ts';
 
 /**
- * Knows whether podtender is catching up after a gap, and notes on each pod what happened to it meanwhile. The watcher
- * can be back before its absence shows, so news is held until a heartbeat says whether it came from a gap.
+ * Tracks gaps (periods when pods were not watched), and notes on each pod what happened to it in one. The watcher can
+ * be back before its absence is noticed, so changes are held until a heartbeat says whether they came from a gap.
  */
 export class Gaps {
   open: Gap | undefined;
@@ -17,12 +17,12 @@ export class Gaps {
       this.#held.push({ tracked, news, sequence: this.open ? Infinity : sequence });
   }
 
-  /** The view of pods is not fresh, and was complete up to `asOf`. */
+  /** Opens a gap, because the view of pods went stale. It was complete up to `asOf`. */
   begin(asOf: number): void {
     this.open ??= { from: asOf, compared: true };
   }
 
-  /** The gap's report has been made. What was heard since its notes were taken is ordinary news. */
+  /** Ends the gap once its report is made. Changes that are still held count as ordinary ones. */
   close(): void {
     this.open = undefined;
     this.#held = [];

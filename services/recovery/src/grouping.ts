@@ -71,12 +71,12 @@ function yunikornId(pod: PodMetadata): string | undefined {
     read(pod, 'applicationId'),
     read(pod, 'spark-app-selector'),
   ];
-  // YuniKorn gives this one to every pod that has none, so it says nothing of where the pod belongs.
+  // Ignore YuniKorn's fallback id, which it gives to every pod that has none.
   const id = given.find((each) => each !== undefined && each !== fallbackId(pod));
   return id?.endsWith('-uniqueautogen') ? id.slice(0, -'uniqueautogen'.length) + pod.uid : id;
 }
 
-/** An id names its rule, so that a Job and a Workflow of one name stay apart. */
+/** The id is prefixed with its rule's name, so that a Job and a Workflow of the same name stay apart. */
 function ruledId(pod: PodMetadata, rules: Rule[]): string | undefined {
   for (const [framework, nameOf] of FRAMEWORKS) {
     const name = nameOf(pod);
@@ -137,7 +137,7 @@ export function roleOf(pod: PodMetadata): 'placeholder' | 'driver' | undefined {
     pod.annotations?.['internal.yunikorn.apache.org/placeholder'] ??
     pod.annotations?.['yunikorn.apache.org/placeholder'];
   if (placeholder?.toLowerCase() === 'true') return 'placeholder';
-  // Kubeflow's master, chief or launcher has the outcome too, while parameter servers run on.
+  // Kubeflow's master, chief or launcher also decides the outcome, since parameter servers keep running.
   const leads = /^(master|launcher)$/.test(read(pod, 'training.kubeflow.org/job-role') ?? '');
   return leads || read(pod, 'spark-role') === 'driver' ? 'driver' : undefined;
 }

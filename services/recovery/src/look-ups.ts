@@ -27,7 +27,7 @@ interface Listed {
 }
 
 const storedReportSchema = z.object({ object: z.object(recoveryReportSchema.shape) });
-/** A part can be half a message, so a page holds one. */
+/** One part of a report can fill half a NATS message, so a page holds only one. */
 const PARTS_PER_PAGE = 1;
 
 /** Every replica answers from what the leader has published, so they all give the same answers. */

@@ -27,7 +27,7 @@ export const memberSchema = z.object({
   serves: z.boolean().optional(),
   terminating: z.boolean().optional(),
   left: z.object({ at: z.number(), lost: z.boolean() }).optional(),
-  /** What the report on this gap has to say of it. Stored, so that a report can be made again after a crash. */
+  /** What the report on this gap says about the pod. Stored, so that the report can be rebuilt after a crash. */
   noted: z.object({ gap: z.number(), news: z.array(z.enum(NEWS)) }).optional(),
 });
 export type Member = z.infer<typeof memberSchema>;
@@ -68,7 +68,7 @@ export function memberOf(pod: Pod, earlier: Member | undefined, grouping: Groupi
   const serves = (spec?.restartPolicy === 'Always' && spec.nodeName !== undefined) || undefined;
   const terminating = metadata.deletionTimestamp !== undefined || undefined;
   const shown = phaseOf(pod);
-  // The kubelet sets a deleted pod's last phase from how its processes exited on the signal, which is not its work's outcome.
+  // A deleted server pod's final phase only reflects how it exited on the signal, so keep its earlier phase.
   const phase = serves && terminating && isFinished(shown) ? (earlier?.phase ?? 'Running') : shown;
   return {
     name: metadata.name,
@@ -104,7 +104,7 @@ export function isSame(a: Member, b: Member): boolean {
   return COMPARED.every((field) => a[field] === b[field]);
 }
 
-/** What is known of a pod's end: nothing, or what a tombstone or its successor says. */
+/** How a pod ended, according to its tombstone or to the message of the pod that took its name. */
 export interface Evidence {
   inferred: boolean;
   phase?: string | undefined;
@@ -135,10 +135,10 @@ function quantitiesText(quantities: Record<string, string> | undefined): string 
   return text;
 }
 
-/** Most pods ask for the same as many others, and share one object. */
+/** The pod's resource requests. Pods with identical requests share one object, to save memory. */
 export function requestsOf({ spec, status }: Pod): Amounts | undefined {
   if (!spec) return undefined;
-  // The bus has these only while a pod is resized in place.
+  // The bus has container statuses with `resources` only while a pod is being resized in place.
   if ([status?.containerStatuses, status?.initContainerStatuses].some((all) => all?.some(({ resources }) => resources)))
     return podRequests(spec, status);
   let shape = quantitiesText(spec.overhead) + quantitiesText(spec.resources?.requests);

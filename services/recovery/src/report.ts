@@ -10,10 +10,10 @@ export interface Gap {
 
 type Entry = RecoveryReport['applications'][number];
 
-/** With names of the greatest length, a part stays under half of a message. */
+/** Limits that keep a part under half of a NATS message, even with the longest pod names. */
 const PODS_PER_ENTRY = 200;
 const NAMES_PER_PART = 1000;
-/** What an entry's namespace and id can weigh, in names. */
+/** An entry's namespace and id count as this many pod names towards NAMES_PER_PART. */
 const ENTRY_WEIGHT = 7;
 
 function entriesOf({ namespace, id, pods }: Group, gap: Gap): Entry[] {
@@ -33,7 +33,7 @@ function entriesOf({ namespace, id, pods }: Group, gap: Gap): Entry[] {
   return entries;
 }
 
-/** The report on a gap, in parts that each fit a message. There is always one. */
+/** The report on a gap, split into parts that each fit a message. There is always at least one part. */
 export function reportOn(gap: Gap, groups: Group[], to: number): RecoveryReport[] {
   const order = ({ namespace, id }: Entry): string => `${namespace} ${id}`;
   const entries = groups

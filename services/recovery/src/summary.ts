@@ -30,8 +30,8 @@ function outcomeOf(members: Member[]): ApplicationState {
   for (const member of current.filter(({ phase }) => phase === 'Succeeded'))
     for (const work of [member.job, member.task])
       lastSuccess.set(work, Math.max(lastSuccess.get(work) ?? 0, endOf(member)));
-  // A framework that gives up starts no more tries, so a success of the same work at or after a failure shows that it
-  // recovered.
+  // A framework that gives up starts no more tries, so a success of the same task at or after a failure means that a
+  // retry worked.
   const retried = (member: Member): boolean => {
     const work = member.task ?? member.job;
     return work !== undefined && (lastSuccess.get(work) ?? -1) >= endOf(member);

@@ -1,8 +1,8 @@
-// What a retry is in each framework, and which containers have a pod's outcome.
+// How each framework marks retries, and which of a pod's containers decide its outcome.
 import { jobOf, read, shortened } from './grouping.ts';
 import type { Pod, PodMetadata } from './pod.ts';
 
-/** Pods with the same task are tries of the same work. Undefined where the pod's Job is that, or nothing says. */
+/** Identifies a pod's task: pods with the same task are retries. Undefined if the task is the whole Job, or unknown. */
 export function taskOf(pod: PodMetadata): string | undefined {
   const index = read(pod, 'batch.kubernetes.io/job-completion-index');
   if (index) return `${jobOf(pod) ?? ''}/${index}`;

@@ -40,7 +40,7 @@ export class Writer {
   readonly #store: ApplicationStore;
   readonly #reports: ResourceWriter;
   readonly #pods: View<Pod, string>;
-  /** A moment of the pods' feed, and the applications that must be published for the bus to have reached it. */
+  /** The point in the pods' feed that is being published, and the applications still to publish to reach it. */
   #goal: { asOf: number; gap: Gap | undefined; unsettled: Set<Group> } | undefined;
   /** Everything before this time is published. Undefined until there has been a first full state. */
   #asOf: number | undefined;
@@ -93,7 +93,7 @@ export class Writer {
 
   #onPod({ before, after, state, message, unknown }: Change<Pod, string>): void {
     const position = { sequence: message?.sequence ?? Infinity, at: message?.time() ?? Date.now() };
-    // A replay is news from a gap, even if it is over before the loop below has seen the view go stale.
+    // Changes in a replay belong to a gap, even if it ends before the main loop notices that the view was stale.
     if (!this.#gaps.open && this.#pods.checkpoints.length === 0) this.#gaps.begin(this.#asOf ?? this.#began);
     if (state) this.#index.apply(state, position);
     if (before !== undefined && unknown !== undefined) this.#index.doubt(before);
@@ -101,7 +101,7 @@ export class Writer {
     this.#wake.call();
   }
 
-  /** A watcher that died a moment ago still looks fresh, so the first marker must be newer than this writer. */
+  /** Why publishing must wait. A watcher that just died still looks fresh, so this needs a heartbeat since our start. */
   #whyWaiting(): string | undefined {
     return (
       this.#pods.whyStale() ?? (this.#pods.asOf < this.#began ? 'the watcher has not been heard from yet' : undefined)
@@ -117,7 +117,7 @@ export class Writer {
     return checkpoints.write({
       phase: reason === undefined ? 'watching' : 'recovering',
       reason,
-      // A new leader cannot vouch for the old one's messages, so readers replay.
+      // A new epoch makes readers replay, since a new leader cannot be sure of the old one's messages.
       epoch: this.#began,
       sequence: this.#store.applications.index.sequence,
       objects: this.#index.groups.size,
@@ -171,7 +171,7 @@ export class Writer {
   async #report(gap: Gap): Promise<void> {
     const { events, settings } = this.manager;
     const parts = reportOn(gap, [...this.#index.groups.values()], Date.now());
-    // From here on, news belongs to no gap, or to the next.
+    // Changes from here on belong to no gap, or to the next one.
     this.#gaps.close();
     for (const part of parts) {
       const name = partName(part);

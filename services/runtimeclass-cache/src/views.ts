@@ -10,7 +10,7 @@ import { nodeFacts, nodeSchema, podFacts, podSchema, type NodeFacts, type PodFac
 export interface Views {
   classes: View<KubeObject, RuntimeClassObject>;
   nodes: View<KubeObject, NodeFacts>;
-  /** Only those that name a class. */
+  /** Only the unfinished pods that name a RuntimeClass. */
   pods: View<KubeObject, PodFacts>;
   whyStale: () => string | undefined;
 }

@@ -95,7 +95,7 @@ export class Attempts {
     this.#byContainer.delete(containerID);
   }
 
-  /** Forgets a pod's attempts that none of these leases describes: another replica has released or taken theirs. */
+  /** Forgets a pod's attempts that match none of these leases, because another replica released or took over theirs. */
   keepOnly(pod: PodIdentity, leases: StopLease[]): void {
     for (const [containerID, attempt] of this.#byContainer) {
       const leased = leases.some((lease) => lease.containerID === containerID && lease.attempts === attempt.number);

@@ -29,8 +29,8 @@ function leaseName({ pod, containerID }: StopLease): string {
 }
 
 /**
- * Kept as Leases in podtender's own namespace, they outlive a wiped bus, a pod's owner cannot forge one, and they
- * need no permission to change pods.
+ * Stores stop leases as Leases in podtender's own namespace. There they survive a wiped bus, cannot be forged by a
+ * pod's owner, and need no permission to change pods.
  */
 export class StopLeases {
   constructor(

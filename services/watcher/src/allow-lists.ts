@@ -5,7 +5,7 @@ import { STORAGE } from './allow-lists/storage.ts';
 
 export type { AllowList };
 
-/** Kept of every resource. */
+/** The fields that are kept for every resource. */
 export const METADATA: AllowList = {
   fields: [
     ...under('metadata', 'name', 'namespace', 'uid', 'creationTimestamp', 'deletionTimestamp', 'labels'),

@@ -15,7 +15,7 @@ export async function auditFeed(feed: FeedContext, publisher: Publisher, signal:
     if (signal.aborted) return;
     const identity = JSON.stringify(await streamIdentity(bus, STATE_STREAM));
     if (identity === audited && performance.now() < dueAt) continue;
-    // First, since an earlier leader may have removed some, and one that goes during an audit looks like a stranger's.
+    // Erase old tombstones first: an earlier leader may have removed some, and the audit would report a mismatch.
     for (const subject of publisher.index.tombstonesBefore(Date.now() - settings.tombstoneTtl)) {
       signal.throwIfAborted();
       await publisher.erase(subject);

@@ -23,7 +23,7 @@ async function runFromStream(feed: FeedContext, standby: Standby, onRunning: () 
   }
   const publisher = new Publisher(restored.index, new StateStore(bus), feed.guard, settings.maxUnacknowledged);
   const progress = new Progress(feed, publisher, restored);
-  // A position that cannot be trusted must be off the bus before the first repair, in case this process dies too.
+  // Clear an untrusted resourceVersion from the checkpoint before repairing, in case this process dies too.
   if (progress.resourceVersion === undefined) await progress.save();
   onRunning();
   try {

@@ -37,7 +37,7 @@ function feedsOf(
     if (settings.namespaces.length === 0) return runFeeds(term, undefined, term.signal);
     const type = await discover(kube, resource, term.signal);
     if (type) return runFeeds(term, scopeOf(settings, type.namespaced), term.signal);
-    // Until it is installed it counts as namespaced, so that its feeds can say that it is absent.
+    // Until its CRD is installed, assume the resource is namespaced, so that its feeds can report it as absent.
     return scoped(term.signal, async (absent) => {
       const feeds = runFeeds(term, scopeOf(settings, true), absent.signal);
       while (!absent.signal.aborted) {

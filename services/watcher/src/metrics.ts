@@ -15,7 +15,7 @@ export class FeedMetrics {
   readonly #feeds = new Map<string, { labels: { resource: string; feed_namespace: string }; counters: FeedCounters }>();
 
   constructor(metrics: Metrics) {
-    // Prometheus gives the label `namespace` to the pod that it scrapes.
+    // Not `namespace`: Prometheus uses that label for the namespace of the pod that it scrapes.
     const labels = ['resource', 'feed_namespace'] as const;
     const each =
       (read: (counters: FeedCounters) => number | undefined) =>

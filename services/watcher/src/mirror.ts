@@ -30,7 +30,7 @@ interface ObservedObject {
 /** Room for the envelope and the headers. */
 const PAYLOAD_MARGIN_BYTES = 2048;
 
-/** Turns what a list or watch shows into the messages that bring the bus in line with it, and no others. */
+/** Turns list and watch results into the messages that bring the bus up to date, skipping unchanged objects. */
 export class Mirror {
   constructor(
     private readonly feed: FeedContext,
@@ -59,8 +59,8 @@ export class Mirror {
   }
 
   /**
-   * After a complete list: whatever it did not show is gone. No version beyond the list's may stay, as one can after an
-   * etcd restore, since a new object of that name would then pass for a repeat.
+   * After a complete list, publishes tombstones for the objects that it lacked. Versions newer than the list's (as
+   * after an etcd restore) must go, or a new object of the same name would be skipped as a repeat.
    */
   async inferDeletes(listed: ReadonlySet<string>, version: string | undefined, signal: AbortSignal): Promise<void> {
     const unlisted = [...this.publisher.index.entries].filter(([subject]) => !listed.has(subject));

@@ -9,7 +9,7 @@ export type Phase = 'starting' | 'listing' | 'watching' | 'retrying' | 'absent';
 
 const MAX_OVERSIZE_NAMED = 20;
 
-/** How far a feed has read and how it is doing, and the checkpoint that tells everyone else. */
+/** Tracks a feed's resourceVersion and phase, and publishes them as its checkpoint. */
 export class Progress {
   /** Everything up to here has been sent to the bus. Undefined when the feed must list. */
   resourceVersion: string | undefined;

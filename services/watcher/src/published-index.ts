@@ -31,7 +31,7 @@ export function phaseOf(object: Json): string | undefined {
   return isJson(object.status) && typeof object.status.phase === 'string' ? object.status.phase : undefined;
 }
 
-/** What to say of a name's earlier object, when `uid` is published over `previous`. */
+/** The `replaced` field for an object with `uid` that is published over `previous`, which had the same name. */
 export function replacedBy(previous: Content | undefined, uid: string): Replaced | undefined {
   if (!previous?.uid || previous.uid === uid) return previous?.replaced;
   return { uid: previous.uid, phase: previous.phase, inferred: previous.tombstone?.inferred ?? true };

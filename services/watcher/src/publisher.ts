@@ -25,7 +25,7 @@ export class Publisher {
     this.failed.catch(() => undefined);
   }
 
-  /** What to wait for before the subject may be written; undefined when that is nothing. */
+  /** A write to wait for before this subject may be written; undefined if it may be written now. */
   blocker(subject: string): Promise<void> | undefined {
     const [oldest] = this.#inFlight.size >= this.maxInFlight ? this.#inFlight : [];
     return this.index.entries.get(subject)?.pending ?? oldest;
@@ -66,7 +66,7 @@ export class Publisher {
     await Promise.all(this.#inFlight);
   }
 
-  /** Resolves when nothing sent so far can still land, whatever became of it. */
+  /** Resolves when every write sent so far has either succeeded or failed. */
   async settle(): Promise<void> {
     await Promise.allSettled(this.#inFlight);
   }

@@ -41,7 +41,7 @@ export interface WatchedResource {
   allowList: AllowList;
   labelSelector: string | undefined;
   fieldSelector: string | undefined;
-  /** Of everything that decides what is published. What was stored under another hash is listed again. */
+  /** A hash of everything that decides what is published. A feed that was stored under another hash is listed again. */
   hash: string;
 }
 

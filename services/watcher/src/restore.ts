@@ -48,11 +48,11 @@ export interface Restored {
   index: FeedIndex;
   checkpoint: Checkpoint | undefined;
   checkpointSequence: number;
-  /** Whether the slice adds up to the digest that its last message carries. */
+  /** Whether the stored objects match the digest in the feed's last message, so that none is missing. */
   whole: boolean;
 }
 
-/** Reads back what earlier leaders published for a feed, and what a present one does for as long as `meanwhile` runs. */
+/** Reads back what was published for a feed. While `meanwhile` runs, it also follows the current leader's writes. */
 export async function restore(
   bus: Bus,
   { resource, namespace }: { resource: string; namespace?: string | undefined },

@@ -9,7 +9,7 @@ export function scopeOf(settings: Pick<Settings, 'namespaces'>, namespaced: bool
   return namespaced && settings.namespaces.length > 0 ? [...settings.namespaces].sort() : undefined;
 }
 
-/** For a feed that the settings no longer name: which of its subjects another feed has taken over. */
+/** Undefined if the feed is still configured. Otherwise, a test for the subjects that another feed took over. */
 function successorOf(
   settings: Settings,
   checkpoint: Checkpoint,
@@ -32,11 +32,11 @@ async function retireOnce({ bus, settings, log, signal }: Manager<Settings>): Pr
       checkpoint,
       feeds.map((feed) => feed.checkpoint),
     );
-    // One that still has a heartbeat belongs to a replica with other settings, in the middle of a rollout.
+    // A feed that still has a heartbeat belongs to a replica with other settings, in the middle of a rollout.
     if (checkpoint.service !== 'watcher' || !takenOver || !isSilent(checkpoint, Date.now())) continue;
     const stored = await storedSequences(bus, stateFilter(checkpoint.resource, checkpoint.namespace), signal);
     const leftovers = [...stored].flatMap(([subject, at]) => (takenOver(subject) ? [] : at));
-    // The checkpoint goes last, so that a crash leaves the job to be found again.
+    // Remove the checkpoint last, so that the cleanup is found and resumed after a crash.
     for (const each of [...leftovers, sequence]) if (!signal.aborted) await store.remove(each);
     log.info({ messages: leftovers.length }, `removed the feed of ${feedName(checkpoint)}, which is no longer watched`);
   }

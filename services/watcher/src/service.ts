@@ -10,8 +10,8 @@ import { retireOldFeeds } from './retire.ts';
 export default defineService({
   name: 'watcher',
   settings,
-  // It is also granted list and watch on each resource that it is set to watch. It deletes no Lease, but
-  // clusters such as OpenShift let only those who may do so set a Lease's owner.
+  // The watcher also gets list and watch on each resource that it watches. It deletes no Lease, but clusters such as
+  // OpenShift require `delete` to set a Lease's ownerReferences.
   access: { writes: 'all', ownRules: [rule('leases.coordination.k8s.io', 'get', 'create', 'update', 'delete')] },
   async setUp(manager) {
     const { services, streamReplicas, eventsMaxAge, eventsMaxMib, heartbeatInterval } = manager.settings;
@@ -23,7 +23,7 @@ export default defineService({
     // A replica that cannot reach NATS must not take a Lease from one that can.
     await manager.bus.whenConnected(manager.signal);
     leadFeeds(manager, metrics);
-    // The other services' stream. Trouble with it must not hold up any feed.
+    // Only other services use the events stream, so a failure to create it must not hold up any feed.
     const limits = { replicas: streamReplicas, maxAgeMs: eventsMaxAge, maxBytes: eventsMaxMib * 2 ** 20 };
     manager.repeat({ topic: 'the stream of events', everyMs: heartbeatInterval }, () =>
       ensureEventsStream(manager.bus, limits),

@@ -20,14 +20,14 @@ import { trimmerFor } from './trim.ts';
 
 const versionedSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
 
-/** A resumed watch sends its backlog at once and marks no end to it, so this much quiet is taken for the end. */
+/** A resumed watch sends its backlog with no end marker, so this much silence is taken as the end of it. */
 const BACKLOG_QUIET_MS = 200;
 /** Keeps a server that ends every watch at once from being hammered. */
 const SHORTEST_WATCH_MS = 1000;
 
 /** Lists and watches one feed on the API server, for ever. */
 export class Source {
-  /** Set to 0 when the server refuses our position, which the checkpoint keeps until a list is complete. */
+  /** When to list again. Set to 0 if the server rejects our resourceVersion, which stays saved until a list completes. */
   #relistAt: number;
 
   constructor(
@@ -66,7 +66,7 @@ export class Source {
       } catch (error) {
         if (!isPositionRefused(error)) throw withRemedy(error, this.feed.resource);
         this.#relistAt = 0;
-        // Refusals in quick succession are a fault of their own, and back off like any other.
+        // If the resourceVersion is rejected twice in quick succession, treat it as a failure and back off.
         refusals = performance.now() - began > settings.maxRetryDelay ? 1 : refusals + 1;
         if (refusals > 1) throw error;
         this.progress.enter('listing', messageOf(error));
@@ -76,11 +76,11 @@ export class Source {
     }
   }
 
-  /** Lists if it must. Gives the version that the watch has to reach before the feed is synced, if it is behind. */
+  /** Lists if needed. If the feed is behind, returns the version that the watch must reach before it is synced. */
   async #prepare(collection: Collection, mirror: Mirror, signal: AbortSignal): Promise<string | undefined> {
     const position = this.progress.resourceVersion;
     if (position !== undefined) {
-      // A watch from beyond the server's storage would be accepted, and stay silent.
+      // A watch from a resourceVersion newer than the server's storage would be accepted, and then stay silent.
       const current = await currentResourceVersion(this.feed.kube, collection.path, signal);
       if (isOlder(current, position)) {
         this.progress.startOver();

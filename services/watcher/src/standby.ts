@@ -5,8 +5,8 @@ import type { FeedIndex } from './published-index.ts';
 import { restore, type Restored } from './restore.ts';
 
 /**
- * Follows a resource's messages while another replica leads, since reading back 150,000 takes seconds. It does so only
- * where one feed covers the whole cluster.
+ * Keeps a resource's index up to date while another replica leads, since reading back 150,000 messages at takeover
+ * takes seconds. It does so only where one feed covers the whole cluster.
  */
 export class Standby {
   #following: { called: Wake; restored: Promise<Restored | undefined> } | undefined;
@@ -23,7 +23,7 @@ export class Standby {
     this.#following = { called, restored: this.#follow(called) };
   }
 
-  /** Ends the following. Undefined unless it has an index that adds up. */
+  /** Stops following, and returns what was read. Undefined if there is nothing, or it does not match the digest. */
   async handOver(): Promise<Restored | undefined> {
     const following = this.#following;
     this.#following = undefined;
@@ -53,7 +53,7 @@ export class Standby {
     return undefined;
   }
 
-  /** A leader removes old tombstones without a message. If one is still there, the first audit reads the stream back. */
+  /** Forgets old tombstones, which the leader removes silently. If one remains, the first audit forces a reread. */
   #forgetRemoved(index: FeedIndex): void {
     const { tombstoneTtl, auditInterval } = this.manager.settings;
     for (const subject of index.tombstonesBefore(Date.now() - tombstoneTtl - 2 * auditInterval)) index.forget(subject);

@@ -10,7 +10,7 @@ export function isJson(value: unknown): value is Json {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** Maps of the user's own words, in which `env` or `command` is just a label. */
+/** Maps whose keys the user chooses, so that a key such as `env` or `command` is just a label. */
 const LABEL_MAPS = new Set(['labels', 'matchLabels', 'nodeSelector']);
 const NEVER_KEPT = new Set(['env', 'command', 'args', 'annotations', 'managedFields']);
 
@@ -20,10 +20,10 @@ export function forbiddenPart(path: string): string | undefined {
   return parts.find((part, index) => NEVER_KEPT.has(part) && !LABEL_MAPS.has(parts[index - 1] ?? ''));
 }
 
-/** A whole value, less what could hold a secret: `spec` of a Deployment has a pod's env and command inside. */
+/** Copies a value without the fields that could hold a secret, such as `env` and `command` in a Deployment's `spec`. */
 function scrub(value: unknown, key: string): unknown {
   if (typeof value !== 'object' || value === null || LABEL_MAPS.has(key)) return value;
-  // A Service's selector is such a map too. Other selectors hold one, under matchLabels.
+  // A Service's selector is a plain label map too. Other selectors have theirs under matchLabels.
   if (key === 'selector' && Object.values(value).every((item) => typeof item === 'string')) return value;
   if (Array.isArray(value)) return value.map((item) => scrub(item, key));
   const kept = Object.entries(value).filter(([child]) => !NEVER_KEPT.has(child));
@@ -58,7 +58,7 @@ function selectionOf(fields: string[]): Map<string, Selection> {
 
 function annotationFilter(patterns: string[]): (annotations: unknown) => Json | undefined {
   const listed = keyMatcher(patterns);
-  // This one repeats the whole object, env and all, so no prefix lets it in.
+  // last-applied-configuration repeats the whole object, env included, so it is dropped even if a prefix matches.
   const wanted = (key: string): boolean => key !== 'kubectl.kubernetes.io/last-applied-configuration' && listed(key);
   return (annotations) => {
     const kept = isJson(annotations) ? Object.entries(annotations).filter(([key]) => wanted(key)) : [];
@@ -73,7 +73,7 @@ export function trimmerFor(
   { fields, annotations, occasional = [] }: AllowList,
   type: { apiVersion: string; kind: string },
 ): Trim {
-  // One for each combination of the occasional lists, by the bits of its index.
+  // Precompute a selection for each combination of the occasional lists; bit n of the index stands for list n.
   const selections = Array.from({ length: 2 ** occasional.length }, (_, bits) =>
     selectionOf([...fields, ...occasional.flatMap((each, bit) => (bits & (1 << bit) ? each.fields : []))]),
   );

@@ -3,7 +3,7 @@ import type { RuleEntry } from './schema.ts';
 /** Lower stops first. A mount may flush through a proxy, and everything talks through the mesh. */
 export const ORDER = { mount: 10, usual: 50, runtime: 60, proxy: 70, mesh: 90 } as const;
 
-/** The rule for a container that a pod names as a sidecar, and no other rule knows. */
+/** The rule for a container that a pod's annotation lists as a sidecar, and that no other rule matches. */
 export const NAMED = 'named';
 
 const FLUID = 'fluid.io/managed-by=fluid,done.sidecar.fluid.io/inject=true,unprivileged.sidecar.fluid.io/inject!=true';
@@ -42,7 +42,7 @@ export const BUILT_IN_RULES: RuleEntry[] = [
   },
   {
     name: 'rclone',
-    // Without `mount`, rclone is likely to be the pod's work.
+    // Without the word `mount`, rclone is probably the pod's workload and not a sidecar.
     match: [
       { images: ['*/rclone'], words: ['mount'] },
       { containers: ['rclone', 'rclone-*'], words: ['mount'] },

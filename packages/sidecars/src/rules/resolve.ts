@@ -1,11 +1,11 @@
-// From the operator's entries and the built-in ones to the rules in force.
+// Merges the operator's rules with the built-in ones.
 import type { Container, KubeObject } from '@podtender/contracts';
 import { parseSelector, type Selector } from '@podtender/kube';
 import { wordsOf } from '../live-pod.ts';
 import { BUILT_IN_NAMES, BUILT_IN_RULES, ORDER } from './built-in.ts';
 import type { Match, RuleEntry } from './schema.ts';
 
-/** One entry of a rule's `match`, in its parts. The bus's copy of a pod has enough for the first two. */
+/** One compiled entry of a rule's `match`. `container` and `pod` also work on the bus's trimmed copy of a pod. */
 export interface Matcher {
   container(container: Container): boolean;
   pod(metadata: KubeObject['metadata']): boolean;
@@ -51,7 +51,7 @@ function completed(entry: RuleEntry): RuleEntry {
   return { ...builtIn, ...(ownWay && { stop: undefined, stoppedBy: undefined, hint: undefined }), ...entry };
 }
 
-/** The first that matches a container decides, so the operator's come first. Throws when an entry is wrong. */
+/** The rules in force. The first match wins, so the operator's come first. Throws if an entry is invalid. */
 export function resolveRules(entries: RuleEntry[] = [], builtIn: string[] = BUILT_IN_NAMES): Rule[] {
   const names = entries.map(({ name }) => name);
   const repeated = names.find((name, index) => names.indexOf(name) !== index);

@@ -14,7 +14,7 @@ function oneOrMore<T>(item: z.ZodType<T>): z.ZodType<T[]> {
 
 const TRUTH_VALUES = new Map(Object.entries({ true: true, yes: true, false: false, no: false }));
 
-/** A file's numbers and truth values come as the text that was typed. */
+/** Converts numbers and booleans, which the rules file's parser leaves as text. */
 function unquoted<T>(type: z.ZodType<T>): z.ZodType<T> {
   const read = (value: string): unknown =>
     Number.isFinite(Number(value || NaN)) ? Number(value) : (TRUTH_VALUES.get(value) ?? value);
@@ -83,7 +83,7 @@ const actionSchema = z.preprocess(
 );
 export type Action = z.infer<typeof actionSchema>;
 
-/** These are left out only where a container has nothing for them, or where they would be unsafe. */
+/** Whether an action applies to every container. Others are skipped where they are unsupported or unsafe. */
 const alwaysApplies = ({ exec, unmount }: Action): boolean => exec !== undefined || unmount?.startsWith('/') === true;
 
 const stopSchema = oneOrMore(actionSchema).superRefine((actions, context) => {

@@ -27,7 +27,7 @@ import { ResourceWriter } from './resource-writer.ts';
 const storedStateSchema = stateSchemaOf(storedApplicationSchema);
 
 const GROUPS_AT_ONCE = 128;
-/** Summing up reads all of an application's pods, so a large one waits in proportion: half a second for 10,000. */
+/** Summarizing reads all of an application's pods, so larger ones are published less often: 0.5 s apart for 10,000. */
 const PAUSE_PER_POD_MS = 0.05;
 const RETRY_MS = 1000;
 
@@ -162,7 +162,7 @@ export class ApplicationStore {
     const name = { namespace: group.namespace, name: group.id };
     const subject = stateSubject(APPLICATIONS, name);
     const before = this.#published.get(group);
-    // Events first: after a crash in between they are made again with the same ids, and so are not lost.
+    // Events first: after a crash before the state is written, they are recorded again with the same ids, not lost.
     const events = announce
       ? eventsOf(before, application, `${this.applications.sequenceOf(subject)} ${application?.createdAt ?? ''}`)
       : [];

@@ -20,7 +20,7 @@ interface Named {
   id: string;
 }
 
-/** Applications have no uid of Kubernetes', but every object on the bus needs one. */
+/** A synthetic uid: applications are not Kubernetes objects, but every object on the bus needs one. */
 export function uidOf({ namespace, id }: Named): string {
   return hash('sha256', `${namespace}/${id}`).slice(0, 32);
 }

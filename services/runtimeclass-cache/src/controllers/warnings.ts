@@ -6,7 +6,7 @@ import type { Views } from '../views.ts';
 
 interface ActiveWarning {
   warning: RuntimeClassWarning & Trouble;
-  /** The same on every replica, which is what makes their Events one. */
+  /** The same on every replica, so that their Events are merged into one. */
   series: string;
   noticedAt: number;
   confirmed: boolean;
@@ -24,7 +24,7 @@ const CLEARED = {
   message: 'The warning about its RuntimeClass no longer holds',
 } as const;
 const EVENTS_AT_ONCE = 16;
-/** A change to one class or node bears on many pods, so one reconcile reviews them all. */
+/** The only key: a change to one class or node affects many pods, so one reconcile reviews them all. */
 const ALL_PODS = 'pods';
 
 function eventOf({ warning, series }: ActiveWarning): ServiceEvent {
@@ -34,7 +34,7 @@ function eventOf({ warning, series }: ActiveWarning): ServiceEvent {
   return { regarding, topic: 'runtime-class', what, severity: 'Warning', reason: REASONS[what], message, series, data };
 }
 
-/** Keeps the warnings in step with the present state on every replica, and tells of each one's start and end. */
+/** Keeps the warnings up to date on every replica, and records an event when each one starts and ends. */
 export class Warnings {
   #active = new Map<string, ActiveWarning>();
   #origins = new Map<string, Origin>();
@@ -68,7 +68,7 @@ export class Warnings {
 
   async #reconcile(): Promise<Outcome> {
     const { events, settings, signal } = this.manager;
-    // The resync comes when the views are fresh again.
+    // Skip for now; a resync follows when the views are fresh again.
     if (this.views.whyStale() !== undefined) return done;
     const earlier = this.#review();
     const tell = async (uid: string): Promise<void> => {
@@ -81,7 +81,7 @@ export class Warnings {
     return this.current().length < this.#active.size ? again(settings.reviewInterval) : done;
   }
 
-  /** Judges every pod again, and gives the warnings from before. */
+  /** Recomputes the warnings for every pod, and returns the previous ones. */
   #review(): Map<string, ActiveWarning> {
     const { classes, nodes, pods } = this.views;
     const [earlier, origins, asOf] = [this.#active, this.#origins, classes.asOf];
@@ -95,7 +95,7 @@ export class Warnings {
       if (!judged || isUnknown(pod)) continue;
       const before = earlier.get(pod.uid);
       const active = before?.series === judged.series ? before : judged;
-      // A new pod can reach the bus before its new class. An absence counts once the classes have a later heartbeat.
+      // A new pod can reach the bus before its class, so confirm `deleted` only after a later heartbeat of the classes.
       active.confirmed ||= active.warning.what !== 'deleted' || asOf > active.noticedAt;
       this.#active.set(pod.uid, active);
     }

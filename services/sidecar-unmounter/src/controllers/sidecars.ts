@@ -24,21 +24,21 @@ type StepTo<Name> = Extract<Step, { do: Name }>;
 
 /** When to look again after losing a race for a lease. */
 const SOON_MS = 1000;
-/** When to look again while all of this replica's stops are taken. */
+/** When to reconcile again while this replica is already running `maxStops` stops. */
 const WHILE_FULL_MS = 15_000;
 /**
- * The status of a container trails its end by a second or so, and a command often fails because its container ended
- * under it. Failures are told once the status has had this long to show that.
+ * A container's status lags its exit by a second or so, and a command often fails only because its container exited. A
+ * failure is reported only after the status has had this long to catch up.
  */
 const STATUS_LAG_MS = 2000;
-/** A command that hangs gives way when the rule's next action is due, but has at least this long. */
+/** A hanging command is abandoned when the rule's next action is due, but always gets at least this long. */
 const MIN_COMMAND_MS = 2000;
 
 function subjectOf({ container, containerID, rule }: Sidecar): Pick<StopLease, 'container' | 'containerID' | 'rule'> {
   return { container, containerID, rule: rule.name };
 }
 
-/** Carries out the plan for one pod. Each step gives the time until the pod needs another look, if it does. */
+/** Carries out the plan for one pod. Each step returns the delay until the pod's next reconcile, if it needs one. */
 export class SidecarReconciler {
   constructor(
     private readonly manager: Manager<Settings>,
@@ -48,19 +48,19 @@ export class SidecarReconciler {
 
   async reconcile(identity: PodIdentity, signal: AbortSignal): Promise<Outcome> {
     const { kube, settings } = this.manager;
-    // The leases first: a pod read before them could be older than a lease, and make a live one look left over.
+    // Read the leases first: a pod read before them could be older than a lease, and make a live one look left over.
     const leases = await this.leases.of(identity, signal);
     const abandoned =
       leases.length > 0 && leases.every(({ heldUntil }) => heldUntil + settings.slowRetryDelay < Date.now());
     const pod = await readPod(kube, identity, signal).catch((error: unknown) => {
-      // Its namespace has been taken from podtender, and nobody else will release these.
+      // podtender has lost access to the pod's namespace. Treat the pod as gone, so that its leases are released.
       if (abandoned && isApiError(error, 403)) return undefined;
       throw error;
     });
     this.attempts.keepOnly(identity, leases);
     const attemptOn = this.attempts.on.bind(this.attempts);
     const steps = plan({ pod, leases, attemptOn, policy: settings.policy, now: Date.now() });
-    // One sidecar's trouble must not keep another from its step.
+    // A failed step for one sidecar must not block the steps for the others.
     const results = await Promise.allSettled(steps.map((step) => this.#take(step, identity, signal)));
     const pauses = results.flatMap((result) => {
       if (result.status === 'rejected') throw result.reason;

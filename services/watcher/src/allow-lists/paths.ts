@@ -1,11 +1,11 @@
-/** Further paths, for the few objects of which they say something. */
+/** Extra fields that are kept only for the objects for which `when` is true. */
 export interface Occasional {
   fields: string[];
   when(raw: object): boolean;
 }
 
 export interface AllowList {
-  /** Dotted paths. A path passes through arrays, and keeps everything below its end. */
+  /** Dotted paths. A path applies to each element of an array, and keeps everything below its last part. */
   fields: string[];
   /** Keys, or prefixes that end in `*`. */
   annotations: string[];

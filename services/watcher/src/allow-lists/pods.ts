@@ -1,11 +1,11 @@
-// What is kept only of the few pods of which it says something.
+// Pod fields that are kept only for the few pods where they matter.
 import { under, type Occasional } from './paths.ts';
 
 type Requests = Record<string, string> | undefined;
 type Resourced = { name?: string; resources?: { requests?: Requests }; allocatedResources?: Requests };
 type Status = Resourced & { ready?: boolean; restartCount?: number };
 
-/** As the API server sends one. It is looked at for every pod, so it is not parsed. */
+/** A pod as the API server sends it. Not validated, because this runs for every pod. */
 interface RawPod {
   spec?: { containers?: Resourced[]; initContainers?: Resourced[] };
   status?: {
@@ -29,7 +29,7 @@ function differs(containers: Resourced[] = [], statuses: Resourced[] = []): bool
   });
 }
 
-/** What the kubelet has given a pod, while that is not what its spec asks for. */
+/** The resources that the kubelet has allocated, while they differ from the spec (an in-place resize). */
 const RESIZED: Occasional = {
   fields: [...ofStatuses('resources.requests', 'allocatedResources'), ...CONDITIONS],
   when: ({ spec, status }: RawPod) =>
@@ -37,7 +37,7 @@ const RESIZED: Occasional = {
     differs(spec?.initContainers, status?.initContainerStatuses),
 };
 
-/** The scheduler has refused it, or a readiness gate or its node keeps it from being Ready. Its containers show neither. */
+/** The conditions of a pod that is not scheduled, or is not Ready although all of its containers are. */
 const HELD_BY_CONDITION: Occasional = {
   fields: CONDITIONS,
   when({ status: { phase, conditions = [], containerStatuses = [] } = {} }: RawPod) {
@@ -46,7 +46,7 @@ const HELD_BY_CONDITION: Occasional = {
   },
 };
 
-/** The length of the last run says when a crash loop counts as over. */
+/** The times of a restarted container's last run, whose length decides when a crash loop counts as over. */
 const RESTARTED: Occasional = {
   fields: ofStatuses('lastState.terminated.startedAt', 'lastState.terminated.finishedAt'),
   when: ({ status }: RawPod) =>

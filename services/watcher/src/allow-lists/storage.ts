@@ -1,7 +1,7 @@
 import { CLAIMS, STORAGE_CLASSES, VOLUMES } from '@podtender/contracts';
 import { under, type AllowList } from './paths.ts';
 
-// Some drivers keep passwords in a class's parameters, in mount options and in a volume's attributes.
+// Omits a class's parameters, mount options and a volume's attributes, where some drivers keep passwords.
 export const STORAGE: Record<string, AllowList> = {
   [CLAIMS]: {
     fields: [
