@@ -1,4 +1,4 @@
-// What the decisions about one Migrator are made from, and what they give.
+// The inputs and outputs of the decisions about one Migrator.
 import type { Pod } from '@podtender/contracts';
 import type { Backup } from './api/backup.ts';
 import type { Migrator, MigratorStatus } from './api/migrator.ts';
@@ -14,7 +14,7 @@ import type { Owner, PodSource, Workload } from './releases/workloads.ts';
 export interface Neighbours {
   /** Pods that are not selected, and run a release of the history. */
   pods: Pod[];
-  /** What makes selected pods, or pods of a release of the history. */
+  /** Workloads that create selected pods, or pods of a release in the history. */
   sources: PodSource[];
   controllers: ForeignController[];
 }
@@ -28,7 +28,7 @@ export interface Unmet {
   stalled?: boolean;
 }
 
-/** As the API server has it. */
+/** A Migrator and its related objects, as read from the API server. */
 export interface Snapshot {
   migrator: Migrator;
   backup: Backup | undefined;
@@ -44,13 +44,13 @@ export interface Snapshot {
   jobPods: Pod[];
   postJob: Job | undefined;
   postJobPods: Pod[];
-  /** About a Job that has not begun, and its pod. */
+  /** Warning Events about a Job that has not begun, or about its pod. */
   warnings: Warning[];
   /** Another workload that was still starting during the try that has just failed. */
   startingWorkload?: string | undefined;
   /** What `spec.after` still waits for. It is read only when a migration is due. */
   unmet?: Unmet[] | undefined;
-  /** Read only when the post step may be waiting for nothing else. */
+  /** Read only while the post step is waiting and no selected pod of an older release is left. */
   neighbours?: Neighbours | undefined;
 }
 
@@ -76,24 +76,24 @@ export interface Observed extends Snapshot, Limits {
 
 export interface Want {
   release: string;
-  /** The names of the revision, of which the first never changes. Empty for what goes by its release alone. */
+  /** The revision's fingerprint and name, as far as known; the first is stable. Empty if only the release counts. */
   revision: string[];
   workload?: Workload;
-  /** The pod that stands in. */
+  /** The pod that asks for the release, where there is no workload template to follow. */
   pod?: SelectedPod;
 }
 
 /** A release that needs a Job. */
 export interface Target {
   release: string;
-  /** All that are wanted of it. One run covers them all. */
+  /** Every wanted revision of the release. One run covers them all. */
   revisions: string[];
   workloads: Workload[];
   rerun: string | undefined;
 }
 
 export interface Context extends Observed {
-  /** With all that has been decided so far recorded in it. */
+  /** The status, including every decision made so far. */
   status: MigratorStatus;
   wanted: Want[];
   /** The releases that need a Job, in their order. */

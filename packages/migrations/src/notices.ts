@@ -102,7 +102,7 @@ function changeOf(
   return ['unfenced', `Lifted the fence on ${were.join(', ')}: ${step} ${why}`];
 }
 
-/** These are reported as they happen. */
+/** Notices for this reconcile's changes to post steps and their fences. */
 function changeNotices({ migrator, status }: Context): Notice[] {
   const series = migrator.metadata.resourceVersion ?? '';
   return (status.history ?? []).flatMap(({ release, post }) => {

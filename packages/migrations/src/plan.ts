@@ -34,7 +34,7 @@ export interface Plan {
   notices: Notice[];
 }
 
-/** For read-only callers. What a runner has begun to wait for is in the status. */
+/** Placeholder limits for read-only callers. The end of any wait that the runner has begun is in the status. */
 const NO_LIMITS: Limits = { historyLimit: Infinity, settleMs: 1, retryDelayMs: 1, drainMs: 0 };
 
 export function observe(snapshot: Snapshot, now: number, limits: Limits = NO_LIMITS): Observed {
@@ -54,13 +54,13 @@ export function observe(snapshot: Snapshot, now: number, limits: Limits = NO_LIM
   };
 }
 
-/** Gives the history every name by which its releases and revisions are now asked for. */
+/** Adds to the history every name by which pods and templates now refer to its releases and revisions. */
 function withNames(given: Context): Context {
   const context = withStatus(given, withAwaitedNames(given.status, given));
   return withStatus(context, withRevisions(context));
 }
 
-/** Records all that has happened. */
+/** Builds the context, with everything that the snapshot shows to have happened recorded in its status. */
 export function contextOf(snapshot: Snapshot, now: number, limits: Limits = NO_LIMITS): Context {
   const observed = observe(snapshot, now, limits);
   const renamed = withFencesByImage(withRenamedReleases(snapshot.migrator.status, observed), observed);
@@ -89,13 +89,13 @@ function withDerived(context: Context): Context {
   });
 }
 
-/** A write goes before a wait, and the migration's before the post step's. */
+/** Picks the most urgent step: a write before a wait, and on a tie the earliest in the list. */
 function soonest(steps: Step[]): Step {
   const delayOf = (step: Step): number => (step.action === 'wait' ? step.ms : step.action === 'none' ? Infinity : -1);
   return steps.reduce((first, step) => (delayOf(step) < delayOf(first) ? step : first));
 }
 
-/** A pod's readiness, which the next replacement waits for, is not on the bus. */
+/** Requeues when settling ends, and polls while pods are being replaced, since pod readiness is not on the bus. */
 function timersOf({ status, now }: Context): Step[] {
   const delays = [status.podsToReplace ? 2000 : 0, Date.parse(status.settling?.until ?? '') - now];
   return delays.flatMap((ms) => (ms > 0 ? { action: 'wait', ms } : []));

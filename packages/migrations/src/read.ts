@@ -65,13 +65,13 @@ function readJobPods(reading: Reading, name: string, job: Job | undefined): Prom
   );
 }
 
-/** All but the prerequisites, which may be other Migrators. */
+/** Reads the snapshot without its prerequisites, which may be other Migrators. */
 async function readOwn(reading: Reading, name: string): Promise<Snapshot | undefined> {
   const { kube, namespace, signal } = reading;
   const named = { namespace, name };
   const jobOf = (job: string): Promise<Job | undefined> => kube.get(pathOf(JOBS, namespace, job), jobSchema, signal);
-  // The Job first. A success is saved before its Job is deleted, so a Migrator read afterwards has every earlier one,
-  // and a workload read afterwards shows any rollback that overtook it.
+  // Read the Job first. A success is saved before its Job is deleted, so a Migrator read afterwards has every earlier
+  // success, and a workload read afterwards shows any rollback during the Job.
   const job = await jobOf(jobName(name));
   const stored = await getMigrator(kube, named, signal);
   if (!stored) return undefined;
@@ -81,7 +81,7 @@ async function readOwn(reading: Reading, name: string): Promise<Snapshot | undef
     readJobPods(reading, jobName(name), job),
   ]);
   const migrator = withBackup(stored, backup, selected.owners);
-  // The post Job afterwards. It exists before the status names it, so one that is missing then has been deleted.
+  // Read the post Job after the Migrator. It is created before the status names it, so a missing one was deleted.
   const hasPost = migrator.spec?.post !== undefined || migrator.status.history?.some(({ post }) => post);
   const postJob = hasPost ? await jobOf(postJobName(name)) : undefined;
   const postJobPods = hasPost ? await readPods(reading, `job-name=${postJobName(name)},${MIGRATION_POD}`) : [];
@@ -96,7 +96,7 @@ async function readOwn(reading: Reading, name: string): Promise<Snapshot | undef
   return { ...snapshot, warnings, accessModes, startingWorkload, neighbours };
 }
 
-/** Undefined when there is no such Migrator. `cached` lists will do to tell, not to act. */
+/** Undefined when there is no such Migrator. `cached` lists are good enough for reporting, but not for acting. */
 export async function readSnapshot(
   kube: KubeReads,
   { namespace = '', name }: ObjectName,

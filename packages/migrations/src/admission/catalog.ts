@@ -4,14 +4,14 @@ import { selectorOf, type Migrator } from '../api/migrator.ts';
 /** Migrators by name. A selector is compiled when a pod is first tried against it. */
 type Bucket = Map<string, { migrator: Migrator; selects?: Selector }>;
 
-/** The bucket of those that ask for no label's exact value. */
+/** The bucket for Migrators whose selector has no `matchLabels`. */
 const ANY = '';
 
 function bucketOf({ spec }: Migrator): string {
   return Object.entries(spec?.selector?.matchLabels ?? {})[0]?.join('=') ?? ANY;
 }
 
-/** Migrators by namespace, and within it by one label that their pods must have, so that a pod is tried against few. */
+/** Indexes Migrators by namespace and by one of their `matchLabels`, so that a pod is matched against only a few. */
 export class Catalog {
   readonly #namespaces = new Map<string, Map<string, Bucket>>();
 
@@ -32,7 +32,7 @@ export class Catalog {
     if (after) this.#add(after);
   }
 
-  /** In the order of their names. */
+  /** The Migrators that select a pod with these labels, sorted by name. */
   selecting(namespace: string, labels: Labels = {}): Migrator[] {
     const buckets = this.#namespaces.get(namespace);
     const found: Migrator[] = [];

@@ -46,7 +46,7 @@ function isServing({ metadata, status }: Removed): boolean {
   return !metadata.deletionTimestamp && !isDisrupted && status.phase !== 'Pending' && !hasEnded({ status });
 }
 
-/** The workload for which this may be a step of a rollout: the deletion of a pod, or a ReplicaSet's change into `after`. */
+/** The workload whose rollout may be behind this pod deletion, or behind this ReplicaSet's update to `after`. */
 export function workloadRemoving(
   old: Removed,
   after: Removed | undefined,
@@ -75,8 +75,8 @@ function isScaleDown({ metadata }: Removed, workload: Workload): boolean {
 }
 
 /**
- * Whether this would remove pods that the present template asks for. A controller that was refused keeps trying, and a try
- * from before a rollback may arrive after it.
+ * Whether the step would remove pods that the current template asks for. A refused controller keeps retrying, so a
+ * request from before a rollback may arrive after it.
  */
 export function isOutdatedStep(
   old: Removed,
@@ -106,8 +106,8 @@ export function whyKept(old: Removed, workload: Workload, migrator: Migrator): s
 }
 
 /**
- * Whether the Migrator's conditions still speak of the workload's last template. Helm and Flux read both at once, and would
- * fail a rollback on a stale `Stalled`, or pass a deploy on a stale `Ready`.
+ * Whether the Migrator's conditions still describe the workload's previous template. Helm and Flux read both objects at
+ * once, and would fail a rollback on a stale `Stalled`, or pass a deploy on a stale `Ready`.
  */
 export function conditionsLag(workload: Workload, migrator: Migrator): boolean {
   const type = templateMayStart(workload, migrator) ? 'Stalled' : 'Ready';

@@ -7,7 +7,7 @@ import { specIsFor } from '../api/spec.ts';
 import { entryOf, fencedBy, isCovered, mayStart } from '../releases/history.ts';
 import { labelledReleaseOf, releaseOf, revisionOf, type PodOutline } from '../releases/release.ts';
 
-/** Also by the name that its release had, until the runner has caught up with a change of `releaseLabel`. */
+/** Whether the pod needs no hold. Until the runner sees a new `releaseLabel`, the release's old name counts too. */
 export function startsAtOnce(pod: PodOutline, { spec, status }: Migrator): boolean {
   const release = releaseOf(pod, spec);
   const isCaughtUp = entryOf(status, release) || (spec?.releaseLabel || undefined) === status.releaseLabel;
@@ -16,8 +16,8 @@ export function startsAtOnce(pod: PodOutline, { spec, status }: Migrator): boole
 }
 
 /**
- * Whether the object is a hook that Helm or Argo CD waits for before it applies the Migrator and the workloads. Held, it
- * would wait for them in turn. One that is also `post-install` is that on a first install.
+ * Whether the object is a hook that Helm or Argo CD awaits before applying the Migrator and the workloads; holding it
+ * would deadlock. On a first install, a hook that is also `post-install` runs afterwards.
  */
 export function runsBeforeDeploy(annotations: Record<string, string> | undefined, migrators: Migrator[]): boolean {
   const events = [annotations?.['helm.sh/hook'], annotations?.['argocd.argoproj.io/hook']].join().toLowerCase();
@@ -25,7 +25,7 @@ export function runsBeforeDeploy(annotations: Record<string, string> | undefined
   return /\b(pre-\w+|presync|predelete)\b/.test(events) && !(isFirstInstall && events.includes('post-install'));
 }
 
-/** Why the pod is refused. A release that was running without the label when that was set may go on without it. */
+/** Why a pod without the `releaseLabel` is refused. A release that was running before the field was set is exempt. */
 export function whyUnlabelled(pod: PodOutline, migrator: Migrator): string | undefined {
   const { metadata, spec, status } = migrator;
   if (!spec?.releaseLabel || labelledReleaseOf(pod, spec) !== undefined) return undefined;

@@ -33,12 +33,15 @@ function lasting(status: MigratorStatus): MigratorStatus {
   return { history, runs, exclusive, lastSuccessfulMigration, releaseLabel, lastRequest };
 }
 
-/** What the runner cannot work without, and an older CRD may drop. */
+/** The status fields that the runner needs and an older CRD may drop. */
 function workInProgress({ migrations, lastJobUID, rerun, lastRequest }: MigratorStatus): MigratorStatus {
   return { migrations, lastJobUID, rerun, lastRequest };
 }
 
-/** `owners` are the selected workloads. A copy that none of them owns is left from before a full uninstall. */
+/**
+ * Restores lost status from the backup. An earlier Migrator's backup is used only if one of `owners`, the selected
+ * workloads, owns it; otherwise it is left over from an uninstall.
+ */
 export function withBackup(migrator: Migrator, backup: Backup | undefined, owners: Owner[]): Migrator {
   if (!backup?.content) return migrator;
   const { migratorUID, status } = backup.content;

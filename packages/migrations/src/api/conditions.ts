@@ -1,7 +1,7 @@
 import type { Condition, Migrator, MigratorStatus } from './migrator.ts';
 import { timestamp } from './time.ts';
 
-/** With the status that each gives. The first eight are migrations-operator's. */
+/** The MigrationsReady status for each reason. The first eight reasons come from migrations-operator. */
 const STATUS_BY_REASON = {
   MigrationsSucceeded: 'True',
   MigrationsUpToDate: 'True',
@@ -82,7 +82,7 @@ function failureFor(release: string | undefined, post: PostProgress | undefined)
   return post?.reason === 'PostMigrationsFailed' && post.release === release ? post : undefined;
 }
 
-/** `Ready` and `Stalled` speak of what is wanted now, so a failed post step counts only while its release is. */
+/** Sets the conditions. A failed post step affects `Ready` and `Stalled` only while its release is the wanted one. */
 export function withProgress(
   status: MigratorStatus,
   { progress, postProgress }: { progress: Progress; postProgress: PostProgress | undefined },

@@ -16,7 +16,7 @@ import {
 } from './migrator.ts';
 
 const storedStatusSchema = statusSchema.extend({
-  /** The CRD gives it a default, and an older CRD drops it. */
+  /** Reveals an outdated CRD: the current CRD defaults this field, and an older one drops it. */
   schemaVersion: z.number().optional(),
   rerun: z.object({ id: z.string(), release: z.string(), failure: z.string().optional() }).optional(),
 });
@@ -31,7 +31,7 @@ function failuresIn({ history = [], rerun }: StoredStatus): Migration[] {
   return [...failed, { release: rerun.release, rerun: rerun.id, state: 'Failed', failures: 1, message: rerun.failure }];
 }
 
-/** Before `runs`, only the last run of each release was remembered, by its end. */
+/** Builds `runs` for a status stored without it, whose history has only the end of each release's last run. */
 function runsIn({ history = [] }: StoredStatus): RunRecord[] {
   const ran = /^(Succeeded|Failed|Skipped)$/;
   return history.flatMap(({ release, result, time, message, jobUID, partOf, post }) => {
@@ -55,7 +55,7 @@ function crdOf({ schemaVersion, observedGeneration }: StoredStatus): Migrator['c
   return schemaVersion === undefined ? 'outdated' : 'current';
 }
 
-/** Fits a Migrator from the API server, and the smaller one on the bus. */
+/** Parses a Migrator from the API server, or its trimmed copy from the bus. */
 export const migratorSchema = z
   .object({ metadata: metadataSchema, spec: specSchema.optional(), status: storedStatusSchema.default({}) })
   .transform(({ metadata, spec, status: stored }): Migrator => {

@@ -50,22 +50,22 @@ const entrySchema = z.looseObject({
   time: z.string().optional(),
   jobUID: z.string().optional(),
   message: z.string().optional(),
-  /** Of the spec that it was migrated with. */
+  /** The hash of the spec that the release was migrated with. */
   specHash: z.string().optional(),
   /** The revisions that are migrated, each by its fingerprint and its name. Without the list, every revision is. */
   revisions: words.optional(),
   /** Why the migration of a later revision failed. */
   lastFailure: z.object({ message: z.string(), time: z.string() }).optional(),
-  /** Its workloads went back before it was migrated, so a pod that is left over does not ask for it. */
+  /** Its workloads were rolled back before it was migrated, so a leftover pod triggers no migration. */
   rolledBack: z.boolean().optional(),
-  /** The release that this is another name of, since `releaseLabel` was changed. */
+  /** Set if this entry is only an alias, left by a change of `releaseLabel`: the release that it belongs to. */
   partOf: z.string().optional(),
-  /** It had pods without the `releaseLabel` when that was set, and may have more. */
+  /** The release was running without the `releaseLabel` when that field was set, so its pods may lack the label. */
   unlabelled: z.boolean().optional(),
-  /** The release whose post step or exclusive migration has left this one behind. */
+  /** The later release whose post step or exclusive migration has fenced this release. */
   fencedBy: z.string().optional(),
   post: postSchema.optional(),
-  /** The hash of a `spec.post` that came while a later release waited, and so is likely that one's. */
+  /** The hash of a `spec.post` that appeared while a later release was waiting, and so is probably meant for that. */
   doubtfulPost: z.string().optional(),
 });
 export type HistoryEntry = z.infer<typeof entrySchema>;
@@ -108,19 +108,19 @@ const answerSchema = z.looseObject({
 export const statusSchema = z.object({
   observedGeneration: z.number().optional(),
   release: z.string().optional(),
-  /** The `spec.releaseLabel` that the history has been brought in line with. */
+  /** The `spec.releaseLabel` by which the history's releases are named. */
   releaseLabel: z.string().optional(),
   /** One for each release that is wanted and not migrated, or whose Job still runs. */
   migrations: z.array(migrationSchema).optional(),
   /** The last migration Job that `migrations` has taken account of. */
   lastJobUID: z.string().optional(),
-  /** The rest of a deploy may come until then. `key` is the hash of a spec that has come with no new template. */
+  /** The runner waits until `until` for the rest of a deploy. `key` hashes a spec that changed without a template. */
   settling: z.object({ key: z.string().optional(), until: z.string() }).optional(),
   /** A migrated release whose Job was asked to run again. */
   rerun: z.object({ id: z.string(), release: z.string() }).optional(),
   /** The Job needs a claim that only one pod can have, so the old pods of these workloads are not kept. */
   exclusiveClaim: z.object({ name: z.string(), workloads: words }).optional(),
-  /** No selected pod starts, for the sake of this release's exclusive migration. Admissions in flight are over at `drainedAt`. */
+  /** Holds all selected pods for this release's exclusive migration. Admissions in flight end by `drainedAt`. */
   exclusive: z.object({ release: z.string(), since: z.string(), drainedAt: z.string().optional() }).optional(),
   /** The uids of pods that started ahead of their migration, and are yet to be replaced. */
   podsToReplace: words.optional(),
@@ -158,7 +158,7 @@ export const specSchema = z.looseObject({
 
 export const metadataSchema = objectMetaSchema.extend({ namespace: z.string(), generation: z.number().optional() });
 
-/** In today's form, whichever it was stored in. `migratorSchema` makes it. */
+/** A Migrator in the current format. `migratorSchema` converts the older stored formats. */
 export type Migrator = {
   metadata: z.infer<typeof metadataSchema>;
   spec?: z.infer<typeof specSchema> | undefined;
@@ -169,7 +169,7 @@ export type Migrator = {
   storedStatus: object;
 };
 
-/** The runner sends a selector to the API server in a URL, and that goes through every value for each pod. */
+/** A selector is sent in a URL, and the API server checks each of its values against each pod. */
 const MAX_SELECTOR_VALUES = 1000;
 
 /** A selector as the API server takes it. Throws if it is invalid, or too large. */

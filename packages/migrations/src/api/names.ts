@@ -10,7 +10,7 @@ export const RELEASE_ID = 'podtender.io/release-id';
 /** Makes the migration of the pod's release exclusive. */
 export const EXCLUSIVE = 'podtender.io/exclusive';
 
-/** Written on an old pod or ReplicaSet, to make its controller try at once what it was refused. */
+/** Set on an old pod or ReplicaSet to wake its controller, which then retries the refused rollout step at once. */
 export const RESUMED = 'podtender.io/rollout-resumed';
 
 export const GATE = 'podtender.io/migration';

@@ -13,7 +13,7 @@ import type { HistoryEntry, Request } from './migrator.ts';
 import { postStepOf, specIsFor } from './spec.ts';
 import { timestamp } from './time.ts';
 
-/** Gives the context once the request is granted, or why it cannot be. */
+/** Returns the context with the request applied, or the reason for refusing it. */
 type Handler = (request: Request & { by: string }, context: Context) => Context | string;
 
 const WORDING: Record<Request['action'], string> = {
@@ -108,7 +108,7 @@ function aboutPost(
     if (!entry || !isSame(status, release, entry)) return `${release} is not the latest release`;
     if (!entry.post) return `${entry.release} has no post step`;
     if (!states.includes(entry.post.state)) return `its post step is ${entry.post.state}`;
-    // Another runner could yet start it.
+    // The Job is still suspended, but another runner replica could start it at any moment.
     if (
       entry.post.state === 'Running' &&
       postRun?.phase === 'unstarted' &&
@@ -120,7 +120,9 @@ function aboutPost(
   };
 }
 
-/** It takes the present spec, which is how a step is fixed, unless that may be a later release's. */
+/**
+ * The retry event for a post step. It uses the current spec, so a fix applies, unless that may be a later release's.
+ */
 function again(by: string, entry: HistoryEntry, context: Context): PostEvent | string {
   const copy = entry.post && 'step' in entry.post ? entry.post.step : undefined;
   const step = (specMayBeFor(entry, context) ? postStepOf(context.migrator) : undefined) ?? copy;
@@ -144,7 +146,7 @@ function handle(request: Request, context: Context): Context | string {
   return HANDLERS[request.action]({ ...request, by: request.by ?? 'someone' }, context);
 }
 
-/** Undefined when it can be granted. */
+/** Why the request would be refused; undefined if it can be granted. */
 export function whyRefused(request: Request, context: Context): string | undefined {
   const answer = handle(request, context);
   return typeof answer === 'string' ? answer : undefined;

@@ -20,19 +20,19 @@ export function postStepOf(migrator: Migrator): PostStep | undefined {
   return { ...first, ...post, args };
 }
 
-/** Of what a Job does. */
+/** Hashes what a Job runs: its image, command, arguments and environment. */
 export function specHashOf({ image, command, args, env, envFrom }: Work): string {
   return digest(image, command, args, env, envFrom);
 }
 
-/** Of that, and of all else in the spec that shapes the Job. */
+/** Hashes what a Job runs, and everything else in the spec that shapes the Job. */
 export function jobHashOf({ spec = {} }: Migrator, work: Work): string {
   const { container, templateSelector, labels, annotations, job } = spec;
   const shaping = { ...job, env: undefined, envFrom: undefined, keep: undefined };
   return digest(specHashOf(work), container, templateSelector, labels, annotations, shaping);
 }
 
-/** Without `forRelease` a spec is for every release. With it, one that has a release-id may be named by that alone. */
+/** Without `forRelease` a spec is for every release. `forRelease` may name a release by its release-id alone. */
 export function specIsFor({ spec }: Pick<Migrator, 'spec'>, release: string): boolean {
   return !spec?.forRelease || isWrittenAs(release, spec.forRelease) || release.endsWith(`#${spec.forRelease}`);
 }

@@ -23,7 +23,7 @@ export type Warning = z.infer<typeof warningSchema>;
 export interface Blocker {
   text: string;
   remedy?: string | undefined;
-  /** `passing` is what every pod goes through. `lasting` ends only when someone acts. */
+  /** `passing` is a normal stage of any pod. `lasting` ends only when someone acts. */
   kind: 'passing' | 'unclear' | 'lasting';
 }
 
@@ -40,9 +40,9 @@ export function skipRemedy(initContainer: string): string {
   return `if ${initContainer} waits for the migration, add it to spec.job.skipInitContainers`;
 }
 
-/** For a Job that has no pod. */
+/** Why the API server refuses to create the Job's pod, from the Job's FailedCreate Events. */
 export function refusalOf(jobUID: string, warnings: Warning[]): Blocker | undefined {
-  // Each try has a new name for the pod.
+  // Strip the pod's name, which differs on each try, so that the message is stable.
   const why = about(jobUID, warnings)
     .findLast(({ reason }) => reason === 'FailedCreate')
     ?.message.replace('(combined from similar events): ', '')
@@ -96,7 +96,7 @@ function outlived({ status }: Pod): Blocker | undefined {
   return { text: `the migration has ended, but the container ${running.join(', ')} runs on`, remedy, kind: 'passing' };
 }
 
-/** For a pod that has not ended. */
+/** What blocks a pod that has not ended, if anything. */
 export function blockerOf(pod: Pod, warnings: Warning[]): Blocker | undefined {
   if ((pod.status?.phase ?? 'Pending') !== 'Pending') return outlived(pod);
   const obstacle = whyNotStarted(pod, about(pod.metadata.uid, warnings));

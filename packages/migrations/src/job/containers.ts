@@ -8,7 +8,10 @@ import type { Container, Template } from './template.ts';
 /** A readiness probe has no limit, so as a startup probe it gets a generous one. */
 const SIDECAR_START_SECONDS = 300;
 
-/** A variable can use only those before it, so each replaces its namesake in place, after the new ones that precede it. */
+/**
+ * Merges `given` into `own`. A variable can refer only to earlier ones, so an override keeps its position, and the new
+ * variables listed before it are inserted ahead of it.
+ */
 function withVariables(own: Container['env'], given: Work['env']): Container['env'] {
   if (!given) return own;
   const merged = [...(own ?? [])];
@@ -21,7 +24,7 @@ function withVariables(own: Container['env'], given: Work['env']): Container['en
   return [...merged, ...added];
 }
 
-/** The application's own pods hold their host ports. A probe that names a port gets its number. */
+/** Drops host ports, which the application's pods occupy. Named ports in the startup probe become numbers. */
 function withoutHostPorts(container: Container, { spec }: Template): Container {
   const { ports, startupProbe } = container;
   const kept = spec.hostNetwork ? undefined : ports?.filter(({ hostPort }) => !hostPort);
@@ -38,7 +41,10 @@ function asSidecar(container: Container): Container {
   return { ...withoutDropped(container, SIDECAR_FIELDS), restartPolicy: 'Always', lifecycle: hooks };
 }
 
-/** One that the migration is said to need must be ready first. Another's readiness may depend on the application. */
+/**
+ * A container in `spec.job.sidecars` must be ready before the migration starts, so its readiness probe serves as its
+ * startup probe. Other sidecars are not treated so, as their readiness may depend on the application.
+ */
 function asNeededSidecar(container: Container): Container {
   const { startupProbe, readinessProbe } = container;
   const timing = { periodSeconds: 1, successThreshold: 1, failureThreshold: SIDECAR_START_SECONDS };
@@ -62,7 +68,7 @@ export function migrationContainer(original: Container, model: Template, work: W
   };
 }
 
-/** The application's, and after them those of its containers that `spec.job.sidecars` names. */
+/** The application's init containers, followed by the containers that `spec.job.sidecars` names. */
 export function initContainersOf(model: Template, application: string, job: JobSpec): Container[] {
   const { initContainers = [], containers } = model.spec;
   const kept = initContainers

@@ -1,5 +1,5 @@
-// What becomes of each field of the application's pod in a pod that runs once, beside the replicas and without their labels.
-// A field that is not named here, as one of a newer Kubernetes, is kept: most say what the program needs in order to run.
+// How each field of the application's pod carries over to the Job's pod, which runs once and lacks the replicas'
+// labels. Unlisted fields, such as those of a newer Kubernetes, are kept: most say what the program needs to run.
 
 /** `changed` fields are rewritten in pod.ts. */
 type FieldHandling = 'kept' | 'dropped' | 'changed';
@@ -12,20 +12,20 @@ export const POD_FIELDS: Record<string, FieldHandling> = {
   // Identity and privileges.
   ...handled('kept', 'automountServiceAccountToken', 'imagePullSecrets', 'securityContext', 'runtimeClassName', 'os'),
   ...handled('kept', 'hostIPC', 'hostPID', 'hostUsers', 'shareProcessNamespace', 'terminationGracePeriodSeconds'),
-  // How it finds the database.
+  // How the pod reaches the database.
   ...handled('kept', 'hostNetwork', 'dnsConfig', 'dnsPolicy', 'hostAliases', 'enableServiceLinks'),
-  // Where it can run.
+  // Where the pod can run.
   ...handled('kept', 'nodeSelector', 'tolerations', 'priorityClassName', 'schedulerName', 'resources'),
   ...handled('changed', 'containers', 'initContainers', 'volumes', 'resourceClaims', 'affinity', 'restartPolicy'),
   ...handled('changed', 'serviceAccountName'),
-  // Its old name, which would contradict spec.job.serviceAccountName.
+  // The deprecated alias of serviceAccountName, which would contradict spec.job.serviceAccountName.
   ...handled('dropped', 'serviceAccount'),
-  // A replica's place among its peers.
+  // These place or name a replica among the other replicas.
   ...handled('dropped', 'nodeName', 'topologySpreadConstraints', 'workloadRef'),
   ...handled('dropped', 'hostname', 'hostnameOverride', 'subdomain', 'setHostnameAsFQDN'),
-  // Controllers that answer these know the replicas by their labels.
+  // The controllers that clear these gates find pods by the replicas' labels, which the Job's pod lacks.
   ...handled('dropped', 'schedulingGates', 'readinessGates'),
-  // It would kill a migration that takes longer than the pod it is modelled on.
+  // The application's deadline would kill a migration that takes longer.
   ...handled('dropped', 'activeDeadlineSeconds'),
   // Set by admission or by a debugger, and refused in a new pod.
   ...handled('dropped', 'priority', 'preemptionPolicy', 'overhead', 'ephemeralContainers'),
@@ -36,13 +36,13 @@ export const CONTAINER_FIELDS: Record<string, FieldHandling> = {
   ...handled('kept', 'workingDir', 'volumeMounts', 'volumeDevices', 'resources', 'securityContext'),
   ...handled('kept', 'imagePullPolicy', 'terminationMessagePolicy'),
   ...handled('changed', 'name', 'image', 'command', 'args', 'env', 'envFrom', 'ports'),
-  // They look for a server that the migration does not start, and kill it when they find none.
+  // These expect the application's server, which the migration does not start, and would kill the container.
   ...handled('dropped', 'lifecycle', 'livenessProbe', 'readinessProbe', 'startupProbe'),
   // The Job counts the tries.
   ...handled('dropped', 'restartPolicy', 'restartPolicyRules', 'resizePolicy'),
   // An interactive prompt would hang the Job.
   ...handled('dropped', 'stdin', 'stdinOnce', 'tty'),
-  // So that `no-op` is always written to the same place.
+  // So that a migration always writes its `no-op` message to the default path.
   ...handled('dropped', 'terminationMessagePath'),
 };
 

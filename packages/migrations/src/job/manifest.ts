@@ -27,7 +27,7 @@ export interface JobSource extends JobRequest {
   /** Whether it is the step after the rollout. */
   post: boolean;
   accessModes: Record<string, string[]>;
-  /** What every Job inherits, besides what its Migrator names. */
+  /** The labels and annotations that every Job inherits, besides those that its Migrator names. */
   inherit: { inheritLabels: string[]; inheritAnnotations: string[] };
 }
 
@@ -38,15 +38,15 @@ const DO_NOT_DISRUPT = {
 };
 
 /**
- * Each try of a migration is a Job of its own, so that the runner decides whether there is another. The post step is
- * behind its fence, so its Job can try again by itself. Neither counts a disruption.
+ * Each try of a migration is its own Job, so that the runner decides on retries. A post step is protected by its fence,
+ * so its Job may retry by itself. A disruption, such as an eviction, uses up no try.
  */
 function retriesOf(post: boolean, backoffLimit: number): object {
   const rule = { action: post ? 'Ignore' : 'FailJob', onPodConditions: [{ type: 'DisruptionTarget', status: 'True' }] };
   return { backoffLimit: post ? backoffLimit : 0, podFailurePolicy: { rules: [rule] } };
 }
 
-/** What controllers and injectors write on a pod. On the Job's it would claim the pod, or stop its injection. */
+/** Keys that controllers and injectors set. Inherited, they would get the Job's pod adopted, or stop its injection. */
 const NEVER_INHERITED =
   /^(pod-template-hash|controller-revision-hash|controller-uid|job-name|batch\.kubernetes\.io\/.*|podtender\.io\/releases|migrations\.coderanger\.net\/.*|sidecar\.istio\.io\/status|vault\.hashicorp\.com\/agent-inject-status|done\..*\/inject|container\.apparmor\.security\.beta\.kubernetes\.io\/.*)$/;
 

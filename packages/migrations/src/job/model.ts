@@ -12,7 +12,7 @@ import { STATEFUL_POD } from './placement.ts';
 import type { Model } from './request.ts';
 import { templateSchema, type Template } from './template.ts';
 
-/** A pod that runs for a short while is the likeliest to have fewer permissions. */
+/** Kinds of workload, best model first. Short-lived pods come last, as they are likeliest to have fewer permissions. */
 const MODEL_ORDER = [
   /^(deployment|replicaset)\//,
   /^statefulset\//,
@@ -22,7 +22,7 @@ const MODEL_ORDER = [
   /^/,
 ];
 
-/** The lower, the better a model. */
+/** Ranks a workload as the model for a Job; lower is better. */
 export function rankOf(workload: string): number {
   return MODEL_ORDER.findIndex((kind) => kind.test(workload));
 }
@@ -31,7 +31,10 @@ export function fitsTemplateSelector({ spec }: Migrator): Selector {
   return selectorOf({ spec: { selector: spec?.templateSelector ?? {} } });
 }
 
-/** The next pod of a workload takes the place of an old one: its node, and in a StatefulSet the last one's claims. */
+/**
+ * The workload's newest pod of the current template, or else a prediction of it: the template with an old pod's node
+ * and, in a StatefulSet, the claims of the highest ordinal.
+ */
 export function nextPodOf(workload: Workload, selected: SelectedPod[]): Template {
   const { template, current, spec, metadata } = workload;
   const pods = podsOf(workload, selected);
@@ -75,7 +78,7 @@ function candidatesIn({ selected, wanted }: Context): Candidate[] {
   return [...pods, ...templates];
 }
 
-/** By kind, then by the workload's name, and then the newest. */
+/** Picks the model by kind, then by the workload's name, and then the newest. */
 function best(candidates: Candidate[]): Candidate | undefined {
   const keyOf = ({ name }: Candidate): string => `${rankOf(name)} ${name.replace(/^pod\/.*/, '')}`;
   const first = candidates.map(keyOf).sort()[0];
@@ -96,7 +99,7 @@ function remedies(own: Candidate[], { spec }: Migrator): string {
   );
 }
 
-/** What to do if the release is no new version of the application, but something else that the selector takes in. */
+/** Advice for when the release seems to be another program that the selector matches, rather than a new version. */
 export function adviceIfForeign(release: string, context: Context): string | undefined {
   const { migrator, status } = context;
   const all = candidatesIn(context);
@@ -110,7 +113,7 @@ export function adviceIfForeign(release: string, context: Context): string | und
   return own.length > 0 && others.length > 0 && (otherImage || neverServed) ? remedies(own, migrator) : undefined;
 }
 
-/** The model for a release's Job, or why there is none. `is` tells the release's other names. */
+/** The model for a release's Job, or why there is none. `is` also matches the release's other names. */
 export function modelFor(
   release: string,
   context: Context,

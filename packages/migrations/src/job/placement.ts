@@ -8,7 +8,7 @@ const REQUIRED = 'requiredDuringSchedulingIgnoredDuringExecution';
 const PREFERRED = 'preferredDuringSchedulingIgnoredDuringExecution';
 export const STATEFUL_POD = 'statefulset.kubernetes.io/pod-name';
 
-/** Terms about the replicas themselves go: the Job is none, and they may fill every node or be on none yet. */
+/** Drops affinity terms about the replicas: the Job's pod is no replica, and they may fill every node or be on none. */
 function aboutOthers(terms: Affinity['podAffinity'], { metadata }: Template): Affinity['podAffinity'] {
   const keep = ({ labelSelector, matchLabelKeys, mismatchLabelKeys }: PodTerm): boolean =>
     !matchLabelKeys && !mismatchLabelKeys && !parseSelector(selectorText(labelSelector ?? {}))(metadata.labels);
@@ -18,18 +18,18 @@ function aboutOthers(terms: Affinity['podAffinity'], { metadata }: Template): Af
 }
 
 /**
- * What the Job mounts. `attached` is a ReadWriteOnce claim, which is on the node of `live`, and `ofItsOwn` a claim of that
- * StatefulSet's pod alone.
+ * What the Job mounts. `attached` is a ReadWriteOnce claim on the model pod's node; `ofItsOwn` is a claim that belongs
+ * to one StatefulSet pod; `shared` is any other claim, or a hostPath.
  */
 export type Storage = 'none' | 'shared' | 'attached' | 'ofItsOwn';
 
-/** Where the pod is that the Job shares claims with. Undefined if it has none. */
+/** Identifies the model pod's location, so that a move is noticed. Undefined if the pod has no claims. */
 export function placementOf({ metadata, spec }: Template): string | undefined {
   if (!spec.volumes?.some(({ persistentVolumeClaim }) => persistentVolumeClaim)) return undefined;
   return [metadata.labels?.[STATEFUL_POD], spec.schedulingGates?.length ? 'gated' : spec.nodeName].join('@');
 }
 
-/** A pod that is on a node has its claims attached there, whether it serves or waits. */
+/** The Job's affinity, which steers it to the node where the model pod's claims are attached, even a held pod's. */
 export function affinityOf(model: Template, live: Template, storage: Storage): Affinity | undefined {
   const given = model.spec.affinity;
   const affinity: Affinity = {

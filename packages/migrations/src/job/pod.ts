@@ -47,7 +47,7 @@ const fieldVariableSchema = z.object({
   valueFrom: z.object({ fieldRef: z.object({ fieldPath: z.string() }) }),
 });
 
-/** The downward API would find neither the application's labels and annotations, nor the containers that are gone. */
+/** Fixes up downward API references, as the Job's pod lacks the application's labels, annotations and containers. */
 function withDownwardApi(spec: object, { metadata }: Template, containers: string[]): unknown {
   return JSON.parse(JSON.stringify(spec), (key, value: unknown) => {
     if (key === 'containerName' && typeof value === 'string') return containers.includes(value) ? value : JOB_CONTAINER;
@@ -64,7 +64,7 @@ type Volumes = NonNullable<Template['spec']['volumes']>;
 
 function storageOf(mounted: Volumes, ofItsOwn: Volumes, accessModes: Record<string, string[]>): Storage {
   const modes = mounted.map(({ persistentVolumeClaim }) => String(accessModes[persistentVolumeClaim?.claimName ?? '']));
-  // No other pod can have such a claim meanwhile, so there is none to be near.
+  // No other pod can use such a claim while the Job does, so the Job needs no affinity to one.
   if (modes.includes('ReadWriteOncePod')) return 'none';
   if (ofItsOwn.length > 0) return 'ofItsOwn';
   if (modes.includes('ReadWriteOnce')) return 'attached';
@@ -87,11 +87,11 @@ export function podSpecOf({ model, live, application, work, job, accessModes }: 
   const initContainers = initContainersOf(model, application.name, job);
   const all = [container, ...initContainers];
   const used = volumesUsedBy(all);
-  // A claim that nothing mounts would still tie the pod to a node, or to the end of another pod.
+  // Drop claims that nothing mounts: they would still tie the pod to a node, or make it wait for another pod to end.
   const declared = (spec.volumes ?? []).filter(
     ({ name, persistentVolumeClaim, ephemeral }) => used.has(name) || !(persistentVolumeClaim ?? ephemeral),
   );
-  // A StatefulSet's claims are volumes of its pods alone.
+  // A StatefulSet's claims appear as volumes only in its pods, not in its template.
   const ofItsOwn = (live.spec.volumes ?? []).filter(
     ({ name }) => used.has(name) && !declared.some((volume) => volume.name === name),
   );
@@ -114,7 +114,7 @@ export function podSpecOf({ model, live, application, work, job, accessModes }: 
     nodeSelector,
     tolerations,
     priorityClassName,
-    // A budget for the whole pod might not fit what the container now asks for.
+    // Pod-level resources might be too small for what spec.job.resources gives the container.
     ...(job.resources && { resources: undefined }),
   };
   return withDownwardApi(

@@ -8,7 +8,7 @@ export interface Model {
   name: string;
   /** The pod as it is, or as it will be: with its node, its claims and what webhooks have changed. */
   pod: Template;
-  /** What the pod is made from. For a pod that stands in, it is yet to be read, by way of `standIn`. */
+  /** The pod's template. If the model is a live pod, the runner reads it later from the owner of `standIn`. */
   template?: Template | undefined;
   standIn?: Pod;
 }

@@ -16,13 +16,13 @@ export const JOB_SPEC_HASH = 'podtender.io/spec-hash';
 export const JOB_HASH = 'podtender.io/job-hash';
 export const JOB_PLACEMENT = 'podtender.io/placement';
 export const JOB_MODEL = 'podtender.io/modelled-on';
-/** The application's containers that it has not. */
+/** The application's containers that the Job leaves out. */
 export const JOB_LEFT_OUT = 'podtender.io/left-out';
 export const JOB_RERUN = 'podtender.io/rerun';
-/** Until the runner starts it. This tells it from a Job that someone has suspended since. */
+/** Present until the runner starts the Job. Distinguishes a new Job from one that someone suspended later. */
 export const JOB_UNSTARTED = 'podtender.io/unstarted';
 
-/** Kueue holds a Job with this label by `suspend`, so the runner leaves that field to it. */
+/** Kueue controls `suspend` on a Job with this label, so the runner leaves that field alone. */
 const KUEUE_QUEUE = 'kueue.x-k8s.io/queue-name';
 
 export const jobSchema = z.object({
@@ -75,9 +75,9 @@ export interface Run {
   hasRun: boolean;
   /** It has never run, and shows no sign that it will. Ending it interrupts nothing. */
   stuck: boolean;
-  /** It is stuck, or too far from running to begin while it is deleted. */
+  /** Safe to delete: the Job is stuck, or too far from running to begin during the deletion. */
   abortable: boolean;
-  /** Its pods that failed. A disruption, such as an eviction, counts as none, and a deadline as any number. */
+  /** The tries that the Job used up: one per failed pod, none for a disruption, and all for an exceeded deadline. */
   tries: number;
   /** Its only try ended with the message `no-op`. */
   didNothing: boolean;
@@ -97,7 +97,7 @@ function lastExit(pods: Pod[]): string | undefined {
     const remedy = init ? `; ${skipRemedy(failed.name)}` : '';
     return `exit code ${end.exitCode}${cause} in the container ${failed.name} of the pod ${pod.metadata.name}${remedy}`;
   }
-  // The kubelet refused or evicted it.
+  // No container failed, so the kubelet refused or evicted the pod.
   return pods.findLast(({ status }) => status?.phase === 'Failed')?.status?.reason;
 }
 
@@ -204,7 +204,7 @@ function outcomeOf(job: Job, pods: Pod[], warnings: Warning[], now: number): Pic
   };
 }
 
-/** `pods` may hold those of earlier Jobs of the same name. */
+/** Summarises a Job. `pods` may include pods of earlier Jobs with the same name. */
 export function runOf(job: Job, pods: Pod[], warnings: Warning[], now: number): Run {
   const { name, uid, annotations = {}, deletionTimestamp } = job.metadata;
   const own = pods.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));

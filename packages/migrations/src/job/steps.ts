@@ -5,15 +5,15 @@ import type { Run } from './run.ts';
 export const NONE: Step = { action: 'none' };
 export const START: Step = { action: 'start' };
 export const DELETE: Step = { action: 'delete' };
-/** For what may end without a message on the bus. */
+/** Polls, for a change that the bus may not report. */
 export const LOOK_AGAIN: Step = { action: 'wait', ms: 10_000 };
 
-/** What blocks a Job that has not begun may show in an Event alone, and those are not on the bus. */
+/** Polls a Job that has not begun, since what blocks it may show only in an Event, and Events are not on the bus. */
 export function follow({ hasRun, createdAt }: Run, now: number): Step {
   return hasRun ? NONE : { action: 'wait', ms: now - createdAt < 30_000 ? 2000 : 15_000 };
 }
 
-/** For a Job that nothing needs any more. By default it stays, for its log, until the next needs its name. */
+/** Disposes of a finished or unneeded Job. By default it is kept for its log, until the next Job needs the name. */
 export function cleanUp(run: Run | undefined, { options, now }: Context): Step {
   if (!run) return NONE;
   if (run.phase === 'unstarted') return DELETE;

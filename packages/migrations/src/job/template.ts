@@ -69,8 +69,8 @@ function sourceOf({ metadata }: Pod): { path: string; schema: z.ZodType<z.infer<
 }
 
 /**
- * The template that the pod was made from, before any webhook changed it; undefined if none can be read. That of a
- * Deployment or a Rollout would not do, since it may already be of a later release.
+ * The pod's template, before any webhook changed it; undefined if none can be read. A Deployment's or a Rollout's own
+ * template is not used, since it may already be that of a later release.
  */
 export async function readTemplate(kube: Kube, pod: Pod, signal: AbortSignal): Promise<Template | undefined> {
   const source = sourceOf(pod);

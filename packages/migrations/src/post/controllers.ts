@@ -12,7 +12,7 @@ export interface ForeignController {
   why?: string;
 }
 
-/** An owner reference has no plural. A kind with an irregular one is not found, and so is `unknown`. */
+/** Guesses the plural, which an owner reference lacks. An irregular plural is not found, so its state is `unknown`. */
 export function typeOf({ apiVersion, kind }: Owner): ResourceType {
   const plural = `${kind
     .toLowerCase()

@@ -19,7 +19,7 @@ export interface PostDecision {
   /** Undefined for a Migrator that has no such step. */
   progress: PostProgress | undefined;
   step: Step;
-  /** It runs, or could. No migration starts meanwhile. */
+  /** The post step is running or ready to run, so no migration may start. */
   goesFirst: boolean;
 }
 
@@ -41,13 +41,13 @@ function decision({ release }: HistoryEntry, wait: Wait, context: Context, goesF
   return { context, progress: { reason: wait.reason, release, message }, step: wait.step, goesFirst };
 }
 
-/** The API server's refusal of its Job stays in the condition while the write is tried again. */
+/** The API server's refusal of the post Job, which stays in the condition while the write is retried. */
 function refusalIn({ migrator }: Context): string | undefined {
   const { reason, message = '' } = postProgressOf(migrator) ?? {};
   return reason === 'CreateError' ? message : undefined;
 }
 
-/** Why its Job cannot be made, and what to do meanwhile. */
+/** Why the post Job cannot be created, and what to do meanwhile. */
 function whyNoJob(create: Step, context: Context): [message: string, step: Step] | undefined {
   const { run, postJob, postRun } = context;
   if (postRun) return undefined;
@@ -74,7 +74,7 @@ function launch(entry: Waiting, model: Model, context: Context): PostDecision {
       step: refused[1],
       goesFirst: false,
     };
-  // Another runner could yet start it, so it is deleted first.
+  // Wait until the unstarted migration Job has been deleted, since another runner could still start it.
   if (run?.phase === 'unstarted') return running(LOOK_AGAIN);
   if (!postRun) return running(hasLivePod(context) ? LOOK_AGAIN : create);
   const fits =
@@ -119,7 +119,7 @@ function whileWaiting(given: Waiting, before: Context): PostDecision {
   const giveWay = (wait: Wait): PostDecision => {
     const isLive = hasLivePod(context);
     const step = context.postRun?.phase === 'unstarted' ? DELETE : isLive ? LOOK_AGAIN : wait.step;
-    // A queue could yet start a Job that exists.
+    // Keep the fence while a pod runs or an unstarted Job exists, since a queue such as Kueue could still start it.
     const keepsFence = isLive || step === DELETE;
     return decision(
       entry,
@@ -147,7 +147,7 @@ function progressOfJob(run: Run, context: Context): PostProgress {
   };
 }
 
-/** A Job that has begun is left to end, whatever the status says. One that has not is replaced when its spec changes. */
+/** A Job that has begun runs to its end, whatever the status says. One that has not is replaced if its spec changes. */
 function whileRunning(run: Run, context: Context): PostDecision {
   const { migrator, status, due, now } = context;
   const entry = status.history?.find(({ post }) => post?.jobUID === run.uid);

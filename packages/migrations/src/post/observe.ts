@@ -34,7 +34,7 @@ export function mayFence({ spec, status }: Migrator): boolean {
   return spec?.post !== undefined || spec?.exclusive === true || isOpen;
 }
 
-/** A queue may start the Job before `Running` is saved, and then it is known by its attempt. */
+/** A queue such as Kueue may start the Job before its uid is saved; the Job is then recognised by its attempt. */
 function isJobOf({ jobUID, fence }: Pick<WaitingPost, 'jobUID' | 'fence'>, { uid, attempt }: Run): boolean {
   return uid === jobUID || (attempt !== undefined && attempt === fence?.drainedAt);
 }
@@ -55,7 +55,7 @@ export function observePostJob(given: Context): Context {
     : context;
 }
 
-/** A later release that is wanted. The spec may already be that one's. */
+/** Another release that is due for a migration. The spec may already be meant for that release. */
 export function successorOf(entry: HistoryEntry, { due }: Context): string | undefined {
   return due.find(({ release }) => release !== entry.release)?.release;
 }
@@ -64,7 +64,7 @@ export function specMayBeFor(entry: HistoryEntry, context: Context): boolean {
   return context.migrator.spec?.forRelease ? specIsFor(context.migrator, entry.release) : !successorOf(entry, context);
 }
 
-/** A step that is not the release's own is remembered as such, since its own release may yet be rolled back. */
+/** Notes a `spec.post` that is probably a later release's, so that it needs approval if that release is rolled back. */
 function withDoubt(context: Context, { release }: HistoryEntry, step: PostStep | undefined): Context {
   return withStatus(context, amended(context.status, [release], { doubtfulPost: step && specHashOf(step) }));
 }
@@ -94,7 +94,10 @@ function isNoLooser(step: PostStep, than: PostStep): boolean {
   return keepsApproval && keepsFence && delayOf(step) >= delayOf(than);
 }
 
-/** Without `forRelease` a change may be meant for the next release, so only one that makes the step wait more is taken. */
+/**
+ * Updates the release's copy of `spec.post`. Without `forRelease` a change may be meant for the next release, so it is
+ * accepted only if it runs the same work and loosens no safeguard.
+ */
 function withFreshCopy(latest: HistoryEntry, copy: PostStep, addedLater: boolean, context: Context): Context {
   const { migrator } = context;
   const step = postStepOf(migrator);
@@ -106,7 +109,7 @@ function withFreshCopy(latest: HistoryEntry, copy: PostStep, addedLater: boolean
   return isTaken ? dispatchPost(context, latest.release, { type: 'planned', step }) : context;
 }
 
-/** Gives the latest release its step, as a copy of the spec, and ends those of the releases before it. */
+/** Copies `spec.post` to the latest release, and marks the waiting post steps of older releases as superseded. */
 export function followPostSpec(given: Context): Context {
   const latest = latestOf(given.status);
   if (!latest) return given;
@@ -121,7 +124,7 @@ export function followPostSpec(given: Context): Context {
   return mayChange ? withFreshCopy(latest, post.step ?? {}, post.addedLater ?? false, context) : context;
 }
 
-/** What to tell of a change of `spec.post` that may be meant for the waiting step, and that it has not taken. */
+/** The warning for a change of `spec.post` that may be meant for the waiting step, but was not applied to it. */
 export function untakenChange(context: Context): string | undefined {
   const latest = latestOf(context.status);
   const step = postStepOf(context.migrator);

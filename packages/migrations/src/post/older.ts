@@ -50,7 +50,10 @@ function isUnrelated(outline: PodOutline, entry: HistoryEntry, view: View): bool
   return !repositoriesOf(podsOfEntry(entry, view), view).includes(repositoryOf(outline, spec?.container));
 }
 
-/** Terminating ones count. So do selected ones of a release that was never migrated, since nothing says that it is newer. */
+/**
+ * The pods that block the post step, terminating ones included. A selected pod of a release that was never migrated
+ * counts too, unless it is held, since nothing shows that it is newer.
+ */
 export function olderPods(entry: HistoryEntry, view: View): Pod[] {
   const { migrator, status, pods, neighbours } = view;
   const older = new Set<HistoryEntry | undefined>(olderThan(status, entry));
@@ -77,7 +80,7 @@ function hasJustRestarted({ status }: Pod, now: number): boolean {
   );
 }
 
-/** When the last selected container that has been restarted, and runs, counts as stable. 0 if there is none. */
+/** The time at which every restarted, running container of the selected pods counts as stable; 0 if there is none. */
 export function restartsSettleAt({ selected }: Context): number {
   const statuses = selected.flatMap(({ pod }) => pod.status?.containerStatuses ?? []);
   const starts = statuses.map(
@@ -95,12 +98,12 @@ export function unsteadyWorkloads({ workloads, selected, now }: Context): string
     .map(({ name }) => name);
 }
 
-/** Its controller keeps it for a rollback, and that controller's own status is looked at. */
+/** A scaled-down workload that its controller keeps for a rollback. The controller's status is checked instead. */
 function isRetired({ name, controller, replicas }: PodSource): boolean {
   return controller !== undefined && replicas === 0 && !/^(cron)?job\//.test(name);
 }
 
-/** What would make a pod of an older release later, each with the release of its template. */
+/** The workloads that could later create a pod of an older release, each with its template's release. */
 export function olderSources(entry: HistoryEntry, addedLater: boolean, context: Context): string[] {
   const { migrator, status, due, neighbours } = context;
   const selects = selectorOf(migrator);

@@ -9,10 +9,10 @@ import { controllerOf, kindOf, WORKLOAD_KINDS, type Owner } from '../releases/wo
 import { controllerSchema, judgeController, typeOf, type ForeignController } from './controllers.ts';
 import { entryFinder, olderPods } from './older.ts';
 
-/** Knative has the longest chain: a Revision, a Configuration and a Service. */
+/** Knative has the longest chain of owners: a Deployment's Revision, Configuration and Service. */
 const MAX_OWNER_DEPTH = 4;
 
-/** The topmost one that can be read speaks for those below it. */
+/** Follows the chain of owners, and judges the rollout by the topmost controller that can be read. */
 async function readController(reading: Reading, owner: Owner, depth = 1): Promise<ForeignController | undefined> {
   const { kube, namespace, signal } = reading;
   const found = await unless(kube.get(pathOf(typeOf(owner), namespace, owner.name), controllerSchema, signal), 403);
@@ -41,7 +41,7 @@ export async function readNeighbours(reading: Reading, observed: Observed): Prom
     ),
   ]);
   const sources = lists.flat();
-  // What runs to its end, such as a workflow's pod, has no rollout to wait for.
+  // A pod that runs to completion, such as a workflow's, has no rollout to wait for.
   const servers = [...observed.pods, ...pods].filter(
     (pod) => !hasEnded(pod) && (pod.spec.restartPolicy ?? 'Always') === 'Always',
   );

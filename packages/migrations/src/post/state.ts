@@ -22,7 +22,7 @@ export const postSchema = z.discriminatedUnion('state', [
     fence,
     /** The copy was made after the migration, so it may be meant for a release that is yet to come. */
     addedLater: z.boolean().optional(),
-    /** Since when no pod of an older release is left. */
+    /** When the last pod of an older release was found to be gone. */
     clearSince: text,
   }),
   common.extend({ state: z.literal('Running'), step, fence, clearSince: text }),
@@ -41,7 +41,7 @@ export type PostEvent =
   | { type: 'approved'; by: string }
   | { type: 'fenced'; releases: string[] }
   | { type: 'draining'; ms: number }
-  /** Something that it must wait for has appeared. */
+  /** The step has something to wait for again, so its fence is lifted. */
   | { type: 'blocked' }
   | { type: 'started'; jobUID: string }
   /** Its Job has not begun, and is to be deleted. */
@@ -135,7 +135,7 @@ export function transition(post: Post | undefined, event: PostEvent, now: number
   if (!post && event.type === 'planned')
     return { post: { state: 'Waiting', step: event.step, addedLater: event.addedLater } };
   if (!post && event.type === 'superseded') return { post: ended(post, 'Superseded', event.message, now) };
-  // Someone has asked for it, so it waits for neither its delay nor approval.
+  // A requested retry waits for neither the delay nor approval.
   if (post && event.type === 'retry')
     return {
       post: { state: 'Waiting', step: event.step, approvedBy: event.by, clearSince: new Date(0).toISOString() },

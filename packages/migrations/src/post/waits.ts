@@ -15,7 +15,7 @@ export type Waiting = HistoryEntry & { post: WaitingPost };
 export type Wait = Pick<PostProgress, 'reason' | 'message'> & { step: Step };
 
 const MAX_NAMED = 5;
-/** For what is not on the bus, and so cannot wake the runner: a bare ReplicaSet, or another project's controller. */
+/** Polls for objects that are not on the bus: a bare ReplicaSet, or another project's controller. */
 const OFF_THE_BUS: Step = { action: 'wait', ms: 30_000 };
 
 function some(names: string[]): string {
@@ -84,7 +84,7 @@ function forUsers(entry: Waiting, context: Context): Wait | undefined {
   return { reason: 'WaitingForApproval', message, step: NONE };
 }
 
-/** Once no older pod is left. */
+/** What the step still waits for once no older pod is left. */
 export function forConditions(entry: Waiting, context: Context): Wait | undefined {
   const migration = forMigration(entry, context);
   if (migration) return migration;

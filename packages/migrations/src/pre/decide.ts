@@ -46,7 +46,7 @@ interface Next {
   waitMs: number;
 }
 
-/** The first due release for which a Job can be made. One that waits for its next try lets the others go ahead. */
+/** The first due release for which a Job can be created. A release that waits to retry lets the others go ahead. */
 function nextJob(context: Context): Next | undefined {
   const { options, due, status, now } = context;
   const open = due.flatMap((target) => {
@@ -59,14 +59,15 @@ function nextJob(context: Context): Next | undefined {
   return open.sort((a, b) => a.turn - b.turn)[0];
 }
 
-/** Whether the release would now get another Job than this one. */
+/** Whether the Job differs from the one that would be created now. */
 function isOutdated(run: Run, { release, revisions, rerun, work, model }: JobRequest, context: Context): boolean {
   const betterModel = run.model !== undefined && rankOf(model.name) < rankOf(run.model);
   const otherSpec = run.jobHash !== undefined && run.jobHash !== jobHashOf(context.migrator, work);
   const otherRevisions = run.revisions !== undefined && String(run.revisions) !== String(revisions);
-  // Going back to the last release's spec is a rollback, under which this release would be taken for migrated.
+  // A return to the last migrated release's spec is a rollback. A Job with that spec would wrongly mark this release as
+  // migrated.
   const specReverted = specHashOf(work) !== run.specHash && specHashOf(work) === latestOf(context.status)?.specHash;
-  // A claim is attached where its pod is, and that pod may have come or moved since.
+  // The Job must run where the model pod's claims are attached, and that pod may have been scheduled or moved since.
   const misplaced = run.abortable && run.placement !== undefined && run.placement !== placementOf(model.pod);
   const otherDeploy = run.release !== release || run.rerun !== rerun || otherRevisions;
   return otherDeploy || misplaced || (!specReverted && (betterModel || otherSpec));
@@ -79,7 +80,7 @@ function orRefusal(progress: Progress, { migrator }: Context): Progress {
   return refused ? { reason: 'CreateError', release: progress.release, message: last.message ?? '' } : progress;
 }
 
-/** With no Job to make. */
+/** The progress to report when there is no Job to create. */
 function progressAtRest(context: Context): Progress {
   const { due, status, options } = context;
   const open = due.findLast(({ release }) => migrationOf(status, release)?.state !== 'Failed');
@@ -105,7 +106,7 @@ function whileRunning(run: Run, context: Context): Decision {
   return { context, progress: step === START ? orRefusal(progress, context) : progress, step };
 }
 
-/** Nothing is touched meanwhile, so that the last Job's log outlasts a rollback. */
+/** The decision while the next Job must wait. The previous Job is left alone, so that its log survives a rollback. */
 function notYet({ target: { release }, waitMs }: Next, context: Context, postGoesFirst: boolean): Decision | undefined {
   const { name } = context.migrator.metadata;
   if (postGoesFirst) {
@@ -113,7 +114,7 @@ function notYet({ target: { release }, waitMs }: Next, context: Context, postGoe
     return { context, progress: { reason: 'WaitingForPostStep', release, message }, step: NONE };
   }
   const migration = migrationOf(context.status, release);
-  // A Job that was waited for may be cleaned up between two tries.
+  // Check prerequisites only before the first try, since a prerequisite Job may be cleaned up between tries.
   if (context.unmet?.length && migration?.state === 'Pending')
     return { context, progress: waitingFor(context.unmet, release), step: LOOK_AGAIN };
   if (waitMs === 0) return undefined;
@@ -166,13 +167,13 @@ export function decideMigration(context: Context, postGoesFirst: boolean): Decis
   const unlessUnstarted = (step: Step): Step => (run?.phase === 'unstarted' ? DELETE : step);
   const waiting = notYet(next, context, postGoesFirst);
   if (waiting) return { ...waiting, step: unlessUnstarted(waiting.step) };
-  // The Job is made only afterwards, since a queue may start it at any time.
+  // Stop the old pods before creating an exclusive Job, since a queue such as Kueue may start the Job at any time.
   const { context: cleared, wait } = clearTheWay(next.target, context);
   if (wait) return { context: cleared, progress: wait[0], step: unlessUnstarted(wait[1]) };
   return run ? withJob(run, next, cleared) : withNoJob(next, cleared);
 }
 
-/** A claim that the Job needs and only one pod can have. The old pod that has it must go first. */
+/** A ReadWriteOncePod claim that the Job needs, and the workloads whose old pod must release it first. */
 export function exclusiveClaimOf(context: Context): MigratorStatus['exclusiveClaim'] {
   const { due, migrator, accessModes, selected } = context;
   const isForOnePod = (claim: string): boolean => String(accessModes[claim]) === 'ReadWriteOncePod';

@@ -11,7 +11,7 @@ import { getWorkload, scanPods, type Reading } from '../releases/read.ts';
 const DEADLINE_SECONDS = 600;
 const MAX_LOOKED_AT = 10;
 
-/** Not Ready, or Ready only since the try began. One that a Migrator holds waits for a migration itself. */
+/** Whether the pod was still starting when the try began. Held pods are excluded: they wait for a migration too. */
 function wasStarting(pod: Pod, triedAt: number): boolean {
   const isServer = (pod.spec.restartPolicy ?? 'Always') === 'Always';
   return (
@@ -31,7 +31,7 @@ export async function readStartingWorkload(
   const migration = migrator.status.migrations?.find((each) => each.state === 'Running' && each.jobUID === run?.uid);
   if (run?.phase !== 'failed' || !migration) return undefined;
   const selects = selectorOf(migrator);
-  // In a namespace where something is always starting, the tries must still come to an end.
+  // Ignore pods created after this time, or the tries would never run out where something is always starting.
   const madeBy = Date.parse(migration.since ?? '') + DEADLINE_SECONDS * 1000;
   const newest = new Map<string, number>();
   await scanPods(reading, undefined, (pod) => {

@@ -32,7 +32,9 @@ function mayBeRunning(pod: Pod, since: string, { migrator, status }: Context): b
   return isCovered(status, release, revision) && createdAt <= Date.parse(since);
 }
 
-/** Nothing would bring back a pod with no controller, and one that runs to its end would lose its work. */
+/**
+ * Spares a pod with no controller, which nothing would recreate, and a started batch pod, which would lose its work.
+ */
 function mayBeDeleted(pod: Pod, migrator: Migrator): boolean {
   const isServer = (pod.spec.restartPolicy ?? 'Always') === 'Always';
   return controllerOf(pod.metadata) !== undefined && (isServer || selectedPodOf(pod, migrator).state === 'waiting');
@@ -43,7 +45,7 @@ function podsInTheWay(context: Context): Pod[] {
   return exclusive ? context.pods.filter((pod) => mayBeRunning(pod, exclusive.since, context)) : [];
 }
 
-/** The service goes down only when that is all that its migration waits for. */
+/** The pods to delete now. None while an undeletable pod still blocks the migration, to avoid needless downtime. */
 export function podsToStop(context: Context): Pod[] {
   const { status, migrator, now } = context;
   if (!(Date.parse(status.exclusive?.drainedAt ?? '') <= now)) return [];
@@ -60,7 +62,7 @@ function whileStopping(pods: Pod[], { migrator }: Context): string {
     : `waits for the pods of ${some(pods)} to stop`;
 }
 
-/** Takes the next step towards a Job with no pod beside it. `wait` is undefined once there is none. */
+/** Takes the next step in stopping all pods for an exclusive migration. `wait` is undefined once the Job may run. */
 export function clearTheWay(target: Target, given: Context): { context: Context; wait?: [Progress, Step] } {
   if (!isExclusive(target, given)) return { context: given };
   const { release } = target;
@@ -71,7 +73,7 @@ export function clearTheWay(target: Target, given: Context): { context: Context;
   });
   const holding = 'holds new pods, and waits for admissions in flight';
   if (!status.exclusive || !migrator.status.exclusive) {
-    // What serves now must be known as migrated, or a rollback would not bring it back.
+    // Record the serving releases as migrated, or their pods could not start again after a rollback.
     const exclusive = { release, since: new Date(now).toISOString() };
     return waiting(withStatus(given, { ...withForerunners(release, given), exclusive }), holding, {
       action: 'wait',
@@ -94,7 +96,7 @@ export function clearTheWay(target: Target, given: Context): { context: Context;
   return pods.length > 0 ? waiting(context, whileStopping(pods, context), LOOK_AGAIN) : { context };
 }
 
-/** Old code does not fit the schema that an exclusive Job has made, whether or not that Job counts. */
+/** Fences older releases after an exclusive Job has changed the schema, even if the Job's result does not count. */
 export function withOlderFenced(release: string, context: Context): Context {
   const { status } = context;
   const entry = entryOf(status, release) ?? { release, result: '' };

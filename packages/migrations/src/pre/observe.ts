@@ -46,7 +46,10 @@ function hasLeftOldCodeBehind({ status, run }: Context): boolean {
   return isOwn && run?.phase === 'succeeded' && !run.didNothing;
 }
 
-/** What the run began after and is still wanted, and what already serves and is on its way out. */
+/**
+ * The revisions that count as migrated after a run: those that it covered and are still wanted, and old ones that still
+ * serve.
+ */
 function revisionsAfter({ release, revisions = [] }: Ended, context: Context): string[] | undefined {
   const { status, wanted, selected } = context;
   const keepsOld = isMigrated(status, release) && !hasLeftOldCodeBehind(context);
@@ -60,7 +63,7 @@ function revisionsAfter({ release, revisions = [] }: Ended, context: Context): s
   return before && [...new Set([...before, ...added])];
 }
 
-/** A rerun is for a database that has lost its schema, so later releases that have been rolled back are not migrated any more. */
+/** A rerun is for a database that has lost its schema, so forget later releases that were rolled back. */
 function withoutLaterReleases(entry: HistoryEntry, { status, selected, now }: Context): MigratorStatus {
   const { history = [] } = status;
   const kept = history.filter(
@@ -144,7 +147,7 @@ function historyAfter(
   return next?.state === 'Failed' && before?.state !== 'Failed' ? withFailure(next, context) : context.status;
 }
 
-/** A rerun that another release's success has overtaken would run an old tool on a newer schema. */
+/** A rerun ends when it is done, or when another release is migrated: it would run an old tool on a newer schema. */
 function endsRerun(migrated: Deploy, rerun: MigratorStatus['rerun']): boolean {
   return migrated.rerun === rerun?.id || migrated.release !== rerun?.release;
 }
@@ -187,12 +190,18 @@ export function dispatch(context: Context, release: string, event: MigrationEven
   });
 }
 
-/** Helm and Argo CD change the workloads and the Migrator one after the other. Only `forRelease` can show that both are done. */
+/**
+ * How long to wait for the rest of a deploy. Helm and Argo CD update the workloads and the Migrator one after the
+ * other, and only `forRelease` can show that both are done.
+ */
 function settleMsFor({ release, rerun }: Target, { migrator, status, settleMs }: Context): number {
   return rerun || (migrator.spec?.forRelease && !isMigrated(status, release)) ? 0 : settleMs;
 }
 
-/** A pod that stands in and is merely being replaced is no rollback. A try that runs gets no such benefit of the doubt. */
+/**
+ * Whether the migration is still wanted. If only pods asked for it, a terminating pod counts too, as it may just be
+ * getting replaced; but not while a try is running.
+ */
 function isWanted({ release, state, rollouts = {} }: Migration, { due, pods, migrator, status }: Context): boolean {
   if (due.some((target) => target.release === release)) return true;
   if (state === 'Running' || Object.keys(rollouts).length > 0 || isMigrated(status, release)) return false;
@@ -220,7 +229,7 @@ export function followWanted(given: Context): Context {
   }, context);
 }
 
-/** A Job that the runner did not start itself: one that a queue has admitted, or that was running before an upgrade. */
+/** Adopts a Job that this runner did not start: one that a queue admitted, or that was running before an upgrade. */
 function withAdoptedJob(context: Context): Context {
   const { run, status, due } = context;
   const isKnown = (uid: string): boolean =>
@@ -250,7 +259,7 @@ function endOf(run: Run, context: Context): MigrationEvent | undefined {
   };
 }
 
-/** What is wanted is looked at before the Job's end, so that a rollback which overtook it is known. */
+/** Handles what is wanted before the Job's result, so that a rollback during the Job is noticed first. */
 export function observeMigration(given: Context): Context {
   const context = followWanted(withAdoptedJob(given));
   const { run, status } = context;

@@ -14,7 +14,7 @@ import { isRolledOut, kindOf, WORKLOAD_TYPES, type WorkloadKind } from '../relea
 
 type Verdict = Omit<Unmet, 'name'> | undefined;
 
-/** Another Migrator's progress, from its workloads as they are now: its conditions may still speak of the last deploy. */
+/** Computes another Migrator's progress from its workloads, since its conditions may describe the previous deploy. */
 export type ProgressOfMigrator = (name: string) => Promise<Progress | undefined>;
 
 const MISSING = { why: 'it does not exist; apply it, or take it out of spec.after' };
@@ -104,7 +104,7 @@ async function judge(reading: Reading, wanted: Prerequisite, progressOf: Progres
   }
 }
 
-/** The Migrators that a prerequisite is, or whose migration its pods wait for. */
+/** The Migrator that a prerequisite names, or the Migrators that hold the pods of the workload that it names. */
 async function migratorsBehind(reading: Reading, wanted: Prerequisite, all: Migrator[]): Promise<Migrator[]> {
   if (isMigrator(wanted)) return all.filter(({ metadata }) => metadata.name === wanted.name);
   const kind = workloadKindOf(wanted);

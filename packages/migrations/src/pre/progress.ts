@@ -29,7 +29,7 @@ function migratedWithOtherSpec(context: Context): string | undefined {
   return isCurrent && specHash !== undefined && specHash !== specHashOf(workOf(migrator)) ? release : undefined;
 }
 
-/** A changed spec may be followed by its templates, so it too is given time before it is warned of. */
+/** When the deploy counts as settled. A spec change gets that time too before a warning, as templates may follow it. */
 export function settlingOf(context: Context): MigratorStatus['settling'] {
   const { migrator, status, now, settleMs } = context;
   const until = status.migrations?.find((migration) => migration.state === 'Pending')?.notBefore;
@@ -122,7 +122,7 @@ function pastFailure({ status, wanted, run }: Context): (string | false | undefi
   ];
 }
 
-/** A pod that is held for a release which gets no Job. */
+/** The message about a pod that is held for a release which gets no Job. */
 function leftOver(context: Context): string | undefined {
   const { selected, status, workloads } = context;
   const { pod, release } =
@@ -152,7 +152,7 @@ function migrated(release: string, context: Context): Progress {
   return { reason: isLast ? 'MigrationsSucceeded' : 'MigrationsUpToDate', release, message };
 }
 
-/** With nothing due, or with an invalid Migrator. */
+/** The progress to report when nothing is due, or the Migrator is invalid. */
 export function atRest(context: Context): Progress {
   const { migrator, status, wanted, due, options, selected } = context;
   const release =

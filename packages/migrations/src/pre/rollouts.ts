@@ -18,16 +18,16 @@ import { podsToStop } from './exclusive.ts';
 export type RolloutStep =
   /** Annotates an old pod or ReplicaSet. Its controller has backed off after being refused, and this wakes it. */
   | { action: 'resume'; type: ResourceType; name: string; token: string }
-  /** `held` is for a pod that has never started, and may go only while that is so. */
+  /** `held` marks a pod that has never started, and may be evicted only if it still has not. */
   | { action: 'evict'; pod: Pod; held: boolean; why: string }
-  /** Whatever a PodDisruptionBudget says, as under the strategy Recreate. */
+  /** Ignores PodDisruptionBudgets, as the Recreate strategy does. */
   | { action: 'delete'; pod: Pod; why: string };
 
-/** A deploy tool makes the workloads a moment before the Migrator. Anything older was running without it. */
+/** Workloads created up to this long before the Migrator count as part of the same deploy. */
 const SAME_DEPLOY_MS = 60_000;
 const MAX_REPLACED = 1000;
 
-/** The uids of the pods that have started on a schema which this release's Job, just ended, had yet to make. */
+/** The uids of this deploy's pods that started unheld before the release's Job had migrated the schema. */
 export function podsAheadOf(release: string, { migrator, status, workloads, selected, run }: Context): string[] {
   const since = createdAt(migrator) - SAME_DEPLOY_MS;
   const recent = workloads.flatMap(({ fingerprint, current }) =>
@@ -39,7 +39,7 @@ export function podsAheadOf(release: string, { migrator, status, workloads, sele
     .slice(0, MAX_REPLACED);
 }
 
-/** `reason` changes whenever the rollout may have been refused again. */
+/** Wakes the workload's controller, once per `reason`. `reason` changes whenever a step may have been refused again. */
 export function resumeStep(workload: Workload, pods: Pod[], reason: string): RolloutStep[] {
   const { kind, revisions, current, fingerprint, metadata } = workload;
   const token = hash('sha256', `${reason} ${fingerprint} ${metadata.generation}`).slice(0, 8);
@@ -58,7 +58,7 @@ export function resumeStep(workload: Workload, pods: Pod[], reason: string): Rol
   ];
 }
 
-/** A StatefulSet waits for ever for a pod that is not Ready, even one of a template that it no longer has. */
+/** Evicts held pods of an outdated template, since a StatefulSet waits for ever for a pod that is not Ready. */
 function evictionsOfHeld(workload: Workload, { selected, status }: Context): RolloutStep[] {
   const { kind, current, metadata } = workload;
   if (kind === 'Deployment' || !current || workload.status.observedGeneration < metadata.generation) return [];
@@ -70,10 +70,10 @@ function evictionsOfHeld(workload: Workload, { selected, status }: Context): Rol
     );
 }
 
-/** One at a time: the next goes when the last one's replacement is Ready. */
+/** Evicts pods that started before their migration, one at a time, each once the previous replacement is Ready. */
 function evictionOfUnmigrated({ workloads, selected, pods, status, due }: Context): RolloutStep[] {
   const isListed = ({ metadata }: Pod): boolean => status.podsToReplace?.includes(metadata.uid) ?? false;
-  // A replacement would be held.
+  // Wait while a migration is due, since a replacement would be held, and while an evicted pod is terminating.
   if (due.length > 0 || pods.some((pod) => isListed(pod) && pod.metadata.deletionTimestamp)) return [];
   const own = workloads.map((workload) => ({ workload, pods: podsOf(workload, selected).map(({ pod }) => pod) }));
   const next = own.find((each) => each.pods.some(isListed));
@@ -100,8 +100,8 @@ export function rolloutSteps(context: Context): RolloutStep[] {
 }
 
 /**
- * For a Migrator that was deleted during an exclusive migration: replaces the pods that only that held.
- * Undefined while the Job's pod has not ended.
+ * For a Migrator deleted during an exclusive migration: deletes the pods that only the exclusive hold kept waiting, so
+ * that they are recreated. Undefined while the Job's pod has not ended.
  */
 export async function stepsAfterDeletion(
   reading: Reading,

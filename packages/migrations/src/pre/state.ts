@@ -17,7 +17,7 @@ const deploySchema = z.object({
   /** The id of the request that runs a migrated release again. */
   rerun: z.string().optional(),
   jobHash: z.string().optional(),
-  /** How good a model the Job has. The lower, the better. */
+  /** The rank of the Job's model, from `rankOf`; lower is better. */
   modelRank: z.number().optional(),
 });
 export type Deploy = z.infer<typeof deploySchema>;
@@ -34,13 +34,13 @@ export const migrationSchema = z.discriminatedUnion('state', [
   triesSchema.extend({ state: z.literal('Pending'), notBefore: z.string() }),
   triesSchema.extend({ state: z.literal('Running'), jobUID: z.string(), overtaken: z.boolean().optional() }),
   triesSchema.extend({ state: z.literal('Retrying'), notBefore: z.string() }),
-  // It has no `jobUID` once its Job has made way for another.
+  // `jobUID` is cleared once the failed Job has been deleted to make room for another release's.
   triesSchema.extend({ state: z.literal('Failed'), jobUID: z.string().optional() }),
 ]);
 export type Migration = z.infer<typeof migrationSchema>;
 type Tries = z.infer<typeof triesSchema>;
 
-/** These are kept in the history, and not as a state. */
+/** The final states, which are recorded in the history instead of `status.migrations`. */
 export type Ended = Tries & ({ state: 'Succeeded' } | { state: 'Abandoned' } | { state: 'Skipped' });
 
 export function hasEnded(migration: Migration | Ended): migration is Ended {
@@ -53,7 +53,7 @@ export type MigrationEvent =
   | { type: 'unwanted' }
   | { type: 'started'; deploy: Deploy; jobUID: string }
   | { type: 'succeeded'; specChanged: boolean }
-  /** `tries` is how many of the `limit` this uses up. */
+  /** `tries` is how many of the `limit` tries this failure uses up. */
   | { type: 'failed'; message: string; tries: number; limit: number; delayMs: number }
   | { type: 'jobDeleted' }
   | { type: 'jobReplaced' }
@@ -77,8 +77,8 @@ function pending(deploy: Deploy, now: number, settleMs = 0): Migration {
 }
 
 /**
- * A rollback and a redeploy may both pass unseen, and each adds one to a workload's counter. One alone proves nothing,
- * since a controller counts a rollout a moment after it has begun.
+ * Detects an unseen rollback and redeploy, which together add two to a workload's rollout counter. A rise of one proves
+ * nothing, since a controller counts a rollout a moment after it has begun.
  */
 function wasRedeployed({ rollouts: before = {} }: Deploy, { rollouts: now = {} }: Deploy): boolean {
   return Object.entries(before).some(([workload, count]) => (now[workload] ?? count) >= count + 2);
@@ -112,7 +112,7 @@ function onFailed(migration: Tries, jobUID: string, event: Of<'failed'>, now: nu
   return { ...tries, state: 'Retrying', notBefore: at(now + delayMs) };
 }
 
-/** A try that a rollback overtook may have run with the other release's ConfigMaps, so it proves nothing either way. */
+/** A try during which a rollback happened may have used the other release's ConfigMaps, so its result is ignored. */
 function onJobEnd(
   migration: Extract<Migration, { state: 'Running' }>,
   event: Of<'succeeded' | 'failed' | 'jobDeleted'>,

@@ -14,7 +14,7 @@ export function isMigrated(status: MigratorStatus, release: string): boolean {
   return LETS_PODS_START.has(entryOf(status, release)?.result ?? '');
 }
 
-/** Under whichever name it was asked for. */
+/** The release's entry, following `partOf` if the name is an alias. */
 export function mainEntryOf(status: MigratorStatus, release: string): HistoryEntry | undefined {
   const entry = entryOf(status, release);
   return (entry?.partOf ? entryOf(status, entry.partOf) : undefined) ?? entry;
@@ -49,7 +49,7 @@ export function latestOf(status: MigratorStatus): HistoryEntry | undefined {
   return status.history?.find(({ result, partOf }) => LETS_PODS_START.has(result) && !partOf);
 }
 
-/** Under any of its names. */
+/** Whether `release` is one of the names of the entry's release. */
 export function isSame(status: MigratorStatus, release: string, entry: HistoryEntry): boolean {
   const own = entryOf(status, release);
   return (own?.partOf ?? own?.release) === entry.release;
@@ -60,7 +60,7 @@ export function olderThan({ history = [] }: MigratorStatus, { release }: History
   return history.slice(place + 1).filter(({ partOf }) => partOf !== release);
 }
 
-/** Changes entries where they stand. */
+/** Applies `change` to these releases' entries, keeping the history's order. */
 export function amended(status: MigratorStatus, releases: string[], change: Partial<HistoryEntry>): MigratorStatus {
   const history = status.history?.map((entry) => (releases.includes(entry.release) ? { ...entry, ...change } : entry));
   return { ...status, history };
@@ -74,7 +74,7 @@ export function recorded(status: MigratorStatus, entry: HistoryEntry): MigratorS
   return { ...status, history: [entry, ...(without(status, entry.release).history ?? [])] };
 }
 
-/** Forgets the oldest releases, and first those that nothing uses. */
+/** Trims the history to `limit`, dropping unused releases first, and the oldest of them first. */
 export function bounded(history: HistoryEntry[], limit: number, inUse: Set<string>): HistoryEntry[] {
   const latest = latestOf({ history });
   const needed = (entry: HistoryEntry, index: number): boolean =>
@@ -83,7 +83,7 @@ export function bounded(history: HistoryEntry[], limit: number, inUse: Set<strin
   return history.filter((entry) => kept.has(entry));
 }
 
-/** Releases that served before this one was migrated must never be run on its newer schema. */
+/** Adopts the releases that were serving before this one, so that their migrations never run on the newer schema. */
 export function withForerunners(release: string, { status, selected, wanted, now }: Context): MigratorStatus {
   const first = selected.find((pod) => pod.release === release)?.createdAt ?? now;
   const serving = selected.filter((pod) => pod.state !== 'waiting' && pod.release !== release);

@@ -10,7 +10,7 @@ import { awaitedReleases, imageReleaseOf, labelledReleaseOf, revisionOf } from '
 export interface SelectedPod {
   pod: Pod;
   release: string;
-  /** The name that it was told to wait for. It is the release, unless `releaseLabel` has changed since. */
+  /** The release that the pod was told to wait for. Equals `release`, unless `releaseLabel` has changed since. */
   awaited: string | undefined;
   revision: string | undefined;
   createdAt: number;
@@ -54,7 +54,7 @@ export function selectedPodsOf(selected: Pod[], migrator: Migrator): SelectedPod
     !pod.metadata.deletionTimestamp && !hasEnded(pod) && !runsMigration(pod.metadata.labels, migrator);
   const all = selected.filter(counts).map((pod) => selectedPodOf(pod, migrator));
   const others = all.filter(({ state }) => state !== 'exempt');
-  // Creation times are in whole seconds. Within one, the pod that waits, or whose release was migrated later, is the new one.
+  // Creation times are in whole seconds. On a tie, the newer pod is the held one, or the one migrated later.
   const waits = ({ state }: SelectedPod): number => Number(state === 'waiting');
   const age = ({ release }: SelectedPod): number =>
     migrator.status.history?.findIndex((entry) => entry.release === release) ?? -1;
@@ -67,7 +67,7 @@ const conditionsSchema = z
   .array(z.object({ type: z.string(), status: z.string(), lastTransitionTime: z.string().nullish() }))
   .catch([]);
 
-/** In milliseconds since 1970. Undefined for a pod that is not Ready. */
+/** When the pod became Ready, in milliseconds since 1970. Undefined for a pod that is not Ready. */
 export function readySince({ status }: Pod): number | undefined {
   const ready = conditionsSchema
     .parse(status?.conditions)
@@ -79,7 +79,7 @@ export function isReady(pod: Pod): boolean {
   return !pod.metadata.deletionTimestamp && readySince(pod) !== undefined;
 }
 
-/** As kubectl names it, such as `deployment/web`. It goes by the names that Kubernetes gives, and so reads nothing. */
+/** The pod's workload, such as `deployment/web`. Inferred from Kubernetes' naming, so it needs no API call. */
 export function workloadOf({ metadata: { name, labels, ownerReferences } }: Pod): string {
   const owner = ownerReferences?.find(({ controller }) => controller);
   if (!owner) return `pod/${name}`;

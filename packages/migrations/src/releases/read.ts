@@ -1,4 +1,4 @@
-// Reads the pods and workloads that a selector takes in.
+// Reads the pods and workloads that a selector matches.
 import { hasEnded, podSchema, type Pod } from '@podtender/contracts';
 import { parseSelector, pathOf, PODS, type KubeReads } from '@podtender/kube';
 import * as z from 'zod';
@@ -21,7 +21,7 @@ export interface Reading {
   kube: KubeReads;
   namespace: string;
   signal: AbortSignal;
-  /** From the API server's memory, which may be a moment behind. */
+  /** Lists from the API server's cache, which may be a moment behind. */
   cached?: boolean;
   /** Many Migrators are read, so the pods of their Jobs come from one list that is the same for each. */
   many?: boolean;
@@ -29,13 +29,13 @@ export interface Reading {
 
 const MAX_OWNERS = 50;
 
-/** Half of a pod is managedFields, and a Migrator may select thousands. */
+/** Drops managedFields, which are half of a pod's size, since a Migrator may select thousands of pods. */
 const leanPodSchema = z.compile(podSchema).transform((pod): Pod => ({
   ...pod,
   metadata: { ...pod.metadata, managedFields: undefined },
 }));
 
-/** What `select` makes of each pod. The others take no memory. */
+/** Lists pods and keeps only what `select` returns, so that the rest take no memory. */
 export function scanPods<T>(
   { kube, namespace, signal, cached }: Reading,
   labelSelector: string | undefined,
@@ -91,7 +91,7 @@ export function distinct(owners: (Owner | undefined)[]): Owner[] {
   return [...new Map(owners.flatMap((owner) => (owner ? [[owner.uid, owner] as const] : []))).values()];
 }
 
-/** Bare pods count only where nothing else does, since they come and go. */
+/** The owners for the history's backup. Bare pods are used only if there is nothing else, since they come and go. */
 function ownersOf(workloads: Workload[], revisions: Revision[], pods: Pod[]): Owner[] {
   const own = workloads.map(({ kind, metadata: { name, uid } }) => ({
     apiVersion: WORKLOAD_TYPES[kind].apiVersion,

@@ -60,7 +60,7 @@ export function releaseOf(pod: PodOutline, naming: Naming | undefined): string {
   return labelledReleaseOf(pod, naming) ?? imageReleaseOf(pod, naming?.container);
 }
 
-/** The name of the ReplicaSet or ControllerRevision that the pod was made from. Any other pod goes by its release alone. */
+/** The name of the pod's ReplicaSet or ControllerRevision. Undefined for other pods, where only the release counts. */
 export function revisionOf({
   metadata: { labels, ownerReferences },
 }: Pick<PodOutline, 'metadata'>): string | undefined {

@@ -21,7 +21,7 @@ function placeOf({ history = [] }: MigratorStatus, release: string): number {
   return history.findIndex((entry) => entry.release === release);
 }
 
-/** In the middle of a rollout, the new name may so far be only on a workload whose image has not changed. */
+/** Whether, in the middle of a rollout, only some of the application's images carry the new release name so far. */
 function isPartial(release: string, { migrator: { spec }, pods }: Observed): boolean {
   const live = pods.filter((pod) => !hasEnded(pod)).toSorted((a, b) => createdAt(a) - createdAt(b));
   if (!spec?.releaseLabel || (live[0] && releaseOf(live[0], spec) === release)) return false;
@@ -29,7 +29,7 @@ function isPartial(release: string, { migrator: { spec }, pods }: Observed): boo
   return live.some((pod) => !own.includes(repositoryOf(pod, spec.container)));
 }
 
-/** A new name is taken for migrated if every pod that could be its model was so under its old name. */
+/** Records a new release name as migrated if every pod that could be its model was migrated under its old name. */
 function withNewName(status: MigratorStatus, release: string, observed: Observed): MigratorStatus {
   const { spec } = observed.migrator;
   const naming = { container: spec?.container, releaseLabel: status.releaseLabel };
@@ -59,7 +59,7 @@ export function withRenamedReleases(status: MigratorStatus, observed: Observed):
   return { ...amended(renamed, unlabelled, { unlabelled: true }), releaseLabel };
 }
 
-/** A pod that was held before the change still asks for its release by the old name. */
+/** Adds an alias for each pod that was held before `releaseLabel` changed, and still waits under the old name. */
 export function withAwaitedNames(status: MigratorStatus, { selected }: Observed): MigratorStatus {
   return selected.reduce((sum, { release, awaited, state }) => {
     const whole = entryOf(sum, release);
@@ -71,7 +71,7 @@ export function withAwaitedNames(status: MigratorStatus, { selected }: Observed)
   }, status);
 }
 
-/** A release that was fenced under its image's name, and had no pod when the label came, is still fenced under the label's. */
+/** Carries a fence over from a release's image name to its label name, if it had no pod when `releaseLabel` was set. */
 export function withFencesByImage(status: MigratorStatus, observed: Observed): MigratorStatus {
   const { spec } = observed.migrator;
   const models = spec?.releaseLabel && status.history?.some(({ fencedBy }) => fencedBy) ? mayBeModel(observed) : [];

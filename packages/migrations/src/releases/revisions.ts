@@ -5,10 +5,10 @@ import type { Context } from '../context.ts';
 import { amended, isSame, knownAs, latestOf } from './history.ts';
 import { releaseOf } from './release.ts';
 
-/** Beyond those that still exist in the cluster. */
+/** How many revision names are remembered besides those that still exist in the cluster. */
 const MAX_PAST_NAMES = 20;
 
-/** Each revision in the cluster, by its two names. */
+/** The fingerprint and the name of each revision in the cluster. */
 function namesInCluster({ workloads }: Context): string[][] {
   return workloads.flatMap(({ fingerprint, current, revisions }) => [
     current ? [fingerprint, current.name] : [fingerprint],
@@ -16,7 +16,7 @@ function namesInCluster({ workloads }: Context): string[][] {
   ]);
 }
 
-/** For a release that was migrated with no such list, all of its revisions that exist count as migrated. */
+/** For a release that was migrated without a `revisions` list, all of its existing revisions count as migrated. */
 function existingRevisions(entry: HistoryEntry, { migrator, status, workloads, selected, wanted }: Context): string[] {
   const templates = workloads.flatMap((workload) => [workload, ...workload.revisions]);
   const isOwn = (release: string): boolean => isSame(status, release, entry);

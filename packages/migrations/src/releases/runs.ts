@@ -23,7 +23,7 @@ function endOf(record: RunRecord, job: Run | undefined, { status }: Context): Pa
   return { result: 'Succeeded', message: job.didNothing ? 'no-op' : undefined };
 }
 
-/** Gives the runs with the end of each Job that has ended or gone. */
+/** Returns `status.runs`, with the result filled in for each Job that has ended or been deleted. */
 export function runsOf(context: Context): RunRecord[] | undefined {
   const { status, run, postRun, now } = context;
   return status.runs?.map((record) => {

@@ -1,5 +1,5 @@
-// What is wanted now, and which of that needs a migration. A workload's template says what it wants. Pods stand in for
-// whatever has no template that podtender can follow: bare pods, a Job's, and those of an unknown controller.
+// Which releases are wanted now, and which of them need a migration. A workload's template says what it wants. Pods are
+// used instead where podtender can follow no template: bare pods, a Job's, and those of an unknown controller.
 import type { MigratorStatus } from '../api/migrator.ts';
 import { NO_WAIT } from '../api/names.ts';
 import type { Context, Observed, Target, Want } from '../context.ts';
@@ -25,8 +25,8 @@ export function releaseOfWorkload(
 }
 
 /**
- * A paused Deployment begins no rollout. An idle one that a controller owns is kept for a rollback, as by Knative.
- * Pods that lack the release label are refused, so their template asks for nothing.
+ * Whether the workload's template asks for a release. It does not if the workload is paused before its rollout, is kept
+ * at zero by a controller such as Knative, or lacks the release label, so that its pods are refused.
  */
 function isFollowed(workload: Workload, { migrator: { spec } }: Observed, status: MigratorStatus): boolean {
   const { template, replicas, controller } = workload;
@@ -35,14 +35,14 @@ function isFollowed(workload: Workload, { migrator: { spec } }: Observed, status
   return workload.spec.paused ? Boolean(workload.current?.replicas) : !(controller && replicas === 0);
 }
 
-/** Those that opted out of waiting count only when all have. */
+/** Workloads that opted out of waiting count only when every workload and selected pod has opted out. */
 function followedWorkloads(observed: Observed, status: MigratorStatus): Workload[] {
   const followed = observed.workloads.filter((workload) => isFollowed(workload, observed, status));
   const waiting = followed.filter(({ template }) => template.metadata.annotations?.[NO_WAIT] !== 'true');
   return waiting.length > 0 || observed.selected.some(({ state }) => state !== 'exempt') ? waiting : followed;
 }
 
-/** An idle workload may have been left on an old image, whose tool must not meet a newer schema. */
+/** Skips a release that only scaled-down workloads want while others run: its old tool must not see a newer schema. */
 function wantsOfWorkloads(observed: Observed, status: MigratorStatus): Want[] {
   const wants = followedWorkloads(observed, status).map((workload) => ({
     release: releaseOfWorkload(workload, observed, status),
@@ -55,7 +55,7 @@ function wantsOfWorkloads(observed: Observed, status: MigratorStatus): Want[] {
   return wants.filter(({ release }) => active.some((want) => want.release === release));
 }
 
-/** A pod of a StatefulSet that is below its partition keeps its old revision, so it speaks for itself. */
+/** False for a StatefulSet's pod below the partition, which keeps its old revision. */
 export function followsTemplate({ pod }: SelectedPod, workload: Workload): boolean {
   const partition = workload.spec.updateStrategy?.rollingUpdate?.partition ?? 0;
   return !(placeOf(pod.metadata.name, workload) < partition);
@@ -74,7 +74,7 @@ function isLeftOver({ release, createdAt }: SelectedPod, { selected }: Observed,
   );
 }
 
-/** Those that are held, and the newest. Any other has started, and has been followed by newer ones. */
+/** What pods that no template covers want: every held pod, and the newest pod if no workload has replicas. */
 function wantsOfPods(followed: Want[], observed: Observed, status: MigratorStatus): Want[] {
   const { selected } = observed;
   const covered = new Set(
@@ -91,7 +91,7 @@ function wantsOfPods(followed: Want[], observed: Observed, status: MigratorStatu
     .map((pod) => ({ release: pod.release, revision: pod.revision ? [pod.revision] : [], pod }));
 }
 
-/** The oldest first. */
+/** The wanted releases, oldest first. */
 export function wantedOf(observed: Observed, status: MigratorStatus): Want[] {
   const sinceOf = ({ workload }: Want): number => workload?.current?.createdAt ?? observed.now;
   const followed = wantsOfWorkloads(observed, status).sort((a, b) => sinceOf(a) - sinceOf(b));

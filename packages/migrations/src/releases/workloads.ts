@@ -43,7 +43,7 @@ function inOneOrder(key: string, value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
-/** Names a template before its controller has, as under Recreate, which makes the new ReplicaSet last. */
+/** Identifies a template before its revision exists, as under Recreate, which creates the new ReplicaSet last. */
 function fingerprintOf(template: Template): string {
   return hash('sha256', JSON.stringify(template, inOneOrder)).slice(0, 12);
 }
@@ -56,9 +56,9 @@ export interface Revision {
   template: Template;
   fingerprint: string;
   createdAt: number;
-  /** A ControllerRevision's place among its workload's. A rollback makes it the last again. */
+  /** A ControllerRevision's `revision` number. A rollback to it makes it the highest again. */
   number: number;
-  /** What a ReplicaSet is to have. */
+  /** A ReplicaSet's desired replicas. */
   replicas: number;
 }
 
@@ -127,11 +127,11 @@ export interface Workload extends PodSource, Pick<WorkloadObject, 'metadata' | '
   kind: WorkloadKind;
   fingerprint: string;
   revisions: Revision[];
-  /** That of its template, once its controller has made it. */
+  /** The revision of the current template, once the controller has created it. */
   current: Revision | undefined;
 }
 
-/** Undefined for one that will make no more pods. `revisions` may hold those of other workloads. */
+/** Undefined for a workload that will create no more pods. `revisions` may include those of other workloads. */
 export function workloadFrom(kind: WorkloadKind, item: unknown, revisions: Revision[] = []): Workload | undefined {
   const { metadata, spec, status } = objectSchema.parse(item);
   const template = spec.template ?? spec.jobTemplate?.spec.template;
@@ -162,7 +162,7 @@ export function workloadFrom(kind: WorkloadKind, item: unknown, revisions: Revis
 /** Grows by one with each rollout, a rollback too. */
 export function rolloutCounterOf({ kind, metadata, spec, revisions }: Workload): number {
   if (kind !== 'Deployment') return revisions.at(-1)?.number ?? 0;
-  // While its old pods are kept, a Deployment under Recreate counts nothing.
+  // Under Recreate the revision annotation does not change while the old pods are kept, so use the generation.
   if (spec.strategy?.type === 'Recreate') return metadata.generation;
   return Number(metadata.annotations?.['deployment.kubernetes.io/revision']) || 0;
 }
@@ -177,7 +177,7 @@ export function isRolledOut({ kind, metadata, status, replicas }: Workload): boo
   return status.observedGeneration >= metadata.generation && counts.every((each) => each === replicas);
 }
 
-/** A StatefulSet's pod's place, counted from zero. */
+/** A StatefulSet pod's ordinal, counted from zero whatever `ordinals.start` says. */
 export function placeOf(pod: string, { spec }: Workload): number {
   return Number(/\d+$/.exec(pod)?.[0]) - (spec.ordinals?.start ?? 0);
 }
