@@ -30,7 +30,7 @@ import {
 
 const volumesSchema = z.object({ spec: podSchema.shape.spec.pick({ volumes: true }).strip() });
 
-/** Beyond this many in a namespace, Migrators share the lists that are the same for each. */
+/** With more Migrators than this in a namespace, lists that are the same for each Migrator are read once and shared. */
 const FEW_MIGRATORS = 4;
 const LOG_LINES = 10;
 const MAX_LINE = 300;
@@ -51,15 +51,15 @@ function inOrder(events: KubeEvent[]): KubeEvent[] {
 export interface ApiReaderOptions {
   /** Where objects come from, if not straight from the API server. */
   reads?: KubeReads;
-  /** Few objects will be looked at, so each one's Events are read, and not the namespace's. */
+  /** Reads Events per object instead of per namespace, for a diagnosis of only a few objects. */
   isNarrow?: boolean;
   /** The logs that earlier diagnoses have read, by container and run. */
   logs?: Map<string, Promise<string | undefined>>;
 }
 
 /**
- * The API server, for one diagnosis. It only reads, each object once, and notes what it could not, so that the rest is
- * still told.
+ * Reads from the API server for one diagnosis, each object only once. Failed reads are noted in `gaps`, so that the
+ * rest can still be reported.
  */
 export class ApiReader implements Reader {
   readonly gaps = new Set<string>();
@@ -118,7 +118,7 @@ export class ApiReader implements Reader {
       const refused = isApiError(error, 403);
       const why = refused ? `you may not read ${what}` : `cannot read ${what}: ${messageOf(error)}`;
       this.gaps.add(why);
-      // A log comes from the node, which may be down for long.
+      // A failed log read is no reason to retry: logs come from the node, which may be down for a long time.
       if (!refused && !(error instanceof z.ZodError) && what !== 'logs') this.failure = why;
       return UNSEEN;
     }
@@ -141,7 +141,7 @@ export class ApiReader implements Reader {
       return (keep?.(data) ?? true) ? data : undefined;
     };
     const all = this.#reads.list({ path: pathOf(type, namespace), ...selectors }, select, this.signal);
-    // Every cluster has the other kinds, so for them a 404 comes from something that is no API server.
+    // A 404 for Migrators means that the CRD is missing. For a built-in kind it means that this is no API server.
     return type === MIGRATOR_TYPE ? ((await unless(all, 404)) ?? []) : all;
   }
 

@@ -1,6 +1,6 @@
 // Every cause that an answer can have. The names are public, and the docs' table is generated from this one.
 
-/** What podtender itself deals with. */
+/** The causes that involve podtender's own features. */
 const PODTENDER = {
   'sidecar-running':
     'The work is done, and podtender is to stop these sidecars. It says so if podtender is absent, off, in a dry run or not answering.',
@@ -36,7 +36,7 @@ const PODTENDER = {
   'disk-not-mounted': 'The disk-attacher has refused the mount.',
 } as const;
 
-/** What holds any workload, with or without podtender. */
+/** The causes that can block any workload, with or without podtender. */
 const KUBERNETES = {
   'pods-refused': 'A quota, a policy, a webhook or a missing ServiceAccount keeps the workload from making pods.',
   'pods-missing': 'The workload lacks pods of its current template, and its controller gives no reason.',

@@ -12,7 +12,7 @@ import { fewAtATime } from './reader.ts';
 import { nextRun } from './schedule.ts';
 import { explainWorkload } from './workloads.ts';
 
-/** From the API server or the bus. */
+/** Parses a CronJob from the API server or the bus. */
 export const cronJobSchema = z.object({
   metadata: metadataSchema,
   spec: z.object({
@@ -26,9 +26,9 @@ export const cronJobSchema = z.object({
 });
 export type CronJob = z.infer<typeof cronJobSchema>;
 
-/** The controller is seldom later than this. */
+/** How late the CronJob controller may be before a run counts as overdue. */
 const SLACK_MS = 10_000;
-/** A run that takes this many times as long as any that is remembered has hung. */
+/** A run counts as hung once it takes this many times as long as the longest completed Job that still exists. */
 const TOO_LONG = 3;
 
 /** When its next Job is due, in milliseconds since 1970. Infinity when that cannot be told. */
@@ -37,12 +37,12 @@ export function dueAt({ metadata, spec, status: { lastScheduleTime } }: CronJob)
   const [, ownZone, schedule = ''] = /^(?:(?:CRON_)?TZ=(\S+) +)?(.*)/.exec(spec.schedule) ?? [];
   const zone = spec.timeZone ?? ownZone;
   const after = (time: number): number => nextRun(schedule, zone ?? 'UTC', time);
-  // Without a zone of its own it follows the controller's, which is not known. The last run shows whether that is UTC.
+  // Without a time zone, the controller's unknown zone applies. The last run shows whether that is UTC.
   const isElsewhere = !zone && lastScheduleTime && !schedule.startsWith('@every') && after(last - 1000) !== last;
   return isElsewhere || Number.isNaN(last) ? Infinity : after(last);
 }
 
-/** In milliseconds since 1970. */
+/** When the CronJob's next run counts as overdue, in milliseconds since 1970. */
 export function overdueFrom(cronJob: CronJob): number {
   return cronJob.spec.suspend ? Infinity : dueAt(cronJob) + SLACK_MS;
 }
@@ -132,7 +132,7 @@ async function ownCause(
   };
 }
 
-/** Of a CronJob's Jobs, those that have not ended, and the last to have ended. An earlier failure is over. */
+/** A CronJob's unfinished Jobs, and its latest finished Job, which supersedes any earlier failure. */
 export function currentJobs(jobs: Workload[]): Workload[] {
   const last = jobs
     .filter(hasEnded)

@@ -41,7 +41,7 @@ const READY_BY_RESOURCE = new Map([
 /** Knative has the longest chain: a Service, a Configuration, a Revision, a Deployment and a ReplicaSet. */
 const MAX_OWNER_DEPTH = 6;
 
-/** The condition that says it is not ready, if any, and the generation that the status speaks of. */
+/** The condition that shows the object is not ready, if any, and the generation that the status describes. */
 function readStatus({ status }: OtherObject, resource: string): { deciding: Condition | undefined; observed: number } {
   const having = (type: string, isTrue: boolean) =>
     status?.conditions.find((each) => each.type === type && (each.status === 'True') === isTrue);
@@ -80,7 +80,7 @@ async function isOwnedBy(metadata: Metadata, uid: string, sources: Sources, dept
   return above ? isOwnedBy(above.metadata, uid, sources, depth + 1) : false;
 }
 
-/** What holds the pods that it owns, through any owners in between, or its workloads that have no pods. */
+/** Findings for the pods that the object owns, directly or not; failing that, for the workloads that it owns. */
 async function ownedCauses({ namespace, uid }: Metadata, sources: Sources): Promise<Finding[]> {
   const { reader, now } = sources;
   const owned = async <T extends { metadata: Metadata }>(all: T[]): Promise<T[]> =>
@@ -112,7 +112,7 @@ export async function explainOther(
   const findings = [
     ...(await finalizerCauses(resource, metadata, sources)),
     ...(own ? [{ concerns: 'kubernetes' as const, next: [], ...own, link: below.length > 0 }] : []),
-    // Its controller may replace a pod that has failed, so only its own conditions say that waiting is in vain.
+    // The controller may replace a failed pod, so of the findings below the object only a crash stays final.
     ...below.map((finding) => ({ ...finding, final: finding.final === true && finding.lastRunAt !== undefined })),
   ];
   const state = status?.conditions.length ? 'its conditions say that it is ready' : 'it exists';

@@ -9,17 +9,17 @@ import { isStuck } from './stuck-after.ts';
 export interface Explanation {
   /** In lower case. */
   kind: string;
-  /** Empty for a kind that has none. */
+  /** Empty for a cluster-scoped kind. */
   namespace: string;
   name: string;
   uid: string;
   stuck: boolean;
   since: string | null;
-  /** That of the finding which is the root of the others. */
+  /** The cause of the root finding. */
   cause: Cause | undefined;
-  /** How it is, when nothing holds it. */
+  /** Describes the object's state when nothing blocks it. */
   state: string | undefined;
-  /** What its held pods have reserved on their nodes. */
+  /** The resources that its blocked pods reserve on their nodes. */
   held: Held;
   findings: Finding[];
 }
@@ -39,7 +39,7 @@ export function heldBy(pods: Pod[]): Held {
   return { cpu: total('cpu'), memory: total('memory'), gpu: total('gpu', (resource) => GPU.test(resource)) };
 }
 
-/** The finding to tell first. */
+/** The root finding, which is reported first. */
 export function rootOf(findings: Finding[], now: number): Finding | undefined {
   const causes = findings.filter(({ link }) => !link);
   return causes.find(({ final }) => final) ?? causes.find((each) => isStuck(each, now)) ?? causes[0] ?? findings[0];
@@ -72,7 +72,7 @@ export function merged(pods: Explanation[]): Finding[] {
   const groups = new Map<string, Finding & { pods: string[] }>();
   for (const { name, uid, findings } of pods.toSorted((a, b) => (a.since ?? '').localeCompare(b.since ?? ''))) {
     for (const finding of findings) {
-      // Each pod has its own counts and addresses.
+      // Ignore names, counts and IP addresses, which differ from pod to pod.
       const why = finding.why
         .replaceAll(name, '')
         .replaceAll(uid, '')
@@ -87,7 +87,7 @@ export function merged(pods: Explanation[]): Finding[] {
   return [...groups.values()];
 }
 
-/** What holds another object, as a part of the answer about one that waits for it. */
+/** Prefixes another object's findings, to include them in the explanation of an object that waits for it. */
 export function inside(label: string, { uid, findings }: Pick<Explanation, 'uid' | 'findings'>): Finding[] {
   return findings.map(({ why, summary, involves = [], ...finding }) => ({
     ...finding,

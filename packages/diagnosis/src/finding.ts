@@ -12,39 +12,39 @@ export interface ApiRequest {
   labels?: Labels | undefined;
 }
 
-/** One thing that holds an object. */
+/** One thing that blocks an object. */
 export interface Finding {
   /** A fixed word for programs, such as `unknown-sidecar`. */
   cause: Cause;
   /** Whether this is something that podtender deals with, or Kubernetes' own reason. */
   concerns: 'podtender' | 'kubernetes';
   why: string;
-  /** Stands for `why` in an answer's first line. */
+  /** A short form of `why`, for the first line of the output. */
   summary?: string | undefined;
   /** What to do. Each entry is a sentence or a command. */
   next: string[];
   since?: string | undefined;
   /** A step that objects go through when all is healthy. It counts as stuck only after a while. */
   passing?: boolean;
-  /** The workload has allowed itself until then for this step, in milliseconds since 1970. */
+  /** Does not count as stuck before this time, such as the workload's own deadline. In milliseconds since 1970. */
   notBefore?: number;
   /** It may be normal progress. */
   unsure?: boolean;
-  /** When the run began that a container crashed in, in milliseconds since 1970. */
+  /** When the container's crashed run began, in milliseconds since 1970. */
   lastRunAt?: number | undefined;
-  /** It ends when one of these requests succeeds, so a webhook may be what holds it. */
+  /** The API requests that would end this state, so a webhook that intercepts them may be the cause. */
   needs?: ApiRequest[];
-  /** Names the cause, where several objects may have the same one in other words. */
+  /** Identifies the root cause, so that differently worded findings on several objects can be merged. */
   root?: string;
   /** Waiting will not fix it. */
   final?: boolean;
-  /** It only leads to the findings after it, which have the cause. */
+  /** Only a symptom: the findings after it have the cause. */
   link?: boolean;
-  /** The container whose last lines tell more. */
+  /** The container whose log says more. */
   logOf?: ContainerLog | undefined;
-  /** The uids of other objects whose history belongs to this. */
+  /** The uids of other objects that are part of this finding. */
   involves?: string[];
-  /** The pods that it is true of, when it is told of something else than one pod. */
+  /** The affected pods, when the finding is reported on something other than a single pod. */
   pods?: string[];
 }
 
@@ -55,9 +55,9 @@ export type Found = Pick<Finding, 'cause' | 'why'> & Partial<Finding>;
 export interface Podtender {
   policy: Policy;
   dryRun: boolean;
-  /** Undefined when that cannot be told. */
+  /** Undefined when unknown. */
   installed: boolean | undefined;
-  /** Why a service will do nothing in a namespace, and the remedy. Undefined when nothing says so. */
+  /** Why a podtender service will do nothing in a namespace, and the remedy. Undefined if no reason is known. */
   whyIdle(service: string, namespace: string): Promise<string | undefined>;
   /** Undefined when the provisioner cannot be asked. */
   leaseOf(volume: string): Promise<{ leased: boolean | null; node?: string | undefined } | undefined>;
@@ -79,7 +79,7 @@ export function command(...words: string[]): string {
 
 /** Such as `kubectl delete pod -n shop web-0`. */
 export function kubectl(verb: string, type: string, { namespace, name }: Named, ...flags: string[]): string {
-  // Nothing checks the name by which a pod refers to a Secret, and it must not become a flag.
+  // A pod's reference to a Secret is not validated, so keep a name that starts with `-` from becoming a flag.
   const rest = name.startsWith('-') ? [...flags, '--', name] : [name, ...flags];
   return command('kubectl', ...verb.split(' '), type, ...(namespace ? ['-n', namespace] : []), ...rest);
 }

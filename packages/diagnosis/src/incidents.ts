@@ -8,17 +8,17 @@ import type { StuckObjects } from './stuck.ts';
 import { FAILURE_MS } from './suspects.ts';
 
 export interface Incident extends Owner, Pick<Finding, 'cause' | 'concerns' | 'why' | 'next' | 'since'> {
-  /** Empty for a kind that has none. */
+  /** Empty for a cluster-scoped kind. */
   namespace: string;
-  /** How many pods it holds. */
+  /** How many pods the incident blocks. */
   pods: number;
-  /** One of the objects that it was found on, as `explain` takes it. */
+  /** One of the affected objects, as KIND/NAME for `explain`. */
   example: string;
 }
 
 function isOwnCause({ kind }: Explanation, finding: Finding, now: number): boolean {
   const { cause, link, since, pods, involves } = finding;
-  // What a node or a namespace only repeats of a pod or a claim is an incident of that one's workload.
+  // A node's or a namespace's finding about a pod or a claim belongs to the incident of that object's workload.
   const belongsElsewhere =
     (kind === 'node' || kind === 'namespace') && cause !== 'drain-blocked' && Boolean(pods ?? involves);
   const isOld = cause === 'job-failed' && now - Date.parse(since ?? '') >= FAILURE_MS;
@@ -41,7 +41,7 @@ export function withOwners({ items, waiting, suspects }: StuckObjects, sources: 
 
 export function incidentsOf(items: Owned[], now: number): Incident[] {
   const incidents = new Map<string, Incident & { held: Set<string> }>();
-  // A claim that a pod waits for, or the pod of its migration, counts once: for the workload that it holds.
+  // A claim that a pod waits for, or a migration's pod, gets no incident of its own: the blocked workload has it.
   const toldElsewhere = new Set(
     items.flatMap(({ told: { uid, findings } }) =>
       findings

@@ -1,5 +1,5 @@
-// What holds an object, down to the root cause. `explain`, `wait`, `check` and the diagnoser all decide with this.
-// It does no I/O of its own: it asks a `Reader`, and `./api-reader` has the one for the API server.
+// What blocks an object, down to the root cause. `explain`, `wait`, `check` and the diagnoser all use this package. It
+// does no I/O of its own: it asks a `Reader`, which `./api-reader` implements for the API server.
 export { allowingForDependencies } from './awaiting/dependencies.ts';
 export { judge, judgeRemoved } from './awaiting/judge.ts';
 export { outcomeOf, type Goal, type Verdict } from './awaiting/verdict.ts';

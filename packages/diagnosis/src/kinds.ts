@@ -21,7 +21,7 @@ export const TYPES = {
 } satisfies Record<string, ResourceType>;
 export type Kind = keyof typeof TYPES;
 
-/** Those that make pods. */
+/** The kinds that create pods. */
 export const WORKLOAD_KINDS = [
   'deployment',
   'statefulset',
@@ -47,7 +47,7 @@ export const KIND_NAMES: Kind[] = [
 export interface Target {
   kind: Kind;
   name: string;
-  /** Undefined for a kind that has none. */
+  /** Undefined for a cluster-scoped kind. */
   namespace: string | undefined;
   type?: undefined;
 }

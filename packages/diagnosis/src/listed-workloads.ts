@@ -6,7 +6,7 @@ import { controllerOf, podSchema, type Pod, type Workload } from './objects.ts';
 import { once } from './reader.ts';
 import { causesOf, isOwner } from './workloads.ts';
 
-/** A Deployment's pods name only its ReplicaSet, which is named for it. */
+/** A key for the pod's workload. A Deployment's is derived from its ReplicaSet's name, since pods name only that. */
 function ownerKeyOf({ metadata }: Pod): string | undefined {
   const owner = controllerOf(metadata);
   const hash = metadata.labels?.['pod-template-hash'];

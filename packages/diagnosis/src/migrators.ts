@@ -7,7 +7,7 @@ import { sentence, type Finding, type Sources } from './finding.ts';
 import { metadataSchema } from './objects.ts';
 import { seen } from './reader.ts';
 
-/** From the API server or the bus. */
+/** Works on a Migrator from the API server or the bus. */
 export function migratorLooksHealthy({ metadata, status }: Migrator): boolean {
   return (
     !metadata.deletionTimestamp &&
@@ -28,7 +28,7 @@ async function migrationHolds(migrator: Migrator, sources: Sources): Promise<{ f
       findings: [{ ...usual, cause: 'migration-blocked', why: sentence(message), next: ['Fix that in its spec.'] }],
       state: message,
     };
-  // migrations-operator goes by pods alone.
+  // migrations-operator looks only at pods, not at templates.
   const asking = wanted.filter(({ pod }) => pod ?? migrator.crd !== 'no-history');
   const open = asking.flatMap(({ release, revision }) => (mayStart(status, release, ...revision) ? [] : release));
   const findings = await Promise.all(

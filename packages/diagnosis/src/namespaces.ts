@@ -22,10 +22,10 @@ const apiServiceSchema = z.object({
   status: z.object({ conditions: conditionsSchema }).prefault({}),
 });
 
-/** Of each resource. A namespace may hold thousands, and they are mostly held alike. */
+/** How many objects of each resource are explained. A namespace may hold thousands, mostly blocked for one reason. */
 const MAX_OBJECTS = 20;
 
-/** The namespace's controller must ask every API whether it has objects there. */
+/** APIServices that are down block the deletion, since the namespace controller must query every API. */
 async function unavailableApis({ reader }: Sources): Promise<Finding[]> {
   const all = await reader.listIfAllowed(API_SERVICES, apiServiceSchema, { namespace: undefined });
   return all.flatMap(({ metadata, spec: { service }, status }) => {
@@ -52,7 +52,7 @@ async function remaining(resource: string, namespace: string, sources: Sources):
   }
   if (resource === 'persistentvolumeclaims') {
     const claims = (await reader.listIfAllowed(PVCS, claimSchema, { namespace })).slice(0, MAX_OBJECTS);
-    // What holds their pods is told with the pods.
+    // Findings about the claims' pods are already reported under `pods`.
     return (await fewAtATime(claims, (claim) => explainClaim(claim, sources))).flatMap(({ findings }) =>
       findings.filter(({ pods }) => !pods),
     );

@@ -49,7 +49,7 @@ function covers({ metadata, spec }: Budget, pod: Pod): boolean {
   );
 }
 
-/** As the API server decides an eviction. */
+/** Whether the budget refuses the pod's eviction, by the API server's rules. */
 function refuses({ spec, status }: Budget, pod: Pod): boolean {
   if (status.disruptionsAllowed > 0) return false;
   const isMet = status.desiredHealthy > 0 && status.currentHealthy >= status.desiredHealthy;
@@ -94,7 +94,7 @@ async function blockedBy(budget: Budget, pods: Pod[], sources: Sources): Promise
   const told = await fewAtATime(await sources.reader.listIfAllowed(PODS, podSchema, listing), (pod) =>
     explainPod(pod, sources),
   );
-  // In any drain a budget waits while an evicted pod starts elsewhere.
+  // A budget normally blocks for a while in any drain, until an evicted pod has started elsewhere.
   return [{ ...own, passing: told.length > 0 && !told.some(({ stuck }) => stuck) }, ...merged(told)];
 }
 

@@ -1,4 +1,4 @@
-// What is read of Kubernetes' objects, beyond what the services do.
+// Schemas for the fields of Kubernetes objects that a diagnosis reads, beyond those that the services need.
 import { containerStatusSchema, objectMetaSchema, stringMap } from '@podtender/contracts';
 import { labelSelectorSchema, placementSchema } from '@podtender/kube';
 import { liveContainerSchema, livePodSchema } from '@podtender/sidecars';
@@ -165,7 +165,7 @@ export const workloadSchema = z.object({
   metadata: metadataSchema,
   spec: z
     .object({
-      // A ReplicationController's is a plain map.
+      // A ReplicationController's selector is a plain map.
       selector: z
         .union([labelSelectorSchema.strict(), stringMap.transform((matchLabels) => ({ matchLabels }))])
         .optional(),

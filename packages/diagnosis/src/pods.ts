@@ -11,14 +11,14 @@ import { suspectUntil } from './suspects.ts';
 
 async function podCauses(pod: Pod, sources: Sources): Promise<Finding[]> {
   const serving = await servingCauses(pod, sources);
-  // A container often crashes because its disk has failed.
+  // If a disk has failed, report only that, since it is often why a container crashes.
   if (suspectUntil(pod) <= sources.now || serving.some(({ concerns }) => concerns === 'podtender')) return serving;
   const migrations = pod.metadata.deletionTimestamp ? [] : await migrationCauses(pod, sources);
   const causes = withoutSymptoms([...migrations, ...(await ownCauses(pod, sources))]);
   return causes.some(({ cause }) => cause === 'probe-kills') ? causes : [...causes, ...serving];
 }
 
-/** A failed pod holds nothing up, so its failure is a finding only when it is asked about by itself. */
+/** A failed pod blocks nothing, so its failure is a finding only if the pod itself was asked about (`alone`). */
 export async function explainPod(pod: Pod, sources: Sources, { alone = false } = {}): Promise<Explanation> {
   const { phase } = pod.status;
   const causes = await podCauses(pod, sources);

@@ -1,4 +1,4 @@
-// What the decisions may ask of a cluster.
+// The interface through which a diagnosis reads a cluster.
 import type { ResourceType } from '@podtender/kube';
 import type { Snapshot } from '@podtender/migrations';
 import pLimit from 'p-limit';
@@ -12,9 +12,9 @@ export interface Listing<T> {
   namespace: string | undefined;
   labelSelector?: string | undefined;
   fieldSelector?: string | undefined;
-  /** Skips an item before it is checked, which is most of what a long list costs. */
+  /** Skips an item before schema validation, which is most of the cost of a long list. */
   skip?: (item: unknown) => boolean;
-  /** What is not kept takes no memory. */
+  /** Filters items as they arrive, so that the rest take no memory. */
   keep?: (item: T) => boolean;
 }
 
@@ -39,7 +39,7 @@ export interface Subject {
 }
 
 export interface Reader {
-  /** That of the diagnosis. Undefined for all. */
+  /** The namespace being diagnosed. Undefined for all namespaces. */
   readonly namespace: string | undefined;
   /** Notes what could not be read, in place of throwing. */
   attempt<T>(what: string, read: () => Promise<T>): Promise<T | typeof UNSEEN>;
@@ -47,7 +47,7 @@ export interface Reader {
   require<T>(type: ResourceType, schema: z.ZodType<T>, named: Named): Promise<T | undefined>;
   get<T>(type: ResourceType, schema: z.ZodType<T>, named: Named): Promise<T | undefined | typeof UNSEEN>;
   list<T>(type: ResourceType, schema: z.ZodType<T>, listing: Listing<T>): Promise<T[]>;
-  /** Empty when they cannot be read. */
+  /** Like `list`, but empty when the objects cannot be read. */
   listIfAllowed<T>(type: ResourceType, schema: z.ZodType<T>, listing: Listing<T>): Promise<T[]>;
   /** For a resource such as `widgets.example.com`. */
   typeOf(resource: string): Promise<ResourceType | undefined>;
@@ -57,13 +57,13 @@ export interface Reader {
   podsWithClaims(namespace: string): Promise<Pod[]>;
   /** An object's Warnings with one of these reasons, about this container if one is named, oldest first. */
   warnings(object: Subject, reasons: RegExp, container?: string): Promise<KubeEvent[]>;
-  /** The latest of those. */
+  /** The latest of `warnings`. */
   warning(object: Subject, reasons: RegExp, container?: string): Promise<KubeEvent | undefined>;
-  /** About any object of the diagnosis's namespace. */
+  /** The Warnings with one of these reasons about any object in the namespace being diagnosed. */
   allWarnings(reasons: RegExp): Promise<KubeEvent[]>;
   /** All of an object's Events, oldest first. Each object costs a call. */
   events(object: Subject): Promise<KubeEvent[]>;
-  /** The last lines. */
+  /** The last lines of a container's log. */
   log(of: ContainerLog): Promise<string[] | undefined>;
 }
 
@@ -93,7 +93,7 @@ export function oncePerReader<T>(read: (reader: Reader) => Promise<T>): (reader:
 
 const AT_ONCE = 8;
 
-/** Keeps the calls to the API server few at a time. */
+/** Maps over the items with limited concurrency, to spare the API server. */
 export function fewAtATime<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
   return pLimit(AT_ONCE).map(items, (item) => work(item));
 }

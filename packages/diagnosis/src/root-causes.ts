@@ -11,13 +11,13 @@ export interface RootCause extends Finding {
   symptoms: Finding[];
 }
 
-/** The same cause is found from each object that it holds, under another prefix. */
+/** A key for merging findings. It ignores the `In ...:` prefix, which differs for each object that a cause blocks. */
 function identityOf({ cause, root, logOf, why, next }: Finding, namespace: string): string {
   const own = logOf ? `${logOf.pod} ${logOf.container}` : `${why.replace(/^(In [^:]+: )+/, '')} ${next.join()}`;
   return `${namespace} ${cause} ${root ?? own}`;
 }
 
-/** Those that have failed come first, then those that are stuck, then those that hold up the most. */
+/** Final failures come first, then stuck causes, then those that block the most objects. */
 export function rootCausesOf(objects: Explanation[], now: number): RootCause[] {
   const causes = new Map<string, RootCause>();
   const hasOneNamespace = new Set(objects.flatMap(({ namespace }) => namespace || [])).size <= 1;

@@ -11,7 +11,7 @@ function normalised(schedule: string): string {
   return fields.map((field) => (isStar(field) ? '*' : field.replaceAll('?', '*'))).join(' ');
 }
 
-/** Gives by how much the zone's clocks are ahead of UTC at a time. */
+/** Returns a function that gives the zone's offset from UTC at a time, in milliseconds. */
 function offsetsIn(timeZone: string): (time: number) => number {
   const format = new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
   return (time) => {
@@ -20,7 +20,7 @@ function offsetsIn(timeZone: string): (time: number) => number {
   };
 }
 
-/** The first second after `from`, and up to `to`, that has another offset. */
+/** The first millisecond after `from`, and up to `to`, at which the offset changes. */
 function nextClockChange(offsetAt: (time: number) => number, from: number, to: number): number | undefined {
   const offset = offsetAt(from);
   let [low, high] = [from, Math.min(from + 14 * DAY_MS, to)];

@@ -38,14 +38,14 @@ export interface Endpoints {
   /** Why calls to it fail. Empty when they should work, or when that cannot be told. */
   findings: Finding[];
   state: string;
-  /** It has no pods on purpose, which is a fault only for one who calls it. */
+  /** The Service has no pods on purpose, which is a fault only for a caller. */
   isIdle?: boolean;
   /** When its first pod became ready, in milliseconds since 1970. */
   readySince?: number;
 }
 
 const MAX_SUGGESTED = 3;
-/** A Service's unready pods mostly share one cause. */
+/** How many unready pods are explained, since they mostly share one cause. */
 const MAX_PODS = 20;
 
 const labelText = (labels: Labels): string =>
@@ -57,7 +57,7 @@ function finding({ metadata }: Service, found: Found): Finding {
   return { concerns: 'kubernetes', next: [], since: metadata.creationTimestamp ?? undefined, ...found };
 }
 
-/** What the namespace's pods have for the selector's keys. */
+/** The values that the namespace's pods have for the selector's keys, to suggest in the remedy. */
 async function otherLabels({ metadata, spec }: Service, { reader }: Sources): Promise<string[]> {
   const keys = Object.keys(spec.selector);
   const listing = { namespace: metadata.namespace, labelSelector: keys[0] };
@@ -105,7 +105,9 @@ async function withoutPods(service: Service, sources: Sources): Promise<Endpoint
   return { findings: [finding(service, { cause: 'service-no-pods', why, next, passing: true })], state: '' };
 }
 
-/** A port's number need not be declared, so for one that no caller has failed on, a mismatch is only a doubt. */
+/**
+ * Findings for mismatched ports. Containers need not declare port numbers, so that is unsure unless a call has failed.
+ */
 function wrongPorts(service: Service, pods: Pod[], call: Call | undefined): Found[] {
   const { name } = service.metadata;
   const { ports, clusterIP } = service.spec;
@@ -173,7 +175,7 @@ function withoutAddress(service: Service): Finding[] {
     "A cloud's controller, or one such as MetalLB, has to give it one. Its Events say why it has not:",
     command('kubectl', 'describe', 'service', '-n', metadata.namespace, metadata.name),
   ];
-  // A cloud may take several minutes over it.
+  // A cloud may take several minutes to assign an address.
   const notBefore = Date.parse(metadata.creationTimestamp ?? '') + 600_000;
   return [finding(service, { cause: 'load-balancer-pending', why, next, passing: true, notBefore })];
 }

@@ -11,7 +11,7 @@ export const LONG_STUCK_AFTER_MS = 3_600_000;
 /** Kubernetes gives this to every Deployment that sets none. */
 export const DEFAULT_DEADLINE_MS = 600_000;
 
-/** In milliseconds since 1970. Infinity for a step that may take any time. */
+/** When the finding starts to count as stuck, in milliseconds since 1970. Infinity if it may take any time. */
 export function stuckFrom({ passing, since, notBefore = 0 }: Finding): number {
   const began = Date.parse(since ?? '');
   return passing ? Math.max(began + STUCK_AFTER_MS || Infinity, notBefore) : 0;

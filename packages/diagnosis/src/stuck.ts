@@ -30,7 +30,7 @@ import { explainVolume, volumeLooksHealthy } from './volumes.ts';
 import { explainWorkload } from './workloads.ts';
 
 export interface Search {
-  /** By default all of the diagnosis's namespace, or all that there are. */
+  /** By default, every namespaced kind, and the cluster-scoped kinds too when all namespaces are searched. */
   kinds?: Kind[] | undefined;
   labelSelector?: string | undefined;
   /** The only objects to look at, if those are known. It saves listing the rest. */
@@ -38,12 +38,12 @@ export interface Search {
 }
 
 export interface StuckObjects {
-  /** Longest first. */
+  /** The stuck objects, longest stuck first. */
   items: Explanation[];
   /** Those that wait for something, and do not count as stuck yet. */
   waiting: Explanation[];
   held: Held;
-  /** Of the pods and the workloads that were looked at, by uid. */
+  /** The metadata of the pods and workloads that were examined, by uid. */
   suspects: Map<string, Metadata>;
 }
 
@@ -58,7 +58,7 @@ class Finder {
     this.kinds = search.kinds ?? KIND_NAMES.filter(inScope);
   }
 
-  /** Undefined for all. */
+  /** The names to look at for this kind. Undefined for all. */
   #namesOf(kind: Kind): Set<string> | undefined {
     const { only } = this.search;
     if (!this.kinds.includes(kind)) return new Set();
@@ -75,13 +75,13 @@ class Finder {
     return reader.listIfAllowed(TYPES[kind], schema, { namespace, labelSelector: this.search.labelSelector, keep });
   }
 
-  /** Those that their status shows to be in trouble, or all if no runner keeps that status current. */
+  /** The Migrators whose status shows trouble, or all of them if no runner keeps that status current. */
   migrators(): Promise<Migrator[]> {
     const isUnrun = this.sources.podtender.installed === false;
     return this.list('migrator', migratorSchema, (each) => isUnrun || !migratorLooksHealthy(each));
   }
 
-  /** Undefined unless `pods` sees every pod that these could select. */
+  /** Tracks which healthy-looking Migrators may have a stale status. Undefined unless the search lists every pod. */
   unrunAmong(migrators: Migrator[]): UnrunMigrators | undefined {
     const seesAll = !this.#namesOf('pod') && !this.search.labelSelector;
     return seesAll && migrators.some(migratorLooksHealthy) ? new UnrunMigrators(migrators) : undefined;
@@ -104,7 +104,7 @@ class Finder {
     });
   }
 
-  /** A Deployment speaks for its ReplicaSets, a Migrator's pods for its Job, and a CronJob's later run ends an earlier failure. */
+  /** The unhealthy workloads, except a Deployment's ReplicaSets, a Migrator's Jobs, and a CronJob's superseded Jobs. */
   async workloads(kind: WorkloadKind): Promise<Workload[]> {
     const { reader } = this.sources;
     const ownerOf = ({ metadata }: Workload) => controllerOf(metadata);
@@ -157,7 +157,7 @@ export async function findStuck(sources: Sources, search: Search = {}): Promise<
   const ofKind = async (kind: WorkloadKind): Promise<Explanation[]> =>
     fewAtATime(await finder.workloads(kind), async (workload) => {
       suspects.set(workload.metadata.uid, workload.metadata);
-      // A selector may fit a workload and not its pods, and then they cannot speak for themselves.
+      // A label selector may match a workload but not its pods, whose findings must then be reported with the workload.
       const hasPods =
         finder.kinds.includes('pod') && (!search.labelSelector || workloads.suspectsOf(kind, workload).length > 0);
       return hasPods ? workloads.ownTrouble(kind, workload) : explainWorkload(kind, workload, undefined, sources);

@@ -1,4 +1,4 @@
-// Which objects are worth a closer look. These fit the bus's copies too.
+// Cheap checks for which objects need a closer look. They also work on the trimmed copies from the bus.
 import { hasEnded, type Claim, type Pod } from '@podtender/contracts';
 import { wantsMore } from '@podtender/disks';
 import * as z from 'zod';
@@ -8,7 +8,9 @@ import { conditionOf, controllerOf, type Workload } from './objects.ts';
 /** A container that has run for this long since its last restart is no longer crashing. */
 export const SETTLED_MS = 900_000;
 
-/** A failed Job stays until it is deleted, and thousands of old ones would leave no room for what is new. */
+/**
+ * How long a failed Job counts as trouble. Failed Jobs stay until deleted, and old ones would crowd out new trouble.
+ */
 export const FAILURE_MS: number = 6 * 3_600_000;
 
 const time = z.string().nullish();
@@ -38,7 +40,7 @@ const quickStatuses = z
   )
   .optional();
 
-/** Far cheaper than the whole schema. */
+/** Only the fields for a health check, which is far cheaper than parsing the whole pod. */
 const quickSchema = z.compile(
   z.object({
     metadata: z.object({ uid: z.string(), deletionTimestamp: z.string().optional() }),
@@ -68,7 +70,7 @@ export function suspectUntil(pod: z.infer<typeof quickSchema> | Pod): number {
   return Math.max(0, ...restarts);
 }
 
-/** For a pod that has not been checked against its schema. Those with the uids in `except` never do. */
+/** A quick check of a raw pod from a list. Pods whose uid is in `except` never count as healthy. */
 export function looksHealthy(item: unknown, now: number, except?: ReadonlySet<string | undefined>): boolean {
   const pod = quickSchema.safeParse(item).data;
   return pod !== undefined && suspectUntil(pod) <= now && !except?.has(pod.metadata.uid);
@@ -109,7 +111,7 @@ export function podsDue({
   spec: { parallelism = 1, completions },
   status: { active = 0, succeeded = 0 },
 }: Workload): number {
-  // Without completions, the first success ends the making of pods.
+  // Without `completions`, the Job creates no more pods after the first success.
   const left = completions === undefined ? (succeeded > 0 ? 0 : parallelism) : completions - succeeded;
   return Math.min(parallelism, left) - active;
 }
@@ -118,7 +120,7 @@ export function lacksPods(kind: WorkloadKind, workload: Workload): boolean {
   const isOver = ['Complete', 'Failed'].some((type) => conditionOf(workload.status.conditions, type, 'True'));
   if (kind === 'job') return !isOver && podsDue(workload) > 0;
   const { wanted, present, updated } = countsOf(kind, workload);
-  // The others delete a pod before they make its successor, and may keep old ones on purpose.
+  // Other kinds delete a pod before creating its replacement, and may keep old pods on purpose.
   return present < wanted || (kind === 'deployment' && updated < wanted);
 }
 

@@ -45,11 +45,11 @@ const EXPLAINERS: Record<Exclude<Kind, WorkloadKind>, Explainer> = {
 
 export interface Explained {
   explanation: Explanation;
-  /** Of the pods that belong to it, newest first. */
+  /** The uids of the object's pods, newest first. */
   podUids: string[];
 }
 
-/** What its own objects say, without the next hops. */
+/** Explains the target without following causes into other objects, such as webhooks and Services. */
 export async function explainOwn(target: AnyTarget, sources: Sources): Promise<Explained> {
   if (target.type) {
     const object = await readTarget(target, otherObjectSchema, sources);

@@ -1,5 +1,5 @@
-// With no runner, a Migrator's status may be out of date. Reading all that each one selects would cost several lists
-// for each, so the one list of pods that a search makes anyway tells which of them need that.
+// With no runner, a Migrator's status may be stale. Checking a Migrator costs several lists, so the list of pods that a
+// search reads anyway is used to pick the Migrators that need checking.
 import { hasEnded, stringMapInPlace } from '@podtender/contracts';
 import { Catalog, startsAtOnce, type Migrator } from '@podtender/migrations';
 import * as z from 'zod';

@@ -1,4 +1,4 @@
-// Why a PersistentVolume stays.
+// Why a PersistentVolume is not deleted.
 import { claimSchema, DISK_DRIVER, type Volume } from '@podtender/contracts';
 import { RECLAIM_FINALIZER } from '@podtender/disks';
 import { PVCS } from '@podtender/kube';
@@ -37,7 +37,7 @@ async function stillClaimed({ metadata, spec }: Volume, sources: Sources): Promi
   return [{ cause: 'terminating', why, next }];
 }
 
-/** Its claim is gone, and it is for its provisioner to delete the storage. */
+/** For a volume whose claim is gone, and whose provisioner has yet to delete the storage. */
 async function unreclaimed({ metadata, spec, status }: Volume, sources: Sources): Promise<Found[]> {
   const ours = spec.csi?.driver === DISK_DRIVER;
   const held = await finalizerCauses('pv', metadata, sources, (finalizer) => ours && finalizer === RECLAIM_FINALIZER);

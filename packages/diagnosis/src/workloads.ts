@@ -40,7 +40,7 @@ export function progressOf(kind: WorkloadKind, workload: Workload): string {
   return `${ready} of its ${wanted} pods ${ready === 1 ? 'is' : 'are'} ready${behind}`;
 }
 
-/** Those of the workload itself, and those of its pods. `told` has an explanation for each of `pods`. */
+/** The findings of the workload itself, and of its pods. `told` has an explanation for each of `pods`. */
 export async function causesOf(
   { kind, workload, pods, told }: { kind: WorkloadKind; workload: Workload; pods: Pod[]; told: Explanation[] },
   sources: Sources,
@@ -48,14 +48,17 @@ export async function causesOf(
   const outdated =
     kind === 'statefulset' ? pods.flatMap((pod, index) => outdatedPod(workload, pod, told[index]) ?? []) : [];
   const own = [...(await workloadCauses(kind, workload, pods, sources)), ...outdated];
-  // The template already has the fix for such a pod.
+  // Skip the findings of an outdated pod, since the current template already has the fix.
   const ofPods = merged(
     told.filter(({ name }) => !outdated.some((finding) => finding.final && finding.pods?.includes(name))),
   );
   return { own: own.length + ofPods.length === 0 ? unexplainedCauses(kind, workload) : own, ofPods };
 }
 
-/** A workload's Migrators, and the migrations that its template waits for. Both are empty where its pods have told of that. */
+/**
+ * A workload's Migrators, and the migrations that its template waits for. Both are empty for a Job, and if `direct`
+ * already has a podtender finding.
+ */
 export async function migrationsOf(
   { kind, workload, pods, direct }: { kind: WorkloadKind; workload: Workload; pods: Pod[]; direct: Finding[] },
   sources: Sources,
@@ -66,12 +69,12 @@ export async function migrationsOf(
   return { migrators, findings: found.flat() };
 }
 
-/** A workload makes no pods, or keeps its old ones, while it waits for a migration. */
+/** Joins the findings, dropping `pods-missing` while the workload waits for a migration, which explains it. */
 export function besideMigrations(direct: Finding[], waits: Finding[]): Finding[] {
   return [...waits, ...direct.filter(({ cause }) => waits.length === 0 || cause !== 'pods-missing')];
 }
 
-/** Its pods are read unless they are given. */
+/** Reads the workload's pods unless they are `given`. */
 export async function explainWorkload(
   kind: WorkloadKind,
   workload: Workload,

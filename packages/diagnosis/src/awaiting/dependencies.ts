@@ -1,4 +1,4 @@
-// Most applications exit until their database is there. Their restarts are no failure while it is still coming up.
+// Most applications exit until their database is up, so crashes are not final while a dependency is still starting.
 import { withFindings } from '../explanation.ts';
 import type { Finding, Sources } from '../finding.ts';
 import { crashAwaitsService, mayHaveMissed, withNextHops } from '../hops/follow.ts';
@@ -12,20 +12,20 @@ export interface Judged {
 const isCrash = ({ lastRunAt }: Finding): boolean => lastRunAt !== undefined;
 const isFinalCrash = (finding: Finding): boolean => isCrash(finding) && finding.final === true;
 
-/** What waits for a crashing pod, such as its Service, has that crash among its own findings. */
+/** Whether the object is starting normally. Not so if it only waits for a crashing pod, as that pod's Service does. */
 async function isComingUp({ verdict: { outcome, explanation }, sources }: Judged): Promise<boolean> {
   if (outcome !== 'waiting' || explanation.stuck || explanation.findings.length === 0) return false;
   const { findings } = await withNextHops(explanation, sources, { withLogs: true });
   return !findings.some((finding) => isCrash(finding) || /^(service-|helm-|post-step-|old-pods)/.test(finding.cause));
 }
 
-/** The same verdicts, but that a crash is not final until it has happened with everything else up. */
+/** Returns the verdicts, with a crash final only if it happened while everything else was up. */
 export async function allowingForDependencies(all: Judged[]): Promise<Verdict[]> {
   const findingsOf = ({ verdict }: Judged): Finding[] => verdict.explanation.findings;
   if (!all.flatMap(findingsOf).some(isFinalCrash)) return all.map(({ verdict }) => verdict);
   const anyComingUp = (await Promise.all(all.map(isComingUp))).includes(true);
   const lastUp = Math.max(0, ...all.map(({ verdict }) => (verdict.outcome === 'done' && verdict.readySince) || 0));
-  // One that has not been started again since then may yet come up, and the others may need it in turn.
+  // A container that has not restarted since then may still come up, and the others may depend on it.
   const anyRetryDue = all.flatMap(findingsOf).some((finding) => mayHaveMissed(finding, lastUp));
   const allowed = async ({ verdict, sources }: Judged): Promise<Verdict> => {
     const findings = await Promise.all(

@@ -1,4 +1,4 @@
-// Whether an object of any kind is as a deploy wants it.
+// Whether an object of any kind has reached the state that a deploy waits for.
 import { migratorSchema, progressOf } from '@podtender/migrations';
 import { otherObjectSchema } from '../custom-resources.ts';
 import { explanation, withFindings } from '../explanation.ts';
@@ -11,7 +11,7 @@ import { explainOwn, readTarget } from '../target.ts';
 import { outcomeOf, type Goal, type Verdict } from './verdict.ts';
 import { judgeWorkload } from './workloads.ts';
 
-/** A runner outside the cluster, which no command can find, sees a Migrator within this time even without its bus. */
+/** A runner outside the cluster cannot be detected, but it notices a Migrator within this time even without the bus. */
 const NOTICED_WITHIN_MS = 30_000;
 
 async function judgePod(target: Target, sources: Sources): Promise<Verdict> {
@@ -24,7 +24,7 @@ async function judgePod(target: Target, sources: Sources): Promise<Verdict> {
   return { identity, outcome, explanation: told, readySince: readySince(pod) };
 }
 
-/** Its status may still be that of the last deploy. */
+/** Findings for a Migrator that the runner has not seen yet, or that selects nothing. */
 async function unnoticed(target: Target, sources: Sources): Promise<Finding[]> {
   const migrator = await readTarget(target, migratorSchema, sources);
   const { namespace, name, generation, creationTimestamp } = migrator.metadata;
@@ -45,7 +45,10 @@ async function unnoticed(target: Target, sources: Sources): Promise<Finding[]> {
   ];
 }
 
-/** An unsure finding does not block a deploy. Nor does a CronJob's last run, or a post step that was not asked for. */
+/**
+ * Whether a finding blocks a deploy. A doubtful Service port does not, nor does a CronJob's last run, nor a post step
+ * unless the goal includes it.
+ */
 function counts({ cause, unsure }: Finding, { kind }: AnyTarget, { until }: Goal): boolean {
   if (/^post-step-(waiting|failed)$/.test(cause)) return until === 'post';
   return kind === 'cronjob' ? cause === 'terminating' : !(unsure && cause === 'service-port');
@@ -58,7 +61,7 @@ async function judgeOther(target: AnyTarget, goal: Goal, sources: Sources): Prom
   const findings =
     !target.type && target.kind === 'migrator' && own.length === 0 ? await unnoticed(target, sources) : own;
   const state = told.state ?? 'it is in place';
-  // By kstatus a custom resource with no status is ready, but a new one may be about to get its first.
+  // kstatus treats a custom resource with no status as ready, but a new one may be about to get its first status.
   const isNew = target.type?.apiVersion.includes('.') && !/\.k8s\.io\//.test(target.type.apiVersion) && !status;
   return {
     identity: metadata.uid,
@@ -93,8 +96,8 @@ async function endOfJob(earlier: Verdict, lastState: unknown, { reader }: Source
 }
 
 /**
- * A Job with a short time to live, or a hook, may be deleted as it ends. `lastState` is what a watch last saw of it.
- * Undefined when nothing says that it had ended.
+ * Judges a Job or pod that was deleted as it ended, as a hook or a Job with a short TTL is. `lastState` is what a watch
+ * last saw of it. Undefined when nothing shows that it had ended.
  */
 export async function judgeRemoved(
   earlier: Verdict,

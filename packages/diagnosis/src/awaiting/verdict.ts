@@ -2,10 +2,10 @@ import type { Explanation } from '../explanation.ts';
 import type { Finding } from '../finding.ts';
 
 export interface Verdict {
-  /** Changes when the object is replaced, or gets another template. Scaling leaves it. */
+  /** Changes when the object is recreated or gets another template, but not when it is scaled. */
   identity: string;
   outcome: 'done' | 'waiting' | 'failed';
-  /** Of this generation's pods alone. */
+  /** Covers only the pods of this generation. */
   explanation: Explanation;
   /** When the last of its pods became ready or was restarted, in milliseconds since 1970. */
   readySince?: number | undefined;
@@ -15,7 +15,7 @@ export interface Verdict {
 export interface Goal {
   /** `post` adds the post steps of a workload's Migrators. */
   until: 'rollout' | 'post' | 'old-pods-gone';
-  /** Pods that are replaced only when someone deletes them need only be available. */
+  /** With the OnDelete strategy, available pods are enough, even if they have the old template. */
   acceptsOnDelete?: boolean;
 }
 

@@ -30,13 +30,13 @@ import { outcomeOf, type Goal, type Verdict } from './verdict.ts';
 const templateSchema = z.object({ spec: z.object({ template: z.unknown() }) });
 const DEPLOYMENT_REVISION = 'deployment.kubernetes.io/revision';
 const CRASHES: Cause[] = ['crash-loop', 'probe-kills'];
-/** Without a readiness probe, a pod that has one of these is available anyway. */
+/** Causes that block success although the pod counts as available, as it may without a readiness probe. */
 const UNSOUND: Cause[] = [...CRASHES, 'probe-failing', 'disk-failed'];
 
 interface Rollout {
   kind: WorkloadKind;
   workload: Workload;
-  /** Those of the present template, and the others. */
+  /** The pods of the current template; `old` has the others. */
   current: Pod[];
   old: Pod[];
 }
@@ -63,7 +63,7 @@ async function isCurrent(
 
 const isLive = (pod: Pod): boolean => !hasEnded(pod) && !pod.metadata.deletionTimestamp;
 
-/** As `kubectl rollout status` has it. The pods must agree, since they and the status are not read at one moment. */
+/** Whether the rollout is done, as in `kubectl rollout status`. Also counts ready pods, as the status may be stale. */
 function hasArrived({ kind, workload, current, old }: Rollout, { acceptsOnDelete }: Goal): boolean {
   const { spec, status } = workload;
   if (kind === 'job') return conditionOf(status.conditions, 'Complete', 'True') !== undefined;
@@ -95,7 +95,7 @@ async function postSteps(workload: Workload, pods: Pod[], sources: Sources): Pro
   return found.flat();
 }
 
-/** Those that a partition keeps are not meant to go. */
+/** Findings for old pods that have yet to go, except those that a StatefulSet's partition keeps. */
 async function oldPods({ kind, workload, old }: Rollout, sources: Sources): Promise<Finding[]> {
   const left = old.filter(
     (pod) => !hasEnded(pod) && (kind === 'statefulset' ? isOutdated(workload, pod) : !isLive(pod)),
@@ -117,7 +117,7 @@ async function findingsOf(
   sources: Sources,
 ): Promise<{ findings: Finding[]; held: Pod[] }> {
   const { kind, workload, current, old } = rollout;
-  // A StatefulSet or a DaemonSet waits for an old pod, but its trouble is no failure of the new template.
+  // An old pod can block a StatefulSet or a DaemonSet, so explain it too; its trouble is never a final failure.
   const pods = kind === 'deployment' ? current : [...current, ...old];
   const told = await fewAtATime(pods, async (pod): Promise<Explanation> => {
     const its = await explainPod(pod, sources);
@@ -149,7 +149,7 @@ export async function judgeWorkload(
     explanation: explanation(kind, metadata, { findings, state, pods }, sources.now),
   });
   if (kind !== 'job' && (status.observedGeneration ?? 0) < (metadata.generation ?? 0)) {
-    // It stays so while its old pods are kept for a migration.
+    // The generation stays unobserved while the old pods are kept for a migration.
     const { findings } = await migrationsOf({ kind, workload, pods: [], direct: [] }, sources);
     const { own } = await causesOf({ kind, workload, pods: [], told: [] }, sources);
     return verdict('waiting', 'its controller has not seen this generation yet', findings.length > 0 ? findings : own);

@@ -1,4 +1,4 @@
-// What holds a claim: its binding, its growth or its deletion.
+// What blocks a claim's binding, expansion or deletion.
 import { DISK_DRIVER, hasEnded, storageClassSchema, volumeSchema, type Claim, type Volume } from '@podtender/contracts';
 import { classNameOf, judgeClaim, judgeExpansion, wantsMore } from '@podtender/disks';
 import { CLASSES, PVS } from '@podtender/kube';
@@ -7,10 +7,12 @@ import { claimsOf, conditionOf, conditionsSchema, quoted, type Pod } from '../ob
 import { seen, UNSEEN } from '../reader.ts';
 import { finalizerCauses, terminatingCauses } from './terminating.ts';
 
-/** Not a fault while no pod uses the claim; and when one does, the pod's own trouble is the cause. */
+/**
+ * An internal cause that is never reported: an unused claim is fine, and a used one waits for its pod's own trouble.
+ */
 export const NO_CONSUMER = 'claim-waits-for-pod';
 
-/** Those that have ended too. */
+/** The pods that use the claim, including those that have ended. */
 export async function usersOf({ metadata: { namespace = '', name } }: Claim, { reader }: Sources): Promise<Pod[]> {
   return (await reader.podsWithClaims(namespace)).filter((pod) => claimsOf(pod).includes(name));
 }
@@ -121,7 +123,7 @@ async function growing(claim: Claim, sources: Sources): Promise<Found> {
   };
 }
 
-/** Any pod that has been given a node keeps a claim, even one that has ended. */
+/** Why a claim stays Terminating. Any scheduled pod that uses it blocks the deletion, even one that has ended. */
 async function deleting(claim: Claim, sources: Sources): Promise<Found[]> {
   const { name, namespace = '', deletionTimestamp: since } = claim.metadata;
   const users = (await usersOf(claim, sources)).filter(({ spec }) => spec.nodeName);

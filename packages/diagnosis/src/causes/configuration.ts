@@ -35,7 +35,7 @@ function forKey(message: string, { metadata: { namespace }, spec }: Pod): Missin
   return item && source ? addKey(secret ? 'secret' : 'configmap', namespace, source, item) : undefined;
 }
 
-/** Undefined unless the kubelet's message is about one. */
+/** The remedy for a missing Secret, ConfigMap or key; undefined if the kubelet's message is about something else. */
 export function missingConfiguration(message: string, pod: Pod): Missing | undefined {
   const [, word, name] = /(secret|configmap) "([^"]+)" not found/.exec(message) ?? [];
   if (!name) return forKey(message, pod);

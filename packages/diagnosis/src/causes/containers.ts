@@ -1,4 +1,4 @@
-// What holds a pod that has a node.
+// What blocks a pod that has been scheduled.
 import { SET_UP_FAILED, whyContainerWaits, whyNotStarted } from '@podtender/kube';
 import { WAITER_PREFIX } from '@podtender/migrations';
 import { restartsAfter } from '@podtender/sidecars';
@@ -38,14 +38,16 @@ async function failing(pod: Pod, status: ContainerStatus, sources: Sources): Pro
   return (await crashLoop(pod, status, sources)) ?? waiting(pod, status, sources);
 }
 
-/** While such a hook runs, the kubelet neither starts the next container nor reports on any. */
+/**
+ * Detects a hanging postStart hook, during which the kubelet neither starts the next container nor updates statuses.
+ */
 async function inPostStart(pod: Pod, { reader }: Sources): Promise<Found | undefined> {
   const unstarted = statusesOf(pod).filter(({ state }) => state?.waiting);
   const hooked = unstarted.filter(({ name }) => containerOf(pod, name)?.lifecycle?.postStart).map(({ name }) => name);
   if (hooked.length === 0) return undefined;
   const events = await reader.events(pod.metadata);
   const started = events.findLast(({ reason }) => reason === 'Started');
-  // Kubernetes forgets Events after an hour, and would repeat any other trouble.
+  // With no Events, assume the hook: Events expire after an hour, and any other trouble would have produced new ones.
   const name = events.length === 0 ? hooked[0] : hooked.find((each) => started && isAbout(started, each));
   if (!name) return undefined;
   const why = `The postStart hook of container ${name} has not returned, so the containers after it are not started.`;
@@ -57,7 +59,7 @@ async function inPostStart(pod: Pod, { reader }: Sources): Promise<Found | undef
 
 const createdAt = ({ metadata }: Pod): number => Date.parse(metadata.creationTimestamp ?? '') || 0;
 
-/** For a container that runs, and has not passed its startup or its readiness probe. `opening` says which state that is. */
+/** Explains a running container that has not passed its startup or readiness probe. `opening` begins the message. */
 async function failsProbe(
   pod: Pod,
   { name, state, started }: ContainerStatus,
@@ -70,7 +72,7 @@ async function failsProbe(
   const found = { why: `${opening}.`, passing: true, logOf: logOf(pod, name) };
   if (!probe || !report) return found;
   const deadline = (await deadlineOf(pod, sources)) ?? 0;
-  // Every Deployment has the default deadline, so only a longer one says that this one is slow.
+  // Every Deployment has a deadline by default, so only a longer one shows that a slow start is expected.
   const byWorkload = deadline > DEFAULT_DEADLINE_MS && !report.isWrong ? createdAt(pod) + deadline : 0;
   const byProbe = Date.parse(state?.running?.startedAt ?? '') + allowedMs(probe) || 0;
   const verb = report.failedAt === undefined ? 'has not passed yet' : 'fails';
@@ -107,7 +109,7 @@ async function onNode(pod: Pod, sources: Sources): Promise<Found> {
   const hasWarning = await sources.reader.warning(metadata, SET_UP_FAILED);
   const failure = hasWarning && whyNotStarted(pod, await sources.reader.events(metadata));
   if (failure?.cause === 'set-up-failed') return setUpFailure(pod, failure);
-  // The kubelet reports the containers once it has begun, and a large image may then take long.
+  // Container statuses show that the kubelet has begun, and may be pulling a large image.
   const mayPull = status.containerStatuses.length > 0;
   return {
     cause: 'starting',

@@ -27,7 +27,7 @@ export function logOf(pod: Pod, container: string, previous = false): ContainerL
   return { namespace, pod: name, container, previous, run };
 }
 
-/** Only for these is a termination message the runtime's. Otherwise it is the container's own output. */
+/** Whether the container failed to start. Only then is its termination message the runtime's, not its own output. */
 export function neverRan({ reason }: End): boolean {
   return reason === 'StartError' || reason === 'ContainerCannotRun';
 }
@@ -82,7 +82,7 @@ async function killedByProbe(pod: Pod, container: Container, end: End, sources: 
   const probe = container[`${kind}Probe`];
   if (!kill || !probe) return undefined;
   const { initialDelaySeconds, periodSeconds, failureThreshold } = probe;
-  // The kubelet holds back repeated Events, so an older one counts, unless this run was too short for the probe.
+  // The kubelet throttles repeated Events, so an older kill counts too, unless this run was too short for the probe.
   if (
     lengthOf(end) < allowedMs(probe) - (periodSeconds + 1) * 1000 ||
     sources.now - Date.parse(kill.time) > 2 * SETTLED_MS
@@ -116,7 +116,9 @@ function isLooping(status: ContainerStatus, now: number): boolean {
   return restartCount > 0 && (!running || now < crashingUntil(status));
 }
 
-/** Kubernetes keeps only the last run, and the pod's readiness changes with each. */
+/**
+ * Estimates when the crash loop began, since Kubernetes keeps only the last run, and readiness changes with each run.
+ */
 async function loopingSince(
   pod: Pod,
   { name, restartCount = 0 }: ContainerStatus,
@@ -138,7 +140,7 @@ export async function crashLoop(pod: Pod, status: ContainerStatus, sources: Sour
   const found = await whyItEnds(pod, status, end, sources);
   // A single restart is reported, but is not a crash loop.
   const since = mayBeOver && restartCount < 2 ? undefined : await loopingSince(pod, status, end, sources);
-  // Restarts from long ago say nothing of whether this one is the last.
+  // Only a container that has crashed since its pod was created counts as final; old restarts prove nothing.
   const hasNeverWorked = restartCount >= RESTARTS_THAT_COUNT && since === pod.metadata.creationTimestamp;
   return {
     ...found,

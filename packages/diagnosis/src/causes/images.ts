@@ -15,7 +15,7 @@ interface PullFailure {
   remedy: string | ((pod: Pod) => string);
 }
 
-/** The first that fits counts. */
+/** The first match wins. */
 const FAILURES: PullFailure[] = [
   {
     sign: /toomanyrequests|too many requests|rate limit|QPS exceeded/i,
@@ -55,7 +55,7 @@ const FAILURES: PullFailure[] = [
   },
 ];
 
-/** The answer repeats the image's name and URLs made from it, and those may hold any word. */
+/** Strips image names and URLs from the error, since they may contain a word that `FAILURES` would match. */
 function withoutNames(answer: string, image: string): string {
   const repository = image.replace(/(:[^/:@]+)?(@.*)?$/, '');
   return answer.replace(/"[^"]*"|\S+:\/\/\S+/g, '').replace(/\S+/g, (word) => {
@@ -65,7 +65,7 @@ function withoutNames(answer: string, image: string): string {
 }
 
 export async function pullFailure(pod: Pod, name: string, message: string, { reader }: Sources): Promise<Found> {
-  // While the kubelet backs off, an older one says only that.
+  // During back-off, an older kubelet's message omits the reason, so look for it in the Events.
   const events = /^Back-off pulling image "[^"]*"$/.test(message) ? await reader.events(pod.metadata) : [];
   const failure = events.findLast((event) => isAbout(event, name) && event.message.startsWith('Failed to pull'));
   const answer = (failure?.message ?? message).replace(/^Back-off pulling image "[^"]*": (ErrImagePull: )?/, '');

@@ -1,4 +1,4 @@
-// What holds a pod where podtender has no part, in Kubernetes' own words.
+// The causes of a blocked pod that do not involve podtender, in Kubernetes' own words.
 import { firstToFail } from '@podtender/kube';
 import type { Cause } from '../cause.ts';
 import type { Finding, Found, Sources } from '../finding.ts';
@@ -23,7 +23,7 @@ async function holds(pod: Pod, sources: Sources): Promise<Found[]> {
 
 export async function kubernetesCauses(pod: Pod, sources: Sources): Promise<Finding[]> {
   const { phase, conditions } = pod.status;
-  // The time in a queue, or without a node, is no part of a slow start.
+  // Time spent in a queue or waiting for a node does not count towards a slow start.
   const began =
     phase === 'Running' ? conditionOf(conditions, 'Ready', 'False') : conditionOf(conditions, 'PodScheduled', 'True');
   const since = began?.lastTransitionTime ?? pod.metadata.creationTimestamp ?? undefined;

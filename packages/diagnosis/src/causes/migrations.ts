@@ -32,7 +32,7 @@ import { ownCauses } from './own.ts';
 
 type Found = Pick<Finding, 'cause' | 'why' | 'next'> & Partial<Finding>;
 
-/** A runner outside the cluster, which no command can find, sees a deploy within this time even without its bus. */
+/** A runner outside the cluster cannot be detected, but it notices a deploy within this time even without the bus. */
 const NOTICED_WITHIN_MS = 30_000;
 
 /** The Migrators that a pod was told to wait for. migrations-operator's pods say so only by their waiters' names. */
@@ -88,7 +88,7 @@ function fenced({ metadata: { namespace, name } }: Migrator, release: string, by
   };
 }
 
-/** What keeps this release from having a Job, or else what the Migrator is busy with. */
+/** Why this release gets no Job, or else the Migrator's overall progress. */
 function progressFor(release: string, context: Context): Progress {
   const { run, options, due, now } = context;
   const hasJob = run?.phase === 'running' && run.release === release;
@@ -173,7 +173,7 @@ function openingFor(release: string, { migrator, status, selected }: Context): s
   return isAhead ? `Its pods have started without ${migration}` : `It waits for ${migration}`;
 }
 
-/** With no `failure`, the release was given up before it could fail. */
+/** With no `failure`, the release was abandoned before its migration could fail. */
 function failed(release: string, failure: string | undefined, advice: string[], context: Context): Found {
   const { migrator, run } = context;
   const waits = openingFor(release, context);
@@ -214,7 +214,7 @@ function waitingFor(snapshot: Snapshot, own: string, now: number): Found {
   return failed(release, isDue ? state?.message : entryOf(status, release)?.message, advice, context);
 }
 
-/** The Job's own pod may be what is stuck, as behind a proxy that does not stop. */
+/** Findings about the migration's own pod, which may be stuck, for example behind a proxy that does not stop. */
 async function insideJob(snapshot: Snapshot, sources: Sources): Promise<Found[]> {
   const pod = jobPodOf(snapshot);
   if (!pod || hasEnded(pod)) return [];
@@ -247,7 +247,7 @@ async function causesFor(pod: Pod, name: string, sources: Sources): Promise<Foun
   return releaseCauses(snapshot, release, sources);
 }
 
-/** For a release that its Migrator does not let start. */
+/** Why the Migrator does not let this release start. */
 export async function releaseCauses(snapshot: Snapshot, release: string, sources: Sources): Promise<Found[]> {
   const { namespace, uid } = snapshot.migrator.metadata;
   const found = { ...waitingFor(snapshot, release, sources.now), involves: [uid], root: `${uid} ${release}` };

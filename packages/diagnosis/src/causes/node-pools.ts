@@ -1,5 +1,5 @@
-// The scheduler counts every node, and gives the first reason that rules each out. It looks at cordons and taints before
-// the pod's selector, so in a cluster with several pools most of its counts are about nodes that the pod never wanted.
+// The scheduler reports the first reason that rules out each node, and checks cordons and taints before the selector.
+// So in a cluster with several pools, most of its counts are about nodes that the pod does not select.
 import { NODES, schedulingNodeSchema, selectsNode, tolerates, type SchedulingNode } from '@podtender/kube';
 import { counted, listed, type Sources } from '../finding.ts';
 import type { Pod } from '../objects.ts';
@@ -16,7 +16,7 @@ function whyRuledOut({ spec }: Pod, node: SchedulingNode): string | undefined {
   return node.spec.unschedulable ? 'were unschedulable' : `had untolerated taint {${taint.key}: ${taint.value}}`;
 }
 
-/** The reasons that hold on the nodes that the pod selects. Undefined where the scheduler's message says no more than those. */
+/** Why the nodes that the pod selects are ruled out. Undefined if the scheduler's message is already that specific. */
 export async function reasonsOnSelectedNodes(
   pod: Pod,
   message: string,

@@ -1,10 +1,10 @@
-// A pod whose containers need each other, when one of them has failed.
+// Causes in a pod with several containers, when one of them has failed.
 import { hasEndedForGood, SIDECARS_ANNOTATION, type Sidecar } from '@podtender/sidecars';
 import { kubectl, listed, type Finding } from '../finding.ts';
 import { controllerOf, type Pod } from '../objects.ts';
 import { endOf, logOf, neverRan } from './crashes.ts';
 
-/** Nothing in a spec says which container does the work, but for kubectl's annotation and the usual names. */
+/** Guesses whether this is the pod's main container, from kubectl's annotation or the usual names. */
 export function isApplication({ metadata }: Pod, container: string): boolean {
   const named = metadata.annotations?.['kubectl.kubernetes.io/default-container'];
   return named ? container === named : /^(app|application|main)$/.test(container);
@@ -15,7 +15,7 @@ export function isRunInSteps({ metadata: { labels = {} } }: Pod): boolean {
   return 'tekton.dev/taskRun' in labels || 'workflows.argoproj.io/workflow' in labels;
 }
 
-/** Containers that have failed permanently while `working` go on, and may be waiting for them. */
+/** Findings for containers that have failed permanently while those in `working` still run, and may wait for them. */
 export function failedParts(pod: Pod, working: string[]): Finding[] {
   const { metadata, spec, status } = pod;
   return spec.containers.flatMap((container) => {
@@ -39,7 +39,7 @@ export function failedParts(pod: Pod, working: string[]): Finding[] {
   });
 }
 
-/** Once the work is done. A sidecar can be stopped only while it runs, and the kubelet restarts one that fails. */
+/** Findings for sidecars in back-off after the work is done. A sidecar can be stopped only while it runs. */
 export function restartingSidecars(pod: Pod, sidecars: Sidecar[]): Finding[] {
   return pod.status.containerStatuses.flatMap(({ name, state, lastState }) => {
     const end = state?.terminated ?? lastState?.terminated;

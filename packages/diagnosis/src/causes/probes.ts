@@ -12,7 +12,7 @@ function portOf({ httpGet, tcpSocket, grpc }: Probe): number | string | undefine
   return (httpGet ?? tcpSocket ?? grpc)?.port;
 }
 
-/** A command or a query may hold a password, so only the user's own terminal is shown those. */
+/** Describes what the probe calls. A command or a query may hold a password, so those need `quotesOutput`. */
 function targetOf(probe: Probe, { quotesOutput }: Sources): string {
   const { httpGet, grpc, exec } = probe;
   if (exec) return quotesOutput && exec.command ? `the command ${exec.command.join(' ')}` : 'a command';
@@ -30,7 +30,7 @@ function aboutPort(probe: Probe, { ports = [] }: Container): string {
   return `The container does not declare the port ${port}${declared.length > 0 ? `, only ${listed(declared)}` : ''}.`;
 }
 
-/** The kubelet cannot even try a probe whose port's name the container lacks. */
+/** Whether the probe names a port that the container lacks, so that the kubelet cannot even try it. */
 function namesNoPort(probe: Probe, { ports = [] }: Container): boolean {
   const port = portOf(probe);
   return typeof port === 'string' && !/^\d+$/.test(port) && !ports.some(({ name }) => name === port);
@@ -39,18 +39,18 @@ function namesNoPort(probe: Probe, { ports = [] }: Container): boolean {
 /** A probe's command may print anything, so its output is treated like a container's log. */
 function answerOf({ message }: KubeEvent, probe: Probe, { quotesOutput }: Sources): string {
   if (quotesOutput) return message.trim();
-  // Of an HTTP probe's failure the kubelet tells the status, and of a redirect the body too.
+  // The kubelet quotes a command's output, and the body of an HTTP redirect; other HTTP failures give only the status.
   return probe.exec || message.includes('body') ? message.replace(/:[^]*/, '') : message.replace(/\?[^"]*/, '').trim();
 }
 
 export interface ProbeReport {
   /** Such as `readiness probe (HTTP GET :8080/healthz)`. */
   name: string;
-  /** Sentences on its last answer, and on its port. */
+  /** Sentences about the probe's last result and its port. */
   detail: string;
   /** When it last failed, in milliseconds since 1970. Undefined when nothing says that it has. */
   failedAt: number | undefined;
-  /** More time will not make it pass. */
+  /** The probe is misconfigured, so waiting will not help. */
   isWrong: boolean;
 }
 
@@ -82,7 +82,7 @@ export async function failingLivenessProbes(pod: Pod, sources: Sources): Promise
     const probe = container?.livenessProbe;
     const report = container && state?.running && (await reportOn(pod, container, 'liveness', sources));
     if (!probe || !report?.failedAt || report.failedAt < Date.parse(state?.running?.startedAt ?? '')) return [];
-    // Only failures are reported, so a probe has passed again when no further one has come.
+    // Only failures produce Events, so assume that the probe has passed if a period has gone by without one.
     if (sources.now - report.failedAt > (probe.periodSeconds + probe.timeoutSeconds + 2) * 1000) return [];
     const summary = `The ${report.name} of container ${name} fails.`;
     const next = [`The container is restarted after ${probe.failureThreshold} failures in a row. Check the probe.`];

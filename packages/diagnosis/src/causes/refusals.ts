@@ -32,7 +32,9 @@ function amountsIn(text: string): Map<string, bigint> {
   );
 }
 
-/** The refusal is of the controller's last try, and it waits up to 16 minutes before the next. */
+/**
+ * Advice for a refusal whose cause is already fixed: the controller backs off for up to 16 minutes before it retries.
+ */
 function alreadyFixed(news: string, why: string, { kind, metadata }: Refused, { now }: Sources): Advice {
   const annotation = `podtender.io/retried-at=${new Date(now).toISOString().slice(0, 19)}Z`;
   const summary = `${news}, and the controller has not tried again yet.`;

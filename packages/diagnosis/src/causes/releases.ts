@@ -16,7 +16,10 @@ import type { Pod, Workload } from '../objects.ts';
 import { seen } from '../reader.ts';
 import { jobPodOf, logFrom, releaseCauses } from './migrations.ts';
 
-/** Those that select its template, or any of these pods. A cluster without their CRD refuses a list of them too, which is no gap. */
+/**
+ * The Migrators that select the workload's template or any of these pods. A 403 is not reported as a gap if the cluster
+ * has no Migrator CRD.
+ */
 export async function migratorsOf({ metadata, spec }: Workload, pods: Pod[], { reader }: Sources): Promise<Migrator[]> {
   const labels = [spec.template?.metadata?.labels, ...pods.map((pod) => pod.metadata.labels)];
   const keep = (migrator: Migrator): boolean => labels.some(selectorOf(migrator));
@@ -43,14 +46,14 @@ export function replacingPods(migrator: Migrator): Finding[] {
 
 /** The migration that a workload's template waits for, while its old pods serve or its new ones have started unheld. */
 export async function templateCauses({ metadata }: Workload, migrator: Migrator, sources: Sources): Promise<Finding[]> {
-  // migrations-operator goes by pods alone.
+  // migrations-operator looks only at pods, not at templates.
   if (migrator.crd === 'no-history') return [];
   const snapshot = seen(await sources.reader.migration(migrator.metadata.namespace, migrator.metadata.name));
   const context = snapshot && contextOf(snapshot, sources.now);
   const want = context?.wanted.find(({ workload }) => workload?.metadata.uid === metadata.uid);
   if (!snapshot || !want) return [];
   if (mayStart(snapshot.migrator.status, want.release, ...want.revision)) return replacingPods(snapshot.migrator);
-  // The runner is about to record that it may.
+  // The runner is about to record that the release may start.
   if (context && mayStart(context.status, want.release, ...want.revision)) return [];
   const { status, lastTransitionTime } = progressOf(snapshot.migrator) ?? {};
   const made = want.workload?.current && new Date(want.workload.current.createdAt).toISOString();
@@ -94,7 +97,7 @@ export async function postStepCauses(migrator: Migrator, { reader }: Sources): P
   const { postJob: job, postJobPods: jobPods = [] } = seen(situation) ?? {};
   return [
     {
-      // The message ends with a command, which an answer has apart and with the namespace.
+      // Strip the command at the end of the message; `next` gives it separately, with the namespace.
       why: `Migrator ${name}: ${sentence(message.replace(/(\. Read its log.*)?: podtender migrations .*$/, ''))}`,
       next: nextFor(reason, migrator),
       final: failed,

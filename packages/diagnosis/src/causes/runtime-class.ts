@@ -7,7 +7,7 @@ import { UNSEEN } from '../reader.ts';
 
 const RUNTIME_CLASSES = { apiVersion: 'node.k8s.io/v1', plural: 'runtimeclasses' };
 
-/** A class matters only while a pod needs a sandbox. */
+/** Findings about the pod's RuntimeClass, which matters only until the pod has a sandbox. */
 export async function runtimeClassCauses(pod: Pod, { reader }: Sources): Promise<Finding[]> {
   const { namespace, name, uid, creationTimestamp } = pod.metadata;
   const since = creationTimestamp ?? undefined;
@@ -25,7 +25,7 @@ export async function runtimeClassCauses(pod: Pod, { reader }: Sources): Promise
     pod: facts,
     runtimeClass,
     node: node && node !== UNSEEN ? nodeFacts(node) : undefined,
-    // A class that was replaced holds nothing up: the pod starts with the handler that it has now.
+    // A recreated class blocks nothing: the pod starts with the class's current handler.
     origin: runtimeClass && { uid: runtimeClass.metadata.uid, handler: runtimeClass.handler },
   });
   if (!trouble) return [];

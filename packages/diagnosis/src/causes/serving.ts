@@ -1,4 +1,4 @@
-// What is wrong with a pod whose status looks healthy. Only its Events tell.
+// What is wrong with a pod whose status looks healthy, which only its Events show.
 import type { Finding, Found, Sources } from '../finding.ts';
 import { claimsOf, type Pod } from '../objects.ts';
 import { failingLivenessProbes } from './probes.ts';

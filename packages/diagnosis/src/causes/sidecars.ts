@@ -51,7 +51,7 @@ async function unknownSidecars(pod: Pod, ended: string[], unknown: string[], { p
     cause: 'unknown-sidecar',
     why: `${done} ended, but ${stillRun(unknown)} and ${unknown.length === 1 ? 'is not a known sidecar' : 'are not known sidecars'}.`,
     next: [...(idle ? [idle] : []), ...(rule ? [...naming, ...lacks] : [ownRule])],
-    // Unless it is the application that has ended, the rest may be at work too.
+    // Unless the main container has ended, the remaining containers may still be doing real work.
     ...(!ended.some((each) => isApplication(pod, each)) && { passing: true, unsure: true, notBefore: lateFrom(pod) }),
   };
 }

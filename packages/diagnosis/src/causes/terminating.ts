@@ -1,14 +1,14 @@
-// What keeps an object that is being deleted.
+// What blocks an object's deletion.
 import { DISK_DRIVER } from '@podtender/contracts';
 import { kubectl, listed, patch, type Finding, type Found, type Sources } from '../finding.ts';
 import { kindOf, resourceOf, TYPES } from '../kinds.ts';
 import { claimsOf, quoted, type Metadata, type Pod } from '../objects.ts';
 import { nodeTrouble, outOfService } from './nodes.ts';
 
-/** Kubernetes removes these itself once something else is gone, and that is then the cause. */
+/** Kubernetes removes these finalizers once another object is gone, so that object is the cause. */
 const WAITS_FOR_OTHERS = /^(kubernetes\.io\/pvc?-protection|foregroundDeletion|orphan)$/;
 
-/** The finalizers of any object, which kubectl calls `type`. `ours` is true of those that podtender removes. */
+/** Findings for an object's finalizers. `type` is its kubectl name; `ours` matches those that podtender removes. */
 export async function finalizerCauses(
   type: string,
   metadata: Pick<Metadata, 'name' | 'labels' | 'deletionTimestamp' | 'finalizers'> & { namespace?: string | undefined },
@@ -48,7 +48,7 @@ export async function finalizerCauses(
   return [{ ...found, concerns: 'kubernetes', next }];
 }
 
-/** The kubelet has stopped the containers when the pod has ended, or when it has set the grace period to 0. */
+/** Findings for a deleted pod that its node has yet to stop. The kubelet sets the grace period to 0 once it has. */
 async function onNode(pod: Pod, sources: Sources): Promise<Found[]> {
   const { metadata, spec } = pod;
   if (!spec.nodeName || metadata.deletionGracePeriodSeconds === 0) return [];
@@ -69,7 +69,7 @@ async function onNode(pod: Pod, sources: Sources): Promise<Found[]> {
 }
 
 export async function terminatingCauses(pod: Pod, sources: Sources): Promise<Finding[]> {
-  // The time is that at which the grace period ends.
+  // deletionTimestamp is when the grace period ends.
   const { deletionTimestamp: since, labels } = pod.metadata;
   const needs = [{ operation: 'DELETE' as const, resource: 'pods', labels }];
   const usual = { concerns: 'kubernetes' as const, since, next: [], needs };

@@ -18,7 +18,7 @@ const attachmentSchema = z.object({
 });
 type Attachment = z.infer<typeof attachmentSchema>;
 
-/** They cannot be selected by volume. */
+/** VolumeAttachments cannot be filtered by volume, so all are listed once. */
 const allAttachments = oncePerReader((reader) =>
   reader.listIfAllowed(ATTACHMENTS, attachmentSchema, { namespace: undefined }),
 );
@@ -62,7 +62,9 @@ async function toFree(pod: Pod, holder: Pod, sources: Sources): Promise<string[]
   ];
 }
 
-/** Kubernetes attaches a ReadWriteOnce volume to one node at a time. Its Event serves those who may not see attachments. */
+/**
+ * The other node that a ReadWriteOnce volume is attached to. Falls back on the pod's Event if attachments are hidden.
+ */
 async function otherNodeOf(
   pod: Pod,
   claim: Claim,

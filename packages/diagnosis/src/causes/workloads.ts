@@ -1,4 +1,4 @@
-// What holds a workload itself, as against its pods.
+// What blocks a workload itself, as opposed to its pods.
 import { selectorText } from '@podtender/kube';
 import type { Explanation } from '../explanation.ts';
 import { command, counted, inOrder, kubectl, patch, type Finding, type Found, type Sources } from '../finding.ts';
@@ -15,7 +15,7 @@ function suspension(kind: WorkloadKind, { metadata, spec, status }: Workload): F
   const since = status.conditions.find(({ reason = '' }) =>
     /^(JobSuspended|DeploymentPaused)$/.test(reason),
   )?.lastTransitionTime;
-  // Someone has asked for it, as a queue does for thousands of Jobs.
+  // A suspension is deliberate, as when a queue holds thousands of Jobs, so it never counts as stuck.
   const found = { cause: 'suspended' as const, passing: true, notBefore: Infinity, ...(since && { since }) };
   if (spec.paused)
     return { ...found, why: 'Its rollout is paused.', next: ['To go on:', kubectl('rollout resume', kind, metadata)] };
@@ -43,14 +43,14 @@ async function refused(
     conditionOf(status.conditions, 'ReplicaFailure', 'True') ??
     status.conditions.find(({ reason }) => reason === 'ReplicaSetCreateError');
   if (failure) return { ...(await because(quoted(failure))), since: failure.lastTransitionTime ?? undefined };
-  // The other kinds have only an Event, which outlasts the trouble.
+  // Other kinds report this only in an Event, which outlasts the trouble, so ignore it if a pod was created since.
   const warning = await sources.reader.warning(metadata, /^Failed(Create|Delete)$/);
   const newest = inOrder(pods.map((pod) => pod.metadata.creationTimestamp)).at(-1) ?? '';
   if (!warning || Date.parse(warning.time) < Date.parse(newest)) return undefined;
   return { ...(await because(quoted(warning))), since: warning.firstTime };
 }
 
-/** That of the Job's newest failed pod. */
+/** The failure of the newest failed pod. */
 function lastFailure(pods: Pod[]): Finding | undefined {
   const failed = pods.filter(({ status }) => status.phase === 'Failed');
   const newest = inOrder(failed.map(({ metadata }) => metadata.creationTimestamp)).at(-1);
@@ -109,7 +109,7 @@ function uncounted({ status }: Workload, pods: Pod[]): Found | undefined {
   };
 }
 
-/** The pods of a Deployment that fill their volume are evicted and replaced, and each new one looks healthy at first. */
+/** Reports a recent eviction for a full volume, since each replacement pod looks healthy at first. */
 function evictions(pods: Pod[], { now }: Sources): Found | undefined {
   const last = lastFailure(pods.filter(({ status }) => status.reason === 'Evicted'));
   const isRecent = last?.cause === 'volume-full' && now - Date.parse(last.since ?? '') < SETTLED_MS;
@@ -132,7 +132,7 @@ export function outdatedPod(workload: Workload, pod: Pod, told: Explanation | un
     workload.spec.podManagementPolicy !== 'Parallel' && !conditionOf(status.conditions, 'Ready', 'True');
   const causes = told?.stuck && isWaitedFor && isOutdated(workload, pod) ? told.findings.map(({ cause }) => cause) : [];
   const final = causes.some((cause) => /^(crash-loop|probe-kills|container-waiting)$/.test(cause));
-  // These may lie in the old template, or may pass by themselves.
+  // These causes may come from the old template, or may clear up by themselves.
   if (
     !final &&
     !causes.some((cause) => /^(unschedulable|set-up-failed|not-ready|starting|post-start-hangs)$/.test(cause))
@@ -163,7 +163,7 @@ function stoppedRollout({ metadata, status }: Workload): Found | undefined {
   return { cause: 'rollout-stopped', why: quoted(stopped), next, since: stopped.lastTransitionTime ?? undefined };
 }
 
-/** Once it has some pods, a pause between one and the next can be normal. */
+/** Whether the workload has never had a pod. Once it has some, a pause before the next can be normal. */
 function hasNotBegun(kind: WorkloadKind, workload: Workload): boolean {
   const { metadata, status } = workload;
   return kind === 'job'
@@ -193,7 +193,7 @@ function missingPods(kind: WorkloadKind, workload: Workload): Found | undefined 
   };
 }
 
-/** Some keep their old pods for long on purpose, so this never counts as stuck. */
+/** Reports old pods under OnDelete. Some users keep them on purpose, so this never counts as stuck. */
 function awaitedDeletion(kind: WorkloadKind, workload: Workload): Found | undefined {
   const { metadata, spec } = workload;
   const { present, updated } = countsOf(kind, workload);

@@ -30,7 +30,7 @@ async function serviceAt(host: string, local: Service[], { reader }: Sources): P
   return other === UNSEEN ? undefined : other;
 }
 
-/** A pod's own Service cannot be the cause of its failure. */
+/** The Services that these texts name. The pod's own Service is skipped, since it cannot be the cause. */
 async function calleesIn(texts: string[], pod: Pod, sources: Sources): Promise<Callee[]> {
   if (texts.length === 0) return [];
   const { namespace, labels } = pod.metadata;
@@ -66,7 +66,7 @@ export async function calleeCauses(lines: string[], pod: Pod, sources: Sources):
   return [...(await missingService(lines, pod, sources)), ...all.flatMap(({ findings }) => findings)];
 }
 
-/** Of every Service that the container's log, command or variables name. */
+/** The endpoints of every Service that the container's log, command or variables name. */
 export async function endpointsCalledBy(
   pod: Pod,
   container: string,

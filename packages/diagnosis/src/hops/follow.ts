@@ -9,12 +9,12 @@ import { seen } from '../reader.ts';
 import { calleeCauses, endpointsCalledBy } from './callees.ts';
 import { namedWebhookCauses, webhookCauses } from './webhooks.ts';
 
-/** The causes that a failing container can have. */
+/** The causes for which the container's log may reveal a deeper cause. */
 const TOLD_BY_LOG = new Set<Cause>([
   ...(['crash-loop', 'probe-kills', 'not-ready', 'starting', 'container-failed', 'failed'] as const),
   ...(['job-retrying', 'job-failed', 'migration-failed', 'migration-running', 'post-step-failed'] as const),
 ]);
-/** A controller needs a moment for any request. */
+/** How long a controller's request may take before a webhook is suspected. */
 const REQUEST_GRACE_MS = 10_000;
 /** Deep enough for an application that calls another, which calls a database. */
 const MAX_HOPS = 3;
@@ -72,7 +72,7 @@ export async function withNextHops(
   return told.findings.length === 0 ? told : withFindings(told, await follow(told.findings, 0), sources.now);
 }
 
-/** Whether a container's last crash may be for a Service that is still coming up, or has only come up since. */
+/** Whether the last crash may be due to a Service that is still starting, or became ready only after that run began. */
 export async function crashAwaitsService(crash: Finding, sources: Sources): Promise<boolean> {
   const behind = await containerBehind(crash, sources);
   const called = behind ? await endpointsCalledBy(behind.pod, behind.container, behind.lines, sources) : [];
@@ -83,7 +83,7 @@ export async function crashAwaitsService(crash: Finding, sources: Sources): Prom
   );
 }
 
-/** Whether the container's last run began before something that became ready at this time could be reached. */
+/** Whether the container's last run began before a dependency that became ready at `readySince` was reachable. */
 export function mayHaveMissed({ lastRunAt }: Finding, readySince: number): boolean {
   return lastRunAt !== undefined && lastRunAt < readySince + PROPAGATION_MS;
 }

@@ -1,4 +1,4 @@
-// The admission webhooks that hold a request because nothing answers for them.
+// The admission webhooks that block a request because their Service is down.
 import { splitResource } from '@podtender/contracts';
 import { labelSelectorSchema, NAMESPACES, parseSelector, selectorText, SERVICES, type Labels } from '@podtender/kube';
 import * as z from 'zod';
@@ -21,7 +21,7 @@ const webhookSchema = z.object({
 const configurationSchema = z.object({ metadata: metadataSchema, webhooks: z.array(webhookSchema).default([]) });
 type Webhook = z.infer<typeof webhookSchema> & { type: string; configuration: string };
 
-/** Those that fail closed. */
+/** The webhooks that fail closed. */
 const webhooksOf = oncePerReader(async (reader): Promise<Webhook[]> => {
   const lists = ['mutatingwebhookconfiguration', 'validatingwebhookconfiguration'].map(async (type) => {
     const resource = { apiVersion: 'admissionregistration.k8s.io/v1', plural: `${type}s` };
@@ -49,7 +49,7 @@ function takes({ rules, objectSelector }: Webhook, { operation, resource, labels
   );
 }
 
-/** Undefined when its Service has endpoints, or that cannot be told. */
+/** Why the webhook's Service is down. Undefined when it has endpoints, or its state is unknown. */
 async function whyDown({ clientConfig: { service: named } }: Webhook, sources: Sources): Promise<string | undefined> {
   const service = named && (await sources.reader.get(SERVICES, serviceSchema, named));
   if (!named || service === UNSEEN) return undefined;
@@ -87,7 +87,7 @@ async function labelsOf(namespace: string, { reader }: Sources): Promise<Labels>
   return found?.metadata.labels ?? { 'kubernetes.io/metadata.name': namespace };
 }
 
-/** For requests whose failure no Event and no condition reports. */
+/** Finds webhooks that are down and intercept these requests, whose failure no Event or condition reports. */
 export async function webhookCauses(requests: ApiRequest[], namespace: string, sources: Sources): Promise<Finding[]> {
   const found = (await webhooksOf(sources.reader)).map(async (webhook) => {
     const request = requests.find((each) => takes(webhook, each));
