@@ -2,7 +2,7 @@ import { styleText } from 'node:util';
 
 type Style = 'bold' | 'red' | 'green' | 'yellow';
 
-/** Only on a terminal, and not with NO_COLOR or TERM=dumb. */
+/** Styles the text, but only on a terminal, and not with NO_COLOR or TERM=dumb. */
 export function paint(style: Style, text: string): string {
   const { stdout, env } = process;
   return stdout.isTTY && !env.NO_COLOR && env.TERM !== 'dumb'

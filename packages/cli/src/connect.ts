@@ -45,7 +45,7 @@ function withOptions(command: Command, shape: SettingsShape): Command {
   return command;
 }
 
-/** Adds the options of every command that only looks. The rarer ways to reach NATS work as for a service. */
+/** Adds the options of a command that reads from the bus. The rarer NATS options are the same as a service's. */
 export function withConnectionOptions(command: Command): Command {
   return withOptions(command, lookingSettings);
 }
@@ -55,7 +55,7 @@ export function withClusterOptions(command: Command): Command {
   return withOptions(command, clusterSettings);
 }
 
-/** Its value is in milliseconds. */
+/** An option for a duration, which is parsed into milliseconds. */
 export function durationOption(flag: string, help: string, fallback: string): Option {
   const parse = (text: string): number => {
     const ms = text === '0' ? 0 : parseDuration(text);
@@ -88,7 +88,7 @@ function choiceOf({ kubeconfig, context }: ClusterSettings): ClusterChoice {
   return { kubeconfig: kubeconfig ?? defaultKubeconfig(), context };
 }
 
-/** As many as kubectl makes. */
+/** The same number of retries as kubectl. */
 const RETRIES = 10;
 
 function kubeFor(settings: ClusterSettings): Kube {
@@ -173,7 +173,7 @@ export async function withSession(command: Command, work: (session: Session) => 
   return withReleaseBus(kube, await findRelease(kube, settings.ownNamespace), connected);
 }
 
-/** A shell's NATS_URL belongs with its KUBECONFIG, and not with another cluster that a flag names. */
+/** Whether `--kubeconfig` differs from the shell's KUBECONFIG, in which case the shell's NATS_URL does not apply. */
 function namesAnotherCluster(command: Command): boolean {
   const { KUBECONFIG } = process.env;
   const { kubeconfig, natsUrl } = command.optsWithGlobals<{ kubeconfig?: string; natsUrl?: string }>();

@@ -34,7 +34,7 @@ function oversizeOf({ resource, oversize = [] }: Checkpoint): string[] {
   return oversize.map((key) => `${key} of ${resource} is too large for the bus, so no view knows it; ${remedy}`);
 }
 
-/** A service is expected when the watcher names it. If that names none, having work queued for it counts. */
+/** A service is expected to run if the watcher names it or, when the watcher names none, if it has queued work. */
 export function judgeHealth(observed: ObservedService[], checkpoints: Checkpoint[], now: number): Health {
   const answered = observed.flatMap(({ replicas }) => replicas);
   const named = answered.flatMap(({ expects = [], expectsOnNodes = [] }) => [...expects, ...expectsOnNodes]);

@@ -1,4 +1,4 @@
-// What a removed release leaves in the way, and the write that frees each thing. None of them deletes data.
+// What an uninstalled podtender leaves behind, and the write that frees each object. No such write deletes data.
 import {
   claimSchema,
   DISK_DRIVER,
@@ -32,7 +32,7 @@ export interface Leftover {
   /** `namespace/name`, or the name alone. */
   name: string;
   trouble: string;
-  /** What releasing it does, or what only its owner can do. */
+  /** What `--release` would do, or what the user must do by hand. */
   remedy: string;
   release?: Call;
 }
@@ -61,7 +61,7 @@ function change(type: ResourceType, { metadata }: KubeObject, patch: { metadata?
 function ofPod(pod: Pod): Leftover[] {
   const named = { kind: 'Pod', name: keyOf(pod.metadata) };
   if (hasEnded(pod) || pod.metadata.deletionTimestamp) return [];
-  // migrations-operator's waiters have the same names, but its pods have no annotation.
+  // Go by podtender's annotation, since migrations-operator's waiters have the same names.
   const waiters = [...awaitedReleases(pod).keys()]
     .map(waiterName)
     .filter((name) => pod.spec.initContainers?.some((each) => each.name === name));
@@ -146,7 +146,7 @@ async function webhooks(reader: ApiReader, ownNamespace: string | undefined): Pr
   }));
 }
 
-/** In the order in which they must be released: a webhook would refuse a pod's replacement. */
+/** The leftovers in the order to release them: webhooks first, since one would refuse a pod's replacement. */
 export async function findLeftovers(reader: ApiReader, ownNamespace: string | undefined): Promise<Leftover[]> {
   const { namespace } = reader;
   const [hooks, migrators, pods, jobs, claims, volumes] = await Promise.all([

@@ -16,7 +16,7 @@ process.stdout.on('error', () => process.exit());
 
 const words = commandFirst(process.argv.slice(2));
 const [first, second] = words;
-// Completion describes every command.
+// Load only the command that runs, except for completion, which needs them all.
 const isNeeded = (name: string): boolean => first === 'completion' || name === (first === 'help' ? second : first);
 const program = new Command('podtender')
   .description('Looks after Kubernetes pods from admission to exit.')

@@ -14,7 +14,7 @@ const MAX_ENTRIES = 20_000;
 const STANDARD_INPUT = '-';
 const RENDER_IT = 'render it first, with `helm template`';
 
-/** A part of a manifest. It keeps the fields that `shape` does not name. */
+/** A lenient schema for part of a manifest, which keeps the fields that `shape` does not name. */
 export function fields<S extends z.ZodRawShape>(shape: S): z.ZodType<z.output<z.ZodObject<S, z.core.$loose>>> {
   return withLenientKeys(z.looseObject(shape));
 }
@@ -53,7 +53,7 @@ export interface InputObject {
 
 export interface Input {
   objects: InputObject[];
-  /** What was skipped, and why. They never quote the input, which may hold Secrets. */
+  /** What was skipped, and why. These messages never quote the input, which may hold Secrets. */
   problems: string[];
 }
 
@@ -67,7 +67,7 @@ function objectsIn(value: unknown, source: string, place: string): (InputObject 
   return [{ kind: body.kind.toLowerCase(), name, namespace: namespace || undefined, source, body }];
 }
 
-/** As plain JSON, without the nulls that templates leave. Throws on an alias that is unknown, circular or too large. */
+/** The document as plain JSON, without the nulls that templates leave. Throws on an unknown, circular or huge alias. */
 function valueOf(document: Document): unknown {
   const text = JSON.stringify(document.toJS(), (_, value: unknown) => value ?? undefined);
   return text === undefined ? undefined : JSON.parse(text);
@@ -79,11 +79,11 @@ function textOf(bytes: Uint8Array): string {
     .replace(/\r\n?/g, '\n')
     .replace(/^(\uFEFF|%YAML .*|```\w*$)/gm, '')
     .replaceAll('\u00a0', ' ');
-  // kubectl and jq write JSON objects one after another, which YAML needs a marker between.
+  // kubectl and jq write JSON objects back to back, and YAML needs a `---` between them.
   return /^\s*\{\s*"/.test(text) ? text.replace(/\}\n+(?=\{)/g, '$&--- ') : text;
 }
 
-/** `text` is what stands between two `---`, after `linesBefore` lines of the file. */
+/** Parses the `text` between two `---` markers, which begins after `linesBefore` lines of the file. */
 function readPart(text: string, file: string, linesBefore: number): (InputObject | string)[] {
   const lineCounter = new LineCounter();
   const lineAt = (offset: number): number => linesBefore + lineCounter.linePos(offset).line;
@@ -111,7 +111,7 @@ function readPart(text: string, file: string, linesBefore: number): (InputObject
 /** A document that cannot be read becomes a problem, and the others are still read. */
 export function parseManifests(bytes: Uint8Array, file: string): Input {
   let lines = 0;
-  // Each is parsed by itself, or a quote that is left open would swallow those after it.
+  // Parse each document by itself, or an unclosed quote would swallow the documents after it.
   const parts = textOf(bytes).split(/^(?=---\s)/m);
   const read = parts.flatMap((part) => {
     const before = lines;
@@ -164,7 +164,7 @@ export async function readManifests(paths: string[], { recursive = true } = {}):
     for (const file of await filesIn(path, recursive).catch(refuse)) {
       const bytes = await readAtMost(file, room).catch((error: unknown) => {
         if (file === path || error instanceof Failure) refuse(error);
-        // One file of a folder does not stop the others.
+        // An unreadable file in a folder does not stop the others.
         inputs.push({ objects: [], problems: [`${file} cannot be read (${messageOf(error)})`] });
         return Buffer.of();
       });

@@ -75,6 +75,6 @@ export function printData(format: DataFormat, value: unknown, { stream = false }
     format === 'yaml'
       ? `${stream ? '---\n' : ''}${stringify(value).trimEnd()}`
       : JSON.stringify(value, null, stream ? 0 : 2);
-  // Both put a text with these in double quotes, but escape only the control characters below the space.
+  // JSON and YAML both double-quote a string with these control characters, but do not escape them.
   print(text.replace(/[\u007f-\u009f]/g, escaped));
 }

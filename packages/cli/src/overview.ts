@@ -1,4 +1,6 @@
-/** Each command in a line, in the order of the help. It is apart from them so that `--help` need load none. */
+/**
+ * Each command's summary, in the order of the help. Kept apart from the commands so that `--help` loads none of them.
+ */
 export const SUMMARIES = {
   explain: 'say what holds an object and what to do next, or list all that is stuck; it only reads',
   wait: 'wait until workloads are rolled out or complete; exit 4 with the cause as soon as one cannot be',

@@ -2,7 +2,7 @@ import type { Page } from '@podtender/contracts';
 import { EXIT, Failure } from './exit.ts';
 import { isDataFormat, printData, warn } from './output.ts';
 
-/** Prints a list as data or through `show`. One that is not synced says so: in `synced`, or by its exit code. */
+/** Prints a list as data or through `show`. A list that is not synced is flagged in `synced`, or by the exit code. */
 export function printList<T>(
   { items, synced, reason }: Page<T>,
   output: string | undefined,

@@ -15,7 +15,7 @@ const NATS_PORT = 4222;
 const busSchema = z.object({
   user: z.string(),
   secret: z.string(),
-  /** The bundled servers. Without them, `url` names the user's own. */
+  /** The bundled NATS pods. Without them, `url` names the user's own NATS. */
   pods: z.array(z.string()).optional(),
   url: z.string().default(''),
   auth: z.string().optional(),
@@ -26,7 +26,7 @@ export type Release = z.infer<typeof busSchema> & {
   namespace: string;
   /** Helm's name for it. */
   name: string;
-  /** JSON about its services and rules. The first charts had none. */
+  /** JSON about the release's services and rules. Absent if an older chart installed it. */
   description?: string | undefined;
 };
 
@@ -127,7 +127,9 @@ async function throughPortForward(kube: Kube, release: Release, address: Address
   }
 }
 
-/** The client takes certificates and credentials as files, which last as long as the connection. */
+/**
+ * Connects to the release's bus. The client needs certificates and credentials as files, so they go in a temp folder.
+ */
 export async function withReleaseBus(kube: Kube, release: Release, connect: Connect): Promise<void> {
   const credential = await readSecret(kube, release.namespace, release.secret, release.user);
   const dir = mkdtempSync(join(tmpdir(), 'podtender-'));

@@ -1,4 +1,4 @@
-// `podtender run`. The launcher loads this without the rest of the command line.
+// `podtender run`. The launcher loads this file without the rest of the CLI.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';

@@ -1,4 +1,4 @@
-// Whether the namespace admits the release's pods. The API server is asked to admit each, without making it.
+// Whether the namespace admits the release's pods, tested by creating each as a dry run.
 import { fewAtATime } from '@podtender/diagnosis';
 import { isApiError, NAMESPACES, pathOf, PODS, unless, type Kube } from '@podtender/kube';
 import * as z from 'zod';
@@ -7,7 +7,7 @@ import { failed, passed, type Outcome } from './result.ts';
 
 const ACCOUNTS = typeOf({ apiVersion: 'v1', kind: 'ServiceAccount' });
 
-/** The pod as its controller will make it, but for a ServiceAccount that the chart has yet to make. */
+/** The pod as its controller will create it, minus a ServiceAccount that the chart has yet to create. */
 async function podFor(kube: Kube, { name, metadata, spec, claims }: PodTemplate, namespace: string): Promise<object> {
   const account = spec.serviceAccountName;
   const hasAccount = account && (await unless(kube.get(pathOf(ACCOUNTS, namespace, account), z.object({})), 403));
@@ -28,7 +28,8 @@ async function refusalOf(kube: Kube, body: object, namespace: string): Promise<s
     return undefined;
   } catch (error) {
     const message = isApiError(error, 400, 403, 422) ? (error.status.message ?? '') : '';
-    // The chart makes the quota that critical pods need, and an installed release has used its share of any other.
+    // Ignore these: the chart creates the ServiceAccount and the quota for critical pods, and an installed release has
+    // already used its share of any other quota.
     if (/serviceaccount .* not found|exceeded quota|insufficient quota to match/.test(message)) return undefined;
     if (!message || /cannot create resource/.test(message)) throw error;
     return message.replace(/^pods "[^"]*" is forbidden: /, '');
@@ -47,7 +48,7 @@ export async function checkAdmission(kube: Kube, objects: Manifest[], namespace:
   const label = `kubectl label namespace ${namespace} pod-security.kubernetes.io/enforce=privileged --overwrite`;
   return failed(
     `${refusal.name} is refused: ${refusal.reason.slice(0, 300)}`,
-    // The API server gives no code for the plugin that refused.
+    // The API server does not name the admission plugin that refused, so match the message.
     refusal.reason.startsWith('violates PodSecurity')
       ? `The node services and hostNetwork need: ${label}`
       : "Change the chart's values to suit that policy, or get an exception.",

@@ -1,4 +1,4 @@
-// What a cluster must be like, before podtender is installed and after.
+// The checks of the cluster that apply both before and after podtender is installed.
 import { stringMap } from '@podtender/contracts';
 import { DEPLOYMENTS, listAll, pathOf, WEBHOOKS, type Kube } from '@podtender/kube';
 import { MIGRATOR_CRD } from '@podtender/manifests';

@@ -32,7 +32,7 @@ async function workloadsOf(release: Release, { kube }: ClusterSession): Promise<
   return (await Promise.all(lists)).flat();
 }
 
-/** Undefined when all of its pods are up. */
+/** What is wrong with the workload's pods; undefined when all are up. */
 async function troubleOfPods(
   workload: Manifest | undefined,
   namespace: string,

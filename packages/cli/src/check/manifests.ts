@@ -51,7 +51,7 @@ export function typeOf({ apiVersion, kind }: Pick<Manifest, 'apiVersion' | 'kind
   return { apiVersion, plural: `${kind.toLowerCase().replace(/y$/, 'ie').replace(/ss$/, 'sse')}s` };
 }
 
-/** One that the user may not look at is taken to exist. */
+/** An object that the user may not read is assumed to exist. */
 export function exists(kube: Kube, object: Manifest): Promise<boolean> {
   const { namespace, name } = object.metadata;
   return kube.send({ path: pathOf(typeOf(object), namespace, name) }).then(

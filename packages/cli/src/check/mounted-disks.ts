@@ -43,7 +43,7 @@ const podSchema = z.object({
   }),
 });
 
-/** As `namespace/pod on node`. A pod that is starting or stopping may have its disk mounted, so it counts. */
+/** The pods on these nodes that use podtender's disks, as `namespace/pod on node`. Starting and stopping pods count. */
 async function podsWithDisks(kube: Kube, nodes: string[]): Promise<string[]> {
   if (nodes.length === 0) return [];
   const claims = await listAll(kube, { path: pathOf(PVS) }, (item) => {
@@ -78,7 +78,7 @@ function isHolder({ metadata }: ReleasePod): boolean {
   return metadata.labels[COMPONENT] === 'disk-holder';
 }
 
-/** Judged by the pod, which can be older than its DaemonSet and the rest of the release. */
+/** Whether this is a disk-server that holds its disks without a disk-holder. Checks the pod, as it may be outdated. */
 function holdsDisksItself({ metadata: { labels, annotations } }: ReleasePod): boolean {
   return labels[COMPONENT] === 'disk-server' && annotations?.['podtender.io/resumes-volumes'] !== 'true';
 }
@@ -89,7 +89,7 @@ function staysOn(node: SchedulingNode, placement: Placement): boolean {
   return selectsNode(placement, node) && evicting.every((taint) => tolerates(placement, taint));
 }
 
-/** With no `placement`, the disk-holders are removed. */
+/** The nodes whose disk-holder `placement` would remove. With no `placement`, every disk-holder is removed. */
 async function nodesLosingHolder(kube: Kube, pods: ReleasePod[], placement?: Placement): Promise<string[]> {
   const nodes = nodesOf(pods.filter(isHolder));
   if (!placement || nodes.length === 0) return nodes;

@@ -1,4 +1,4 @@
-// Whether the user may do what installing takes, as the API server itself says.
+// Whether the user has the permissions to install, according to the API server's access reviews.
 import { fewAtATime, listed } from '@podtender/diagnosis';
 import type { Kube } from '@podtender/kube';
 import * as z from 'zod';
@@ -71,7 +71,7 @@ export async function checkPermissions(kube: Kube, objects: Manifest[], namespac
   const missing = await lacking(kube, [
     ...objects.flatMap(toWrite).sort((a, b) => Number(b.verb === 'create') - Number(a.verb === 'create')),
     ...(isThere ? [] : [{ verb: 'create', resource: 'namespaces' }]),
-    // Helm keeps a release in Secrets, and the wait reads the pods.
+    // Helm stores a release in Secrets, and `install` lists the pods while it waits.
     ...['list', 'create', 'update'].map((verb) => ({ verb, resource: 'secrets', namespace })),
     { verb: 'list', resource: 'pods', namespace },
     ...(

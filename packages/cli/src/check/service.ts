@@ -12,7 +12,7 @@ function isUnhealthy({ replicas }: ServiceHealth): boolean {
 function problemOf(service: ServiceHealth, { services, feeds, problems }: Health): string | undefined {
   const [first] = judgeHealth([service], feeds, Date.now()).problems;
   if (isUnhealthy(service)) return first;
-  // A problem of a feed or of the stream counts as the watcher's.
+  // A problem with a feed or the stream is reported under the watcher.
   if (service.name !== 'watcher') return undefined;
   return services.some(isUnhealthy) ? first : problems[0];
 }
@@ -21,7 +21,7 @@ function problemOf(service: ServiceHealth, { services, feeds, problems }: Health
 export function judgeService(name: string, ofPods: Outcome | undefined, health: Health | undefined): Outcome {
   if (!health) return ofPods ?? passed('its pods are ready');
   const service = health.services.find((each) => each.name === name);
-  // A service that runs can say what it waits for, and one that does not is explained by its pod.
+  // Prefer a running service's own report of what it waits for; otherwise report the trouble with its pods.
   if (ofPods && !service?.replicas.some(isWaiting)) return ofPods;
   if (!service?.replicas.length)
     return failed('no replica answers', 'Scale it up, or apply the release again: podtender install');

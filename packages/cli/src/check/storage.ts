@@ -21,7 +21,7 @@ function remedyAmong(names: string[]): string {
   return `${choose} --set nats.persistence.storageClassName=${names[0] ?? 'NAME'}, ${WITHOUT}`;
 }
 
-/** Without a name, the default one. */
+/** Checks the named StorageClass, or the default class. */
 async function checkClass(kube: Kube, wanted: string | undefined): Promise<Outcome> {
   const classes = await listAll(kube, { path: pathOf(CLASSES) }, (item) => storageClassSchema.parse(item));
   const chosen = classes.find(({ metadata: { name, annotations = {} } }) =>

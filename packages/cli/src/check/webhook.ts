@@ -32,7 +32,7 @@ const namespaceSchema = z.object({
   metadata: z.object({ name: z.string(), deletionTimestamp: z.string().optional() }),
 });
 
-/** It meets the restricted standard, and no Migrator selects it, so the injector's answer is a refusal. */
+/** A pod that requires a Migrator and has none, so that the injector refuses it. It meets restricted Pod Security. */
 const PROBE = {
   metadata: { name: 'podtender-check', annotations: { [REQUIRED]: 'true' } },
   spec: {
@@ -78,7 +78,7 @@ async function probe(kube: Kube, release: ReleaseName): Promise<Outcome> {
   const namespace = names.includes('default') ? 'default' : (names[0] ?? kube.credentials.namespace ?? 'default');
   try {
     await kube.send({ method: 'POST', path: pathOf(PODS, namespace), query: { dryRun: 'All' }, body: PROBE });
-    // A Migrator that selects every pod lets it in. Had the call failed, the webhook's policy would have refused it.
+    // Admitted, so a Migrator selects every pod. Had the webhook call failed, the failure policy would have refused it.
     return names.includes(namespace)
       ? passed('the API server reaches it')
       : warning('not checked: it covers no namespace that you can see');

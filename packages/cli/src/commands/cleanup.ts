@@ -31,7 +31,7 @@ async function assertRemoved(reader: ApiReader, ownNamespace: string | undefined
   );
 }
 
-/** Returns the result. A failure does not stop the others. */
+/** Applies one leftover's remedy and returns the outcome. A failure does not stop the other remedies. */
 async function release({ kube, signal }: ClusterSession, { release: call }: Leftover): Promise<string> {
   if (!call) return 'left';
   try {

@@ -3,7 +3,7 @@ import { candidatesFor } from '../completion.ts';
 import { withExamples } from '../help.ts';
 import { print } from '../output.ts';
 
-// Each hands the line up to the cursor to `podtender completion --line`, which prints one candidate a line.
+// Each script passes the command line up to the cursor to `podtender completion --line`, which prints the candidates.
 const SCRIPTS = {
   bash: `_podtender() {
   local IFS=$'\\n' line="\${COMP_LINE:0:COMP_POINT}"

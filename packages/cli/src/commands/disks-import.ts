@@ -40,7 +40,7 @@ function nameFor({ blob }: DiskAddress): string {
   return plain.slice(-50).replace(/^-|-$/g, '') || 'disk';
 }
 
-/** The claim that the blob was made for, as far as the options do not say otherwise. */
+/** The claim to create: the one that the blob was made for, unless the options override it. */
 function claimFor(disk: ImportableDisk, options: ImportOptions, session: Session): { namespace: string; name: string } {
   const [, namespace, name] = /^([-a-z0-9]+)\/([-.a-z0-9]+)$/.exec(disk.claim ?? '') ?? [];
   return {
@@ -59,7 +59,7 @@ async function printManifests(session: Session, given: string, options: ImportOp
     secretName: options.secretName ?? disk.secretName,
   };
   const claim = claimFor(disk, options, session);
-  // Only now is it known which claim must not exist.
+  // Ask again, now that the claim's name is known, to check that no such claim is in the way.
   await ask(
     session.bus,
     DISK_LOOK_UPS.inspect,
@@ -95,7 +95,7 @@ export function importCommand(): Command {
     .addOption(new Option('--block', 'use it as a raw block device').conflicts('fsType'))
     .addOption(outputOption());
   return withConnectionOptions(command).action((uri: string) => {
-    // Checked here first, so that a SAS in it never reaches the bus.
+    // Validate the URI locally first, so that a SAS token in it never reaches the bus.
     addressOf(uri);
     return withSession(command, (session) => printManifests(session, uri, command.optsWithGlobals<ImportOptions>()));
   });

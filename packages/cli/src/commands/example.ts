@@ -8,7 +8,7 @@ export function exampleCommand(): Command {
     .addArgument(new Argument('<name>').choices(EXAMPLE_NAMES))
     .action(async (name: ExampleName) => {
       const { PODTENDER_IN_SANDBOX, PODTENDER_SANDBOX_DIR: dir } = process.env;
-      // They are large, and no other example needs them.
+      // Load the database images only for this example, since they are large.
       if (name === 'shop' && dir) await (await import('../sandbox/actions.ts')).databaseImages(dir);
       print(exampleManifest(name, PODTENDER_IN_SANDBOX === 'true').trimEnd());
     });

@@ -78,7 +78,7 @@ class ExplainRun {
     return answer.stuck;
   }
 
-  /** `listed` is for `-l` and `--all`, whose `items` are those of the list. */
+  /** Explains several objects by root cause. For `-l` and `--all`, `listed` supplies the output's `items`. */
   async #release(members: Members, listed?: StuckObjects): Promise<boolean> {
     const objects = await explainMembers(members, (namespace) => this.#sourcesIn(namespace));
     const causes = await causesIn(objects, this.#sourcesIn(this.options.namespace).reader);
@@ -128,7 +128,7 @@ class ExplainRun {
     }
   }
 
-  /** A list in a namespace that does not exist is empty, and no error. */
+  /** Listing a namespace that does not exist succeeds with no items, so check for it separately. */
   async #assertExists(name: string): Promise<void> {
     const found = await this.session.kube
       .get(pathOf(NAMESPACES, undefined, name), anyObjectSchema)
@@ -139,7 +139,7 @@ class ExplainRun {
     if (!found) throw new Error(`there is no namespace "${name}"; see: kubectl get namespaces`);
   }
 
-  /** False unless the output is for a program. */
+  /** Prints the answer as JSON or YAML if `--output` asks for it. Returns whether it did. */
   #printData(answer: object): boolean {
     const { output } = this.options;
     if (isDataFormat(output)) printData(output, asData({ ...answer, synced: this.isComplete }));

@@ -25,14 +25,14 @@ interface Log {
 const MAX_LINES = 10_000;
 const MAX_BYTES = 10_000_000;
 
-/** The migration's own, unless an init container has failed before it. */
+/** The container whose log to show: the migration's, unless an init container failed before it. */
 function containerOf({ status }: Pod): string {
   const own = status?.containerStatuses?.find(({ name }) => name === JOB_CONTAINER);
   const failed = status?.initContainerStatuses?.find(({ state }) => state?.terminated?.exitCode);
   return own?.state?.waiting && failed ? failed.name : JOB_CONTAINER;
 }
 
-/** One for each pod of the step's Job that has run. */
+/** A log for each pod of the step's Job that has run. */
 async function logsOf({ kube, signal }: ClusterSession, { metadata, status }: Migrator, step: string): Promise<Log[]> {
   const { namespace, name } = metadata;
   const job = await kube.get(

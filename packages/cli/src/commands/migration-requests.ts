@@ -50,7 +50,7 @@ async function whoAmI(kube: Kube): Promise<string> {
   return (await kube.read(call, selfSchema)).status.userInfo.username.slice(0, 256);
 }
 
-/** The release that a request is about when the user names none, and what to say if there is no such. */
+/** The release that a request is about when the user names none, and the error to show if there is none. */
 function implied(
   action: Action,
   { migrator, status, selected, wanted, due }: Context,
@@ -104,7 +104,7 @@ async function ask(session: ClusterSession, action: Action, name: string, option
     'the migration-runner to answer; the request stands, and `podtender status` shows whether it runs',
     async () => {
       const migrator = await getMigrator(kube, named, signal);
-      // Such a CRD drops the answer too.
+      // A CRD that drops the history drops `lastRequest` too, so no answer will appear.
       if (migrator?.crd === 'no-history') return { accepted: true, message: '' };
       return migrator?.status.lastRequest?.id === request.id && migrator.status.lastRequest;
     },

@@ -4,7 +4,7 @@ import type { StartOptions } from '../sandbox/actions.ts';
 
 type InDir = { dir: string };
 
-/** The sandbox is a good part of the bundle, and no other command needs it. */
+/** Imported lazily: the sandbox is a large part of the bundle, and no other command needs it. */
 const actions = () => import('../sandbox/actions.ts');
 
 function withStartOptions(command: Command): Command {

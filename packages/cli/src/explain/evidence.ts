@@ -26,7 +26,7 @@ export interface Answer extends Explanation {
 interface EvidenceSources {
   reader: ApiReader;
   bus: Bus | undefined;
-  /** Gets a line for what cannot be read. */
+  /** Receives a note for anything that cannot be read. */
   notes: string[];
 }
 
@@ -51,7 +51,7 @@ async function fromKubernetes(uids: string[], reader: ApiReader): Promise<Histor
   return events.map(({ time, type, message, count }) => ({ time, severity: type, message, count }));
 }
 
-/** Kubernetes forgets Events after an hour, and the bus after a week. */
+/** Reads the history from the bus, which keeps events for a week; Kubernetes keeps them for an hour. */
 async function fromBus(uids: string[], { reader, bus, notes }: EvidenceSources): Promise<HistoryEvent[]> {
   if (!bus) return [];
   const { readEvents } = await loadBus();
@@ -86,7 +86,7 @@ export async function withEvidence(
     fromBus(uids, evidenceSources),
     withLogs(explanation.findings, evidenceSources.reader),
   ]);
-  // The bus has the same messages, with times to the millisecond.
+  // The bus's copy of a message wins, since its time is exact to the millisecond.
   const history = [...new Map([...collapsed(events), ...collapsed(published)]).values()]
     .sort((a, b) => Date.parse(a.time) - Date.parse(b.time))
     .slice(-MAX_HISTORY);

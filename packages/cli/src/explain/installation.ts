@@ -1,4 +1,4 @@
-// Whether podtender is there to act, and by which rules.
+// Whether podtender is installed and running, and with which sidecar rules.
 import { messageOf, TimedOut } from '@podtender/async';
 import type { Bus } from '@podtender/bus';
 import { DISK_LOOK_UPS, firstIssue } from '@podtender/contracts';
@@ -11,12 +11,12 @@ import * as z from 'zod';
 import { loadBus } from '../load-bus.ts';
 import { findRelease, NotInstalled, type Release } from '../release.ts';
 
-/** What the chart says of itself, in the ConfigMap by which the command line finds it. */
+/** The release's description of itself, from the ConfigMap by which the CLI finds it. */
 const describedSchema = z.object({
   services: z.array(z.string()),
   namespaces: z.array(z.string()),
   sidecarRules: z.array(ruleEntrySchema),
-  /** The unmounter's variables that bear on its decisions. */
+  /** The unmounter's environment variables that affect its decisions. */
   sidecarSettings: z.record(z.string(), z.string()),
 });
 type Described = z.infer<typeof describedSchema>;
@@ -88,7 +88,7 @@ export class Installation implements Podtender {
     return this.found.absent ? false : undefined;
   }
 
-  /** For one look at a namespace, or at all. */
+  /** The sources for one diagnosis of a namespace, or of all namespaces. */
   sourcesIn(kube: Kube, namespace: string | undefined, signal: AbortSignal, options?: ApiReaderOptions): ApiSources {
     const reader = new ApiReader(kube, namespace, signal, options);
     return { reader, podtender: this, now: kube.now(), quotesOutput: true };

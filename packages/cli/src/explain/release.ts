@@ -18,7 +18,7 @@ import { withLogs } from './evidence.ts';
 import type { ApiSources } from './installation.ts';
 import type { LoggedCause } from './render.ts';
 
-/** Each is read again, with its pods and its logs. */
+/** The most unhealthy objects to explain in full, since each is read again with its pods and logs. */
 const MAX_UNHEALTHY = 200;
 
 async function explainMember(member: Member, all: Members, sources: ApiSources): Promise<Explanation> {
@@ -44,7 +44,9 @@ export async function explainMembers(
   ];
 }
 
-/** The workloads of the pods that are not healthy, and whatever else is not. Those past the limit are given as they are. */
+/**
+ * The workloads of unhealthy pods, and any other unhealthy object. Beyond the limit, the list's findings are reused.
+ */
 export async function unhealthyMembers({ items, waiting, suspects }: StuckObjects, sources: Sources): Promise<Members> {
   const members = new Map<string, Member>();
   const given: Explanation[] = [];
@@ -60,7 +62,7 @@ export async function unhealthyMembers({ items, waiting, suspects }: StuckObject
   return { members: [...members.values()], given };
 }
 
-/** Helm's own status is a consequence of the rest, so it is reported only when nothing else is. */
+/** The root causes, with logs. Helm's status only follows from the rest, so it is dropped if anything else is stuck. */
 export async function causesIn(objects: Explanation[], reader: ApiReader): Promise<LoggedCause[]> {
   const all = rootCausesOf(objects, reader.kube.now());
   const own = all.filter(({ cause }) => !cause.startsWith('helm-'));

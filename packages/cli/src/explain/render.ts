@@ -19,7 +19,7 @@ const MAX_FINDINGS = 10;
 const MAX_SUMMARY = 300;
 const UNSURE = 'podtender is unsure: this may be normal progress.';
 const LEAST_WHY_WIDTH = 30;
-/** Of a row that goes into a pipe or a file. */
+/** The width of a row when the output is a pipe or a file. */
 const PIPED_WIDTH = 240;
 
 /** Commands and log lines, which start with a space, stay whole, so that they can be copied. */
@@ -95,7 +95,7 @@ function printFinding(finding: Finding & Logged): void {
   if (pods.length > 0) section(pods.length === 1 ? 'Pod' : 'Pods', [some(pods)]);
   section('Why', [why, ...(unsure && !link ? [UNSURE] : [])]);
   printLog(finding);
-  // The advice for a symptom would lead away from its cause.
+  // Omit the advice for a symptom, which would distract from its cause.
   if (!link || !finding.logOf) section('Next', next);
 }
 
@@ -136,7 +136,7 @@ export function printCauses(causes: LoggedCause[]): void {
   printRest(causes.length);
 }
 
-/** For when nothing was found. It never reports as healthy what it could not read. */
+/** The message for when nothing is stuck. It does not claim that if something could not be read. */
 export function nothingStuck(scope: string, waiting: number, isComplete: boolean): string {
   const rest =
     waiting > 0

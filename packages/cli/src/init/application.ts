@@ -20,7 +20,7 @@ const WORKER = /worker|sidekiq|celery|queue|scheduler|cron/;
 
 export interface Application {
   model: Located;
-  /** Those that wait for the migration, the model first. */
+  /** The workloads that wait for the migration, the model first. */
   workloads: PodSource[];
   /** The Migrator's `container`, where the pod has several. */
   container: string | undefined;
@@ -34,7 +34,10 @@ function sharedSettings(a: Container, b: Container): number {
   return variables.length + sources.length;
 }
 
-/** The most alike first: by image, then by variables and mounts. Among equals a worker comes last, since the Migrator is named after the first. */
+/**
+ * The workloads' containers, most like the step's first: by image, then by variables and mounts. On a tie a worker
+ * comes last, since the Migrator is named after the first.
+ */
 function ranked(step: Step, workloads: PodSource[]): Located[] {
   const { image, volumeMounts } = step.container;
   const likeness = ({ container }: Located): number =>
@@ -53,7 +56,7 @@ function ranked(step: Step, workloads: PodSource[]): Located[] {
     );
 }
 
-/** The workloads that may be the application, by the first sign that any of them shows, and that sign if it is a weak one. */
+/** The workloads that may be the application, by the strongest evidence found. `guess` describes weak evidence. */
 function candidatesFor(step: Step, workloads: PodSource[]): [candidates: PodSource[], guess?: string] {
   if (step.timing === 'init') return [[step.owner]];
   const having = (test: (container: Container) => boolean, among = workloads): PodSource[] =>
@@ -76,7 +79,7 @@ function sharesLabel(a: PodSource, b: PodSource): boolean {
   return Object.entries(stableLabelsOf(a)).some(([key, value]) => b.pod.metadata.labels[key] === value);
 }
 
-/** The application, or why it cannot be told. `chosen` are the workloads that the user has named. */
+/** The step's application, or why it cannot be determined. `chosen` are the workloads that the user has named. */
 export function applicationFor(step: Step, { podSources }: Inventory, chosen: PodSource[]): Application | string {
   const all = podSources.filter((each) => WORKLOAD_KINDS.includes(each.kind) && inSameNamespace(each, step.owner));
   const [candidates, guess] = chosen.length > 0 ? [chosen] : candidatesFor(step, all);

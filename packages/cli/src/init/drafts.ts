@@ -8,7 +8,7 @@ import { someOf } from './notes.ts';
 import { stepsIn } from './steps.ts';
 
 export interface Choices {
-  /** The Jobs and init containers that migrate, if they are not to be found by their names. */
+  /** The Jobs and init containers that `--from` names as migrations; empty to detect them. */
   from: string[];
   workloads: string[];
 }

@@ -13,7 +13,7 @@ function listIn({ body }: InputObject, ...keys: string[]): string[] {
     .filter(Boolean);
 }
 
-/** As they are written, such as `pre-upgrade` or `PreSync`. */
+/** The object's hooks as they are written, such as `pre-upgrade` or `PreSync`. */
 export function hooksOf(object: InputObject): string[] {
   return listIn(object, HELM, ARGO_CD);
 }
@@ -40,7 +40,7 @@ export function isAlwaysPresent(object: InputObject): boolean {
   return hooks.length === 0 || (isEarly && !policies.some((policy) => /^hook-?(succeeded|failed)$/i.test(policy)));
 }
 
-/** Charts often put these on the hook's pod as well. */
+/** Matches Helm's and Argo CD's annotations, which charts often put on the hook's pod as well. */
 export function isHookAnnotation(key: string): boolean {
   return /^(helm\.sh|argocd\.argoproj\.io)\//i.test(key);
 }

@@ -70,7 +70,7 @@ const specSchema = fields({
 });
 const controllerSchema = fields({ spec: specSchema }).transform(({ spec }) => spec);
 
-/** In the order in which the runner prefers them as the Job's model. */
+/** Ordered by the runner's preference for the Job's model. */
 export const WORKLOAD_KINDS = ['deployment', 'statefulset', 'daemonset', 'rollout'];
 
 const SPEC_SCHEMAS = new Map<string, z.ZodType<z.infer<typeof specSchema>>>([
@@ -132,7 +132,7 @@ function configOf(object: InputObject, { data, stringData }: z.infer<typeof data
   return { ...object, data: new Map([...decoded, ...Object.entries(stringData)]) };
 }
 
-/** A listing of a cluster also has the pods and Jobs that controllers have made. */
+/** Detects the pods and Jobs that controllers created, which appear if the input is a listing of a cluster. */
 function isMadeByController({ kind, body }: InputObject): boolean {
   return /^(pod|job)$/.test(kind) && body.metadata.ownerReferences.length > 0;
 }
@@ -150,7 +150,7 @@ export function inventoryOf(input: Input): Inventory {
     const spec = SPEC_SCHEMAS.get(object.kind)?.safeParse(object.body);
     const error = config?.error ?? spec?.error;
     if (error) inventory.problems.push(`${withSource(object)} cannot be read (${firstIssue(error)})`);
-    // Even a second Secret of one name has values to keep out of the output.
+    // Keep even a duplicate Secret, since its values must be redacted too.
     if (config?.data) inventory.configs.push(configOf(object, config.data));
     const key = `${object.namespace}/${idOf(object)}`;
     const first = seen.get(key);

@@ -17,7 +17,9 @@ interface PodMetadata {
   inheritAnnotations: string[];
 }
 
-/** What the application has too is inherited, so that it follows the chart's values. */
+/**
+ * Labels and annotations that the application also has are inherited, not copied, so they follow the chart's values.
+ */
 export function podMetadataFor({ step, model, inventory, notes }: Comparison): PodMetadata {
   const redactor = new Redactor(inventory);
   const split = (field: 'labels' | 'annotations', isLeftOut: (key: string) => boolean) => {

@@ -28,7 +28,7 @@ export interface Group {
 
 const FALLBACK_LABEL = 'podtender.io/migrator';
 
-/** An empty list or map is left out, except where it clears the application's. */
+/** Drops empty values, except `command` and `args`, where an empty list clears the application's. */
 function compact(object: object): object {
   return Object.fromEntries(
     Object.entries(object).filter(([key, value]) =>
@@ -37,7 +37,7 @@ function compact(object: object): object {
   );
 }
 
-/** Helm leaves a hook's Job in the cluster, so the Migrator's Jobs need other names. */
+/** Picks a Migrator name whose Jobs do not clash with a hook's Job, which Helm leaves in the cluster. */
 function nameFor({ model }: Application, { podSources }: Inventory): string {
   const name = `${model.owner.name}-db`;
   const isTaken = podSources.some(
@@ -48,7 +48,8 @@ function nameFor({ model }: Application, { podSources }: Inventory): string {
 
 function selectorsFor({ application, more }: Group, name: string, { replaced, inventory, notes }: Replacement): object {
   const { workloads, model, container, release } = application;
-  // A Job or a CronJob of the same release may as well wait, unless it prepares the database for the migration.
+  // The pods that the selector must exclude. A Job or a CronJob of the same release may be selected and wait, unless it
+  // prepares the database for the migration.
   const others = inventory.podSources.filter(
     (each) =>
       inSameNamespace(each, model.owner) &&
@@ -130,13 +131,16 @@ function noteValues({ model, release }: Application, spec: object, notes: Notes)
   notes.checks.push('The names and values below are those of this rendering. In a chart, put back their expressions.');
 }
 
-/** Two Jobs with one command may migrate two databases. Each workload's init container has that workload's variables. */
+/**
+ * Whether two steps are the same migration. Variables must match too, as one command may migrate two databases, except
+ * between init containers of different workloads.
+ */
 function isCopy(a: Step, b: Step): boolean {
   const keys = a.timing === 'init' && a.owner !== b.owner ? [] : ['env', 'envFrom'];
   return ['image', 'command', 'args', ...keys].every((key) => isDeepStrictEqual(a.container[key], b.container[key]));
 }
 
-/** `steps` are all those of the input. */
+/** Drafts one application's Migrator. `steps` are all the steps in the input. */
 export function draftOf(group: Group, steps: Step[], inventory: Inventory): Draft {
   const { application, step, more } = group;
   const { model, workloads } = application;

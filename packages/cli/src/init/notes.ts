@@ -4,9 +4,9 @@ const MAX_NAMED = 6;
 
 /** What the user is told beside a Migrator. */
 export interface Notes {
-  /** What must be changed for it to work. */
+  /** What must be changed for the Migrator to work. */
   edits: string[];
-  /** Edits that give the application's pod something of the hook's. */
+  /** Edits that copy something from the hook's pod, such as a volume, to the application's. */
   additions: string[];
   /** What was assumed, or could not be carried over. */
   checks: string[];

@@ -78,7 +78,7 @@ function initContainersToSkip({ step, model, notes }: Comparison, deleted: Conta
   return skipped;
 }
 
-/** What a container finds at a path. A ConfigMap or a Secret goes by its contents, so a hook's copy equals the original. */
+/** What is mounted at a path, for comparison. A ConfigMap or a Secret compares by content, so a hook's copy matches. */
 function mountedAt(path: string, { owner, container }: Located, inventory: Inventory): unknown {
   const mount = container.volumeMounts.find(({ mountPath }) => mountPath === path);
   if (!mount) return undefined;
@@ -132,7 +132,7 @@ function noteWhatCannotBeSet({ step, model, notes }: Comparison): void {
       );
 }
 
-/** The post step has the migration's pod. */
+/** Notes how the post hook's pod differs from the migration's, since the post step uses the migration's pod spec. */
 export function notePostStep(comparison: Comparison, post: Step): void {
   const { step, notes } = comparison;
   const outlineOf = ({ owner, container }: Step): Record<string, unknown> => ({

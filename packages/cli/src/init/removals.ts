@@ -1,4 +1,4 @@
-// What becomes of the hooks, the init containers and the objects that were there for them.
+// What to do with the replaced hooks and init containers, and with the objects that only they used.
 import { listed } from '@podtender/diagnosis';
 import * as z from 'zod';
 import { fields, scalar, type InputObject } from '../manifest-files.ts';
@@ -54,14 +54,14 @@ function withRoles(references: Set<string>, objects: InputObject[]): Set<string>
 }
 
 export interface Replacement {
-  /** The steps that the Migrator does from now on. */
+  /** The steps that the Migrator takes over. */
   replaced: Step[];
   workloads: PodSource[];
   inventory: Inventory;
   notes: Notes;
 }
 
-/** Names the steps to delete, and the init containers that wait for them. Gives all those containers. */
+/** Notes the steps to delete, and the init containers that wait for them. Returns all those containers. */
 export function noteDeletions({ replaced, workloads, inventory, notes }: Replacement): Container[] {
   const deleted = replaced.map(({ container }) => container);
   for (const step of replaced) notes.edits.push(`Delete ${describeStep(step)} (${step.owner.source}).`);
@@ -83,7 +83,7 @@ export function noteDeletions({ replaced, workloads, inventory, notes }: Replace
   return deleted;
 }
 
-/** A hook has its own ConfigMaps, Secrets and ServiceAccount, since it runs before the release's are applied. */
+/** Notes what to do with the ConfigMaps, Secrets and ServiceAccount that a hook has because it runs before the rest. */
 export function noteCompanions({ replaced, workloads, inventory, notes }: Replacement, spec: object): void {
   const jobs = replaced.filter(({ timing }) => timing !== 'init').map(({ owner }) => owner);
   const objects = inventory.objects.filter((object) => workloads.some((each) => inSameNamespace(each, object)));
@@ -106,7 +106,7 @@ export function noteCompanions({ replaced, workloads, inventory, notes }: Replac
   }
 }
 
-/** Jobs that stay, and whose order relative to the migration changes. */
+/** Notes the Jobs that stay, since their order relative to the migration changes. */
 export function noteOtherJobs({ workloads, inventory, notes }: Replacement, steps: Step[]): void {
   const others = inventory.podSources.filter(
     (each) =>

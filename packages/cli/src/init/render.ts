@@ -7,7 +7,7 @@ import type { Draft } from './migrator.ts';
 const WIDTH = 110;
 
 function comment(text: string, marker = ''): string[] {
-  // Helm would run what stands in double braces, even in a comment.
+  // Helm would evaluate double braces, even in a comment.
   const safe = harmless(text).replace(/\{(?=\{)/g, '{ ');
   const lines = safe.match(new RegExp(String.raw`\S.{0,${WIDTH - marker.length}}(?= |$)|\S+`, 'g')) ?? [];
   return lines.map((line, index) => `# ${index === 0 ? marker : ' '.repeat(marker.length)}${line}`);
@@ -20,7 +20,7 @@ function yamlOf(migrator: object): string {
     Seq: (_, list) =>
       void (list.flow = list.items.every((item) => isScalar(item) && /^.{0,60}$/.test(String(item.value)))),
     Scalar(_, node) {
-      // Go's parser takes some of these for syntax inside brackets.
+      // Go's YAML parser may take `:` and `?` for syntax inside brackets, so quote them.
       if (typeof node.value === 'string' && /^\S*[:?]\S*$/.test(node.value)) node.type = 'QUOTE_SINGLE';
     },
   });

@@ -8,7 +8,7 @@ const SECRET_NAME = new RegExp(
   `(${SECRET_WORD}|[_.-]key|salt|auth)$|(password|secret|token)(?!.*(file|path|dir|name)$)`,
   'i',
 );
-/** Not a value that only refers to a variable, as `$PASSWORD` and `$(PASSWORD)` do. */
+/** Matches a literal value, but not a reference such as `$PASSWORD` or `$(PASSWORD)`. */
 const VALUE = String.raw`(?:"(?!\$)[^"]+"|'[^']+'|(?![$"'-])[^\s;&"']+)`;
 /** A URL's password, `password=…`, `--password …`, a bearer token, and the passwords of MySQL's client and of curl. */
 const SECRET_IN_TEXT = [
@@ -18,9 +18,9 @@ const SECRET_IN_TEXT = [
 ];
 const SECRET_FLAG = new RegExp(String.raw`^--?[\w.-]*(${SECRET_WORD})$`, 'i');
 
-/** A shorter value may be a part of an ordinary word by chance, so it counts only as a word of its own. */
+/** A shorter secret could occur inside an ordinary word by chance, so it is redacted only as a whole word. */
 const DISTINCTIVE_LENGTH = 12;
-/** A Secret that holds a whole environment also has switches and ports. */
+/** Values that are not redacted: a Secret that holds a whole environment also has switches and ports. */
 const ORDINARY = /^(true|false|yes|no|on|off|\d{1,5}|.{0,2})$/is;
 
 export class Redactor {
@@ -43,7 +43,7 @@ export class Redactor {
     return SECRET_IN_TEXT.reduce((result, pattern) => result.replace(pattern, `$1${REDACTED}`), masked);
   }
 
-  /** A command line, in which a flag's value may be the next word. */
+  /** Redacts a command line, in which a flag's value may be the next word. */
   words(words: string[]): string[] {
     const isFlagValue = (word: string, before = ''): boolean => SECRET_FLAG.test(before) && !/^[-$]/.test(word);
     return words.map((word, index) => (isFlagValue(word, words[index - 1]) ? REDACTED : this.text(word)));

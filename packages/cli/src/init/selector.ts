@@ -17,7 +17,7 @@ export function selectedBy(selector: LabelSelector, among: PodSource[]): PodSour
   return among.filter(({ pod }) => matches(pod.metadata.labels));
 }
 
-/** It takes in as few of `others` as labels allow. Undefined if the wanted pods have no label key in common. */
+/** A selector for `wanted` that matches as few of `others` as possible. Undefined if `wanted` share no label key. */
 export function selectorFor(wanted: PodSource[], others: PodSource[]): LabelSelector | undefined {
   const labels = wanted.map(stableLabelsOf);
   const common = Object.keys(labels[0] ?? {})

@@ -33,7 +33,7 @@ export function waitsForMigration(container: Container, jobs: Step[]): boolean {
   return !MIGRATES.test(container.name) && CHECKS_SCHEMA.test(commandOf(container));
 }
 
-/** A Job that is called `migrate` has the name of a command, so that word alone proves nothing. */
+/** Whether the words refer to the Job. A one-word name such as `migrate` may be a command, so it also needs `job`. */
 function namesJob(words: (string | undefined)[], { name }: PodSource): boolean {
   return words.includes(name) && (name.includes('-') || words.some((word) => /^jobs?\b/i.test(word ?? '')));
 }
@@ -55,7 +55,7 @@ function jobStepOf(owner: PodSource, chosen: string[]): Step[] {
   return container && migrates ? [{ owner, container, timing }] : [];
 }
 
-/** `chosen` names Jobs and init containers. With any, no other counts. */
+/** The migration steps, in order of preference. If `chosen` names Jobs or init containers, only those count. */
 export function stepsIn(podSources: PodSource[], chosen: string[]): Step[] {
   const jobs = podSources.filter(({ kind }) => /^(job|pod)$/.test(kind)).flatMap((job) => jobStepOf(job, chosen));
   const migrates = (container: Container): boolean =>

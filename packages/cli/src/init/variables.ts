@@ -5,7 +5,7 @@ import { dataOf, type EnvFrom, type Inventory, type Located, type PodSource, typ
 interface Setting {
   /** How to write it in `env`. */
   variable: Variable;
-  /** The text, or the reference where the input does not have that. */
+  /** The variable's value, or its reference if the input lacks the ConfigMap or Secret. */
   value: unknown;
 }
 
@@ -32,7 +32,7 @@ function valueOf({ value = '', valueFrom }: Variable, owner: PodSource, inventor
   return (reference && dataOf(inventory, owner, id)?.get(reference.key)) ?? valueFrom;
 }
 
-/** By value, since a hook often reads its own copy of the application's ConfigMap or Secret. */
+/** Resolves a container's variables to their values, since a hook often reads its own copy of a ConfigMap or Secret. */
 function environmentOf({ owner, container }: Located, inventory: Inventory): Map<string, Setting> {
   return new Map([
     ...container.envFrom.flatMap((source) => settingsFrom(source, owner, inventory)),
@@ -62,7 +62,7 @@ export function variablesFor(hook: Located, application: Located, inventory: Inv
       !isIn(application, source) &&
       (isUnknown(source) || settingsFrom(source, hook.owner, inventory).some(([name]) => differsIn(own, name))),
   );
-  // The application's `env` wins over any `envFrom`, so what it hides is written out as well.
+  // The application's `env` wins over any `envFrom`, so a variable that it would shadow goes into `env` as well.
   const container = { ...application.container, envFrom: [...application.container.envFrom, ...envFrom] };
   const merged = environmentOf({ ...application, container }, inventory);
   const env = [...wanted].flatMap(([name, { variable }]) => (differsIn(merged, name) ? variable : []));

@@ -14,7 +14,7 @@ export interface Work extends Invocation {
   post: Invocation | undefined;
 }
 
-/** An empty list is written where it must clear the one that the Job would get from `bases`. */
+/** The image, command and args to write. An empty list is written where it must clear what `bases` would supply. */
 function invocationOf(container: Container, bases: Container[], redactor: Redactor): Invocation {
   const written = (field: 'command' | 'args'): string[] | undefined =>
     [container, ...bases].some((each) => each[field].length > 0) ? redactor.words(container[field]) : undefined;
@@ -25,7 +25,9 @@ function invocationOf(container: Container, bases: Container[], redactor: Redact
 const without = <T>(these: T[], those: T[]): T[] =>
   these.filter((each) => !those.some((other) => isDeepStrictEqual(each, other)));
 
-/** `spec.job.env` is for both steps, so a variable of one alone goes into its command, where that is possible. */
+/**
+ * `spec.job.env` applies to both steps, so a variable that only one step has moves into its command, where possible.
+ */
 function withOwnVariables(step: Step, own: Variable[], redactor: Redactor, notes: Notes): [Container, Variable[]] {
   const { container } = step;
   const canMove = (variable: Variable): boolean =>

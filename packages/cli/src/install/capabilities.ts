@@ -1,8 +1,8 @@
-// What the chart is rendered for. Left to itself, `helm template` assumes the Kubernetes that Helm was built with.
+// The cluster's version and APIs, for rendering the chart. By default `helm template` assumes Helm's built-in ones.
 import type { Kube } from '@podtender/kube';
 import * as z from 'zod';
 
-/** The first that has native sidecars switched on, and that can register the plugin that mounts disks. */
+/** The first version that enables native sidecars by default, and can register the plugin that mounts disks. */
 export const OLDEST_KUBERNETES = '1.29';
 
 export interface Capabilities {
@@ -28,7 +28,7 @@ export async function readCapabilities(kube: Kube): Promise<Capabilities> {
     kube.read({ path: '/apis' }, groupsSchema),
   ]);
   return {
-    // The chart would refuse to render for an old cluster, and then no check could run. The check `version` refuses it.
+    // The chart refuses to render for an old cluster, and then no check could run. The `version` check reports it instead.
     kubeVersion: isSupported ? version : WITHOUT_CLUSTER.kubeVersion,
     apiVersions: groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion)),
   };

@@ -1,9 +1,9 @@
-// Which Helm is run: the user's own, and only without one a downloaded one.
+// Finds the Helm to run: the user's own, or a downloaded one if they have none.
 import { Programs } from '@podtender/programs';
 import { execa } from 'execa';
 import { warn } from '../output.ts';
 
-/** The first that has `--reset-then-reuse-values`, which the docs use. `--dry-run=server` came with 3.13. */
+/** The first version with `--reset-then-reuse-values`, which the docs use. `--dry-run=server` came with 3.13. */
 export const OLDEST_HELM = { major: 3, minor: 14 };
 const TIMEOUT_MS = 60_000;
 

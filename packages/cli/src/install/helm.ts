@@ -1,4 +1,4 @@
-// The chart that came with this command, and one release of it, through Helm itself.
+// Runs Helm for one release of the chart that is bundled with this command.
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -46,7 +46,7 @@ export class Helm {
     return new Helm(await findHelm(signal), release, cluster);
   }
 
-  /** For the user to paste. It suits this Helm's version, and reaches the same cluster. */
+  /** The rollback or uninstall command for the user to paste, for this Helm's version and the same cluster. */
   commandToUndo(revision: number | undefined): string {
     const { kubeconfig, context } = this.cluster;
     const words = [this.program.command, ...this.#undoing(revision), `--namespace=${this.release.namespace}`];
@@ -59,7 +59,7 @@ export class Helm {
     this.#rendered = undefined;
   }
 
-  /** Values that everything else overrides. */
+  /** Adds base values, which all other values override. */
   startFrom(values: object): void {
     const dir = (this.#scratch ??= mkdtempSync(join(tmpdir(), 'podtender-values-')));
     process.once('exit', () => rmSync(dir, { recursive: true, force: true }));
@@ -79,20 +79,20 @@ export class Helm {
     }
   }
 
-  /** Those that were given to it, without the chart's defaults. */
+  /** The user-supplied values of a revision, without the chart's defaults. */
   async valuesOf(revision: number): Promise<Record<string, unknown>> {
     const text = await this.#run('get', 'values', this.release.name, `--revision=${revision}`, '--output=json');
     return valuesSchema.parse(JSON.parse(text)) ?? {};
   }
 
-  /** Needs no cluster, and looks nothing up in one. */
+  /** Renders the chart without contacting a cluster. */
   template(): Promise<string> {
     const { kubeVersion, apiVersions } = this.cluster;
     const flags = [`--kube-version=${kubeVersion}`, ...apiVersions.map((each) => `--api-versions=${each}`)];
     return (this.#rendered ??= this.#run('template', this.release.name, CHART, ...flags, ...this.#values));
   }
 
-  /** Whether an upgrade would give what is deployed. */
+  /** Whether an upgrade would change nothing. */
   async isUpToDate(): Promise<boolean> {
     const schema = z.object({ manifest: z.string(), config: valuesSchema.default({}) });
     const [planned, deployed] = await Promise.all([
@@ -114,7 +114,7 @@ export class Helm {
   #undoing(revision: number | undefined): string[] {
     const { name } = this.release;
     return revision === undefined
-      ? // The chart's hook would refuse because of Migrators that this release has never run, or wait for its image.
+      ? // Skip the uninstall hook: it would refuse while any Migrator exists, or hang if its image cannot be pulled.
         ['uninstall', name, '--ignore-not-found', '--no-hooks']
       : ['rollback', name, String(revision), ...this.#applyFlags];
   }
@@ -129,7 +129,7 @@ export class Helm {
     return this.#run('upgrade', '--install', this.release.name, CHART, ...all);
   }
 
-  /** Never interrupted, since that would leave the release pending. */
+  /** Runs Helm without an abort signal, since interrupting it would leave the release pending. */
   async #run(...args: string[]): Promise<string> {
     const { kubeconfig, context } = this.cluster;
     // Helm's own variables could send it to another cluster than the one that was checked.

@@ -32,7 +32,7 @@ export function platformsIn(given = ['amd64', 'arm64']): string[] {
 
 interface PlatformImage {
   platform: string;
-  /** By digest, so that a tag which moves meanwhile changes nothing. */
+  /** The image by digest, so that a tag which moves meanwhile changes nothing. */
   name: string;
 }
 

@@ -32,7 +32,7 @@ function namespaceFor(name: string, objects: Manifest[]): object {
   return { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } };
 }
 
-/** Whether the object is there, and nobody has scaled it. */
+/** Whether the object exists, with the replicas that the chart gives it. */
 async function isInPlace(kube: Kube, object: Manifest): Promise<boolean> {
   const { metadata, spec } = object;
   if (typeof spec?.replicas !== 'number') return exists(kube, object);
@@ -45,7 +45,7 @@ async function isIntact({ helm, earlier }: Plan, objects: Manifest[], kube: Kube
   return (await Promise.all(objects.map((object) => isInPlace(kube, object)))).every(Boolean);
 }
 
-/** Helm leaves NATS's claims. One that never got a volume holds nothing, and would hang the next install too. */
+/** Deletes NATS's unbound claims, which Helm leaves behind. They hold no data, and would hang the next install too. */
 async function removeUnboundClaims(kube: Kube, release: ReleaseName): Promise<void> {
   const [{ namespace }, labelSelector] = [release, releaseSelector(release)];
   for (const { metadata, spec } of await listAll(kube, { path: pathOf(PVCS, namespace), labelSelector }, (item) =>
@@ -57,15 +57,17 @@ async function removeUnboundClaims(kube: Kube, release: ReleaseName): Promise<vo
 }
 
 interface RollbackResult {
-  /** What the release is then like, for the user. */
+  /** The release's state afterwards, as a sentence for the user. */
   state: string;
-  /** Whether nothing that this command has made is left. */
+  /** Whether everything that this command created is gone. */
   isClean: boolean;
 }
 
 const LEFT: RollbackResult = { state: 'The release is left as it is; see: podtender check', isClean: false };
 
-/** A release that was there before is never removed. */
+/**
+ * Rolls back a failed upgrade, or uninstalls a failed first install. A release that existed before is never removed.
+ */
 async function undo(
   { helm, earlier }: Plan,
   kube: Kube,
@@ -92,7 +94,7 @@ async function applyOrUndo(
   const { helm, earlier } = plan;
   const { kube, signal } = session;
   const { name, namespace } = helm.release;
-  // Again, since the push can take minutes.
+  // Check again, since the push can take minutes.
   const disks = await checkMountedDisks(kube, objects, helm.release);
   if (disks.status === 'failed') throw new Error(`${disks.message}. ${disks.remedy ?? ''} Nothing was changed`);
   const [alreadyFailing, hadHolders] = await Promise.all([
@@ -142,7 +144,7 @@ export async function install(options: InstallOptions, session: ClusterSession):
   );
 }
 
-/** Needs no cluster. The same input gives the same text, and it holds no password. */
+/** Prints the manifests, without a cluster. The same input gives the same output, which holds no password. */
 export async function exportManifests(options: InstallOptions): Promise<void> {
   const signal = interruption();
   const { namespace = DEFAULT_NAME, release: name = DEFAULT_NAME } = options;

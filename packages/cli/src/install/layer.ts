@@ -7,7 +7,7 @@ import { pack } from 'tar-stream';
 
 /** Writes the bundle as an image's layer. Times, owners, modes and order are fixed, so the same files give the same bytes. */
 export async function writeLayer(distDir: string, file: string): Promise<void> {
-  // No pod runs the client.
+  // Leave out the client library, which no pod runs.
   const names = (await readdir(distDir, { recursive: true })).filter((name) => !name.startsWith('client.'));
   const archive = pack();
   const written = pipeline(archive, createWriteStream(file));

@@ -22,13 +22,15 @@ function howToBuild(image: string, platforms: string[]): string {
   ].join('\n');
 }
 
-/** Empty when they are not known. */
+/** The platforms of the selected nodes; empty when they are not known. */
 async function platformsOfNodes(kube: Kube | undefined, selector: Record<string, string> = {}): Promise<string[]> {
   const nodes = (kube && (await nodesSelectedBy(kube, selector))) ?? [];
   return platformsIn(nodes.flatMap(({ labels }) => labels['kubernetes.io/arch'] ?? []));
 }
 
-/** An image in another registry than podtender's own is left to the cluster. */
+/**
+ * Throws, with build instructions, if the node image is missing or fits no node. One in another registry is unchecked.
+ */
 export async function requireNodeImage(
   objects: Manifest[],
   { repository }: Reference,

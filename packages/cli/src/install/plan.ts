@@ -10,16 +10,16 @@ export const DEFAULT_NAME = 'podtender';
 
 export interface Plan {
   helm: Helm;
-  /** The last revision, if there is a release. It may run although no revision counts as deployed. */
+  /** The release's last revision, if any. Its pods may be running even if no revision has the status `deployed`. */
   earlier: { revision: number; status: string; lastDeployed: number | undefined } | undefined;
-  /** The release's own, which are kept. */
+  /** The installed release's values, which an upgrade keeps. */
   values: object | undefined;
   /** Why the release's own values are not known. */
   doubt: unknown;
   objects: () => Promise<Manifest[]>;
 }
 
-/** Without `-n` and `--release`, it is the release that the cluster has, so that an upgrade makes no second one. */
+/** Without `-n` and `--release`, uses the installed release, so that an upgrade does not create a second one. */
 async function nameOf(options: ChartOptions, { kube, ownNamespace }: ClusterSession): Promise<ReleaseName> {
   const given = options.namespace ?? ownNamespace;
   const found = await findRelease(kube, given).catch((error: unknown) => {

@@ -30,7 +30,7 @@ const WEBHOOK_TIMEOUT_MS = 60_000;
 /** The services have readiness probes, so this only covers one that crashes as soon as it is ready. */
 const STABLE_FOR_MS = 1000;
 
-/** A node that is down is no fault of the release. */
+/** Whether a DaemonSet lacks pods only on nodes that are down, which is no fault of the release. */
 function lacksOnlyNodes({ explanation: { kind, findings } }: Verdict): boolean {
   return (
     kind === 'daemonset' &&
@@ -44,7 +44,7 @@ export async function failingPods(kube: Kube, release: ReleaseName): Promise<str
   return (await podsOfRelease(kube, release)).flatMap((pod) => (isReady(pod) ? [] : pod.metadata.uid));
 }
 
-/** Whether the rollout is over, and no more pods are unavailable than these. */
+/** Whether the rollout is over, with at most `count` pods unavailable. */
 async function lacksAtMost(count: number, { kind, namespace, name }: Explanation, kube: Kube): Promise<boolean> {
   const path = pathOf(TYPES[kindOf(kind) ?? 'deployment'], namespace, name);
   const { spec, status } = await kube.read({ path }, workloadSchema);
@@ -57,7 +57,7 @@ async function lacksAtMost(count: number, { kind, namespace, name }: Explanation
 
 /** Judges an upgrade by its own pods, and not by those that were failing before it. */
 class UpgradeReview {
-  /** The findings that are only about such pods. */
+  /** The findings that are only about pods which were already failing. */
   readonly preexisting = new WeakSet<Finding>();
 
   constructor(
@@ -70,7 +70,7 @@ class UpgradeReview {
     if (lacksOnlyNodes(verdict)) return { ...verdict, outcome: 'done' };
     const { findings } = verdict.explanation;
     if (this.alreadyFailing.length === 0 || findings.length === 0) return verdict;
-    // Findings name pods, and a StatefulSet gives a new pod the name of the old one.
+    // Match by uid first, since findings name pods and a StatefulSet reuses the old pod's name.
     const old = (await podsOfRelease(this.kube, this.release)).flatMap(({ metadata: { uid, name } }) =>
       this.alreadyFailing.includes(uid) ? name : [],
     );

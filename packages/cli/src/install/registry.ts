@@ -97,7 +97,7 @@ export class Registries {
     });
   }
 
-  /** Errors name `image`. `onLayer` is called for each blob that is in place. */
+  /** Runs crane; errors name `image`. `onLayer` is called for each blob that is pushed or already there. */
   async run(image: string, args: string[], onLayer?: (how: string) => void): Promise<string> {
     const { insecure, signal } = this.options;
     const running = execa(this.crane, [...args, ...(insecure ? ['--insecure'] : [])], {

@@ -13,7 +13,9 @@ import { parseReference, type Reference } from './registry.ts';
 
 const earlierSchema = z.object({ builtFrom: z.object({ base: z.string(), platforms: z.string() }) });
 
-/** Gives the image that the values then name. Without `--registry`, they must have one of their own. */
+/**
+ * Applies `--registry`, and returns the image that the values then name. Without the flag they must name a registry.
+ */
 export async function chooseImage(helm: Helm, registry: string | undefined): Promise<Reference> {
   if (registry) {
     const { repository } = parseReference(`${registry.trim().replace(/\/+$/, '')}/podtender`);
@@ -27,7 +29,10 @@ export async function chooseImage(helm: Helm, registry: string | undefined): Pro
   );
 }
 
-/** `earlier` are the installed release's values, which remember a base and platforms that were chosen. */
+/**
+ * Pushes the image and pins its digest. `earlier`, the installed release's values, supplies the default base and
+ * platforms.
+ */
 export async function pushAndPin(
   helm: Helm,
   image: Reference,

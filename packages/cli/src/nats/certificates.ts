@@ -8,7 +8,7 @@ const AUTHORITY = 'CN=podtender NATS authority';
 const AUTHORITY_LIFETIME_MS = 20 * 365 * 86_400_000;
 /** A node's clock may be behind. */
 const CLOCK_SKEW_MS = 3_600_000;
-/** Early, so that a renewal may fail for months. */
+/** Renew early, so that renewals can fail for months before the certificate expires. */
 const RENEW_WITH_SHARE_LEFT = 2 / 3;
 
 export interface Wanted {
@@ -25,7 +25,7 @@ interface Pair {
   key: KeyObject;
 }
 
-/** Undefined for one that is missing or damaged. */
+/** Undefined if the certificate or its key is missing or damaged. */
 function pairIn(files: PemFiles, name: string): Pair | undefined {
   try {
     const cert = new X509Certificate(files[`${name}.crt`] ?? '');
@@ -88,7 +88,7 @@ async function serverFrom(present: Pair | undefined, authority: Pair, wanted: Wa
   if (present && serves(present, authority, wanted)) return present;
   const names = wanted.hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value }) as const);
   const extensions = [
-    // On a route, each server is also the other's client.
+    // On a NATS cluster route, each server is also the other's client.
     new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth, x509.ExtendedKeyUsage.clientAuth]),
     new x509.SubjectAlternativeNameExtension(names),
     await x509.AuthorityKeyIdentifierExtension.create(authority.cert.publicKey.export({ type: 'spki', format: 'der' })),
@@ -96,7 +96,7 @@ async function serverFrom(present: Pair | undefined, authority: Pair, wanted: Wa
   return sign({ key: await newKey(), signer: authority.key }, { subject: 'CN=podtender NATS', extensions }, wanted);
 }
 
-/** The same files, but that whatever is missing, damaged or due has been issued anew. */
+/** Returns the files, reissuing whatever is missing, damaged or due for renewal. */
 export async function renewed(files: PemFiles, wanted: Wanted): Promise<PemFiles> {
   const authority = await authorityFrom(pairIn(files, 'ca'), wanted.now);
   const server = await serverFrom(pairIn(files, 'tls'), authority, wanted);

@@ -1,5 +1,5 @@
-// Fills the Secrets that the chart renders empty, so that every rendering is the same. It runs before the watcher starts,
-// and from a CronJob. Several may run at once: each write names the version that it read.
+// Fills the Secrets that the chart leaves empty so that it renders the same each time. It runs before the watcher
+// starts, and from a CronJob. Concurrent runs are safe, since each write carries a resourceVersion.
 import { isDeepStrictEqual } from 'node:util';
 import { Kube, pathOf, SECRETS, unless } from '@podtender/kube';
 import * as z from 'zod';
@@ -12,7 +12,7 @@ export interface PrepareOptions {
   name: string;
   hosts?: string;
   lifetime: number;
-  /** The key under which the password in NATS_READER_PASSWORD is stored apart from the others. */
+  /** The key under which NATS_READER_PASSWORD is stored, in a Secret of its own. */
   reader?: string;
 }
 

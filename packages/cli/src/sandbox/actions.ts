@@ -32,7 +32,7 @@ function nodeChoiceOf({ node, nodes }: StartOptions): NodeChoice {
 }
 
 async function planOf(dir: string, options: StartOptions): Promise<SandboxPlan> {
-  // The watcher's own reading of its settings, so that it is granted exactly what it will watch.
+  // Parse the settings as the watcher does, so that it is granted exactly the resources that it will watch.
   const watcher = (await loadService('watcher')).settings.read(
     [`--resources=${options.resources || process.env.PODTENDER_RESOURCES || 'pods'}`],
     process.env,
@@ -95,7 +95,7 @@ export async function chartImages(options: { dir: string }): Promise<void> {
   helm install podtender ${shellQuote(chart)} -n podtender -f ${shellQuote(values)} --wait`);
 }
 
-/** A sandbox without a node runs no pod, and so needs none. */
+/** Loads the example's database images, unless the sandbox has no node to run them on. */
 export async function databaseImages(dir: string): Promise<void> {
   if (readRecord(dir)?.hasNode) await loadDatabaseImages(dir, new Programs({ progress: warn }));
 }

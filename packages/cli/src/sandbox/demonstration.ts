@@ -41,7 +41,7 @@ export class Demonstration {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** False when the cluster has no node to run it on. */
+  /** Runs the example Job until it hangs. False when the cluster has no node to run it on. */
   async showHungJob(): Promise<boolean> {
     const { items: nodes } = await this.kube.read({ path: '/api/v1/nodes', query: { limit: 1 } }, listOf(namedSchema));
     if (!nodes[0]) {
@@ -94,7 +94,7 @@ export class Demonstration {
     await this.show(env, 'apps', '-n', namespace);
   }
 
-  /** A RuntimeClass has no namespace, so this is only for a cluster of our own. */
+  /** A RuntimeClass is cluster-scoped, so this runs only in the sandbox's own cluster. */
   async showRuntimeClass(env: Record<string, string>): Promise<void> {
     await this.apply('runtime-class');
     print('A RuntimeClass is resolved from the bus, and joined with the nodes:');
@@ -108,7 +108,7 @@ export class Demonstration {
       await unless(this.kube.send({ method: 'DELETE', path: pathOf(NAMESPACES, undefined, this.#namespace) }), 404);
   }
 
-  /** Gives the namespace of the examples, which is made at the first call. */
+  /** Applies an example, and returns the examples' namespace, which the first call creates. */
   async apply(example: ExampleName): Promise<string> {
     const body = { metadata: { generateName: 'podtender-demo-' } };
     const namespace = (this.#namespace ??= (

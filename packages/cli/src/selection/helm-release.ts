@@ -46,7 +46,7 @@ async function revisionsOf(name: string, namespace: string, reads: KubeReads): P
       return { number: metadata.labels.version, resourceVersion: metadata.resourceVersion, encoded };
     });
   const secrets = await unless(inStore(SECRETS), 403);
-  // HELM_DRIVER=configmap keeps them there.
+  // With HELM_DRIVER=configmap, Helm stores its releases in ConfigMaps.
   const found = secrets?.length ? secrets : ((await unless(inStore(CONFIG_MAPS), 403)) ?? []);
   if (secrets ?? found.length > 0) return found;
   throw new Error(
@@ -89,7 +89,7 @@ async function membersIn(record: HelmRecord, namespace: string, reads: KubeReads
       reads,
     );
   };
-  // Helm notes a hook as it starts it. The others belong to another operation, and tests to no deploy.
+  // Only hooks that Helm has started count: the others belong to another operation. Tests are no part of a deploy.
   const begun = (record.hooks ?? []).filter(
     ({ events, last_run }) => last_run.phase && !events.some((each) => each.startsWith('test')),
   );

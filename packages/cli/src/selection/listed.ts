@@ -19,7 +19,7 @@ export interface Listed {
   kinds: Kind[] | undefined;
 }
 
-/** Unless its kind is named, what a workload, a CronJob or a Migrator has made is left to that. */
+/** Lists the objects. Unless kinds are named, it skips any that a workload, a CronJob or a Migrator controls. */
 export async function listedMembers({ namespace, labelSelector, kinds }: Listed, reads: KubeReads): Promise<Members> {
   const lists = (kinds ?? DEFAULT_KINDS).map(async (kind) => {
     const scope = isNamespaced(kind) ? namespace : undefined;
@@ -29,7 +29,7 @@ export async function listedMembers({ namespace, labelSelector, kinds }: Listed,
       if (isMade || metadata.deletionTimestamp) return undefined;
       return { target: { kind, name: metadata.name, namespace: scope }, ifAbsent: 'fault' };
     });
-    // Without their CRD there are none, and a workload's own answer says when they may not be read.
+    // Ignore a missing CRD, and a 403, which a workload's own explanation reports.
     return kind === 'migrator' ? ((await unless(listing, 403, 404)) ?? []) : listing;
   });
   const members = (await Promise.all(lists)).flat();

@@ -9,7 +9,7 @@ import { checkCount, keyOf, labelOf, withFinding, type Members } from './selecti
 const KUSTOMIZE_TIMEOUT_MS = 120_000;
 
 export async function kustomized(folder: string): Promise<Input> {
-  // Loading it would slow the start of every other `explain` and `wait`.
+  // Imported lazily, since execa would slow the start of every other `explain` and `wait`.
   const { execa } = await import('execa');
   const { stdout, stderr, code, failed, isMaxBuffer, shortMessage } = await execa(
     'kubectl',
@@ -33,7 +33,7 @@ async function targetOf(object: InputObject, fallback: string, reads: KubeReads)
   const { kind, name, namespace = fallback } = object;
   const apiVersion = apiVersionOf(object);
   const [, group] = apiVersion.split('/').reverse();
-  // With its group, so that Knative's Service is not taken for Kubernetes' own.
+  // Include the group, so that Knative's Service is not taken for Kubernetes' own.
   const known = kindOf(group ? `${kind}.${group}` : kind);
   if (known) return { kind: known, name, namespace: isNamespaced(known) ? namespace : undefined };
   const type = /^([-.a-z0-9]+\/)?v\d\w*$/.test(apiVersion) ? await discoverKind(reads, apiVersion, kind) : undefined;

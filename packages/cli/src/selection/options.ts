@@ -104,7 +104,7 @@ function wholeSelection(
   }
 }
 
-/** Whether `--except` leaves an object in. */
+/** A predicate for the objects that `--except` does not exclude. */
 export function filterOf({ except = [] }: SelectionOptions): (object: { kind: string; name: string }) => boolean {
   const excluded = except.flatMap((word) => parseNames([word], 'leave out'));
   const labels = excluded.map(({ type, name }) => labelOf({ kind: kindOf(type) ?? type.toLowerCase(), name }));

@@ -9,7 +9,10 @@ export function hasNoStatus({ type }: AnyTarget): boolean {
   return isKubernetes && !WITH_CONDITIONS.test(type.apiVersion);
 }
 
-/** Undefined when it is not there. A pipeline often may not read Secrets, and a pod says when one that it needs is missing. */
+/**
+ * Undefined if the object is missing. A 403 counts as present: a pipeline often may not read Secrets, and a pod reports
+ * any that it lacks.
+ */
 export async function presenceOf(target: AnyTarget, kube: Kube, signal: AbortSignal): Promise<Explanation | undefined> {
   const found = (state: string): Explanation => explanation(target.kind, target, { findings: [], state }, Date.now());
   try {

@@ -5,21 +5,21 @@ import type { KubeReads } from '@podtender/kube';
 export interface Member {
   target: AnyTarget;
   /**
-   * What its absence means: an `error` for one that the user named, a `fault` for one of a release, and nothing for a
-   * hook that has `succeeded`.
+   * What the object's absence means: an `error` if the user named it, a `fault` if it is part of a release, and no
+   * problem if it is a hook that has `succeeded`.
    */
   ifAbsent: 'error' | 'fault' | 'succeeded';
 }
 
 export interface Members {
   members: Member[];
-  /** What is known without a look at an object: Helm's own status, and what could not be read or resolved. */
+  /** Explanations that need no read: Helm's own status, and what could not be parsed or resolved. */
   given: Explanation[];
   /** Since when Helm has been at work on the release, in milliseconds since 1970. Undefined unless it still is. */
   applyingSince?: number | undefined;
 }
 
-/** The members of a Helm release may change from one look to the next. */
+/** Returns the current members, which for a Helm release may change from one call to the next. */
 export type Selection = (reads: KubeReads) => Promise<Members>;
 
 const MAX_MEMBERS = 5000;

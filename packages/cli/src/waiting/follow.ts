@@ -14,7 +14,7 @@ export interface Following extends RoundOptions {
   /** How long a cause that might clear by itself may last before it counts as a failure. */
   timeoutFor?: (finding: Finding) => number;
   progress: Progress;
-  /** Gets what could not be read in the last look. */
+  /** Receives what could not be read in the last round. */
   onGaps?: (gaps: string[]) => void;
 }
 
@@ -26,11 +26,11 @@ export interface Ending {
 /** A verdict can change with time alone, so it is rechecked on a timer. That makes no request. */
 const TICK_MS = 1000;
 const MIN_PAUSE_MS = 200;
-/** The watches of two kinds may be a moment apart, so an end must be seen for this long. */
+/** The watches of two kinds may be a moment apart, so an outcome must persist this long before the wait ends. */
 const CONFIRM_MS = 300;
 /** Kubernetes' times are cut to whole seconds. */
 const ROUNDING_MS = 1000;
-/** These cannot succeed, but must not end the wait for the others. */
+/** An object with one of these causes cannot succeed, but must not end the wait for the others. */
 const ABSENT = /^(not-found|unknown-kind|manifest-unreadable)$/;
 
 interface State extends Line {
@@ -44,7 +44,7 @@ function textOf({ outcome, explanation: { state, findings } }: Verdict): string 
   return (why || (state ?? '')).replace(/\s+/g, ' ');
 }
 
-/** What must be remembered of one object from look to look. */
+/** What is remembered about one object from round to round. */
 class Tracker {
   #identity = '';
   #ready: { since: number; seenAt: number } | undefined;
@@ -57,7 +57,7 @@ class Tracker {
     const { outcome, explanation } = verdict;
     const state = { key, label: labelOf(explanation), outcome, text: textOf(verdict), explanation, ending: undefined };
     const unstableMs = this.#unstableFor(verdict);
-    // The template that counts is the first that is seen once Helm has applied it.
+    // Pin the first template that is seen after Helm has finished applying; a later one supersedes the wait.
     if (isApplying || !this.#identity) this.#identity = isApplying ? '' : verdict.identity;
     if (this.#identity && verdict.identity && verdict.identity !== this.#identity)
       return { ...state, ending: 'superseded' };
@@ -73,7 +73,10 @@ class Tracker {
     return { ...state, outcome: 'waiting', text, live: `${staying} ${Math.ceil(unstableMs / 1000)}s more` };
   }
 
-  /** By the cluster's times, or by our own watch if that is sooner, as it is when the clocks differ. */
+  /**
+   * How much longer the object must stay ready. Uses the cluster's times or our own, whichever is sooner, in case of
+   * clock skew.
+   */
   #unstableFor({ outcome, readySince }: Verdict): number {
     const { stableForMs, kube } = this.options;
     if (outcome !== 'done' || !readySince || stableForMs === 0) {

@@ -14,7 +14,7 @@ export interface Line {
 
 export interface Progress {
   show(lines: Line[]): void;
-  /** For a trouble of the wait itself. Undefined when it is over. */
+  /** Shows a problem with the wait itself; undefined clears it. */
   warn(message: string | undefined): void;
 }
 

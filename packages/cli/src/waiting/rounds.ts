@@ -1,4 +1,4 @@
-// One look at all the objects of a wait, from watched copies.
+// A round judges every object of a wait once, from watched copies.
 import { withDeadline } from '@podtender/async';
 import {
   allowingForDependencies,
@@ -28,7 +28,7 @@ export interface RoundOptions {
 }
 
 export interface Round {
-  /** By a key that stays the same from round to round. */
+  /** Keyed by an id that stays the same from round to round. */
   verdicts: Map<string, Verdict>;
   isApplying: boolean;
   /** What could not be read. */
@@ -45,7 +45,7 @@ function verdictFrom(explanation: Explanation): Verdict {
   return { identity: '', outcome: outcomeOf(explanation.findings, 'done'), explanation };
 }
 
-/** Until Helm has applied an object, what has failed in it may be the very thing that this revision fixes. */
+/** Makes failures from before Helm began non-final, since they may be the very thing that this revision fixes. */
 function sinceHelmBegan(verdict: Verdict, applyingSince: number, now: number): Verdict {
   const findings = verdict.explanation.findings.map((finding) =>
     Date.parse(finding.since ?? '') >= Math.floor(applyingSince / 1000) * 1000 ? finding : { ...finding, final: false },
@@ -130,7 +130,7 @@ export class Rounds {
     } catch (error) {
       if (!(error instanceof NotFound)) throw error;
       const lastState = this.reads.lastStateOf(pathOf(typeOf(target), target.namespace, target.name));
-      // Helm deletes a hook's Job from the last deploy just before it makes the new one.
+      // While Helm is applying, a deleted Job may be the previous deploy's hook, so its result must not count.
       const isOwn = earlier && applyingSince === undefined && ifAbsent !== 'succeeded';
       const ended = isOwn ? await judgeRemoved(earlier, lastState, sources) : undefined;
       if (!ended && ifAbsent === 'error') throw error;
@@ -138,7 +138,9 @@ export class Rounds {
     }
   }
 
-  /** These are not watched. One that was missing is asked for again once a minute, and when Helm has finished. */
+  /**
+   * Objects without a status are not watched. A missing one is checked again once a minute, and when Helm has finished.
+   */
   async #presence(
     target: AnyTarget,
     applyingSince: number | undefined,
