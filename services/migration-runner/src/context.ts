@@ -3,7 +3,7 @@ import type { Call, Kube } from '@podtender/kube';
 import type { EventRecorder } from '@podtender/runtime';
 import type { Settings } from './config.ts';
 
-/** What one reconcile works with. Its guard only spares calls: the real fence is the precondition on each write. */
+/** What one reconcile works with. The guard only avoids needless calls; each write's precondition makes it safe. */
 export interface ReconcileContext extends Guard {
   kube: Kube;
   settings: Settings;

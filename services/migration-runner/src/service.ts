@@ -10,7 +10,7 @@ import { Sweep } from './sweep.ts';
 
 const RECONCILE_TIMEOUT_MS = 120_000;
 const RECHECK_MS = 2000;
-/** The post step asks these whether their rollout is over. */
+/** The post step reads the status of these resources to learn whether their rollout is over. */
 const ROLLOUT_CONTROLLERS = [
   'rollouts.argoproj.io',
   'canaries.flagger.app',
@@ -75,7 +75,7 @@ export default defineService({
       ...WORKLOADS.map((each) => rule(each, 'get', 'list')),
       rule('cronjobs.batch', 'list'),
       rule('persistentvolumeclaims', 'get'),
-      // The history's backup is one. Where the API server enforces it, changing an object's owners needs `delete`.
+      // The history's backup is a ControllerRevision. Where the API server enforces it, changing owners needs `delete`.
       rule('controllerrevisions.apps', 'get', 'list', 'create', 'update', 'delete'),
       ...ROLLOUT_CONTROLLERS.map((each) => rule(each, 'get')),
       rule('events', 'create', 'list'),

@@ -56,12 +56,12 @@ export class Sources {
   readonly pods: View<Pod, Gated>;
   /** The Migrator of each migration Job. */
   readonly #jobs: View<KubeObject, ObjectName>;
-  /** These keep nothing: a change wakes the Migrators that select its template. */
+  /** These views store nothing: a workload's change only wakes the Migrators that select its template. */
   readonly #workloads: View<Workload, never>[];
   readonly #catalog = new Catalog();
   /** The Migrators that wait for what their `spec.after` names. */
   readonly #waiting = new Map<string, ObjectName>();
-  /** What each Migrator's waiting post step has found beside its own pods, as KIND/NAME. */
+  /** By Migrator, the unselected pods and the workloads that its waiting post step watches, as KIND/NAME. */
   readonly #neighbours = new Map<string, { migrator: ObjectName; names: Set<string> }>();
   readonly #cronJobs: View<KubeObject, never>;
   readonly #pauses = new Map<string, number>();
@@ -152,7 +152,7 @@ export class Sources {
     ];
   }
 
-  /** True if there is a new neighbour, which may have changed between the read and now with nobody listening. */
+  /** Remembers what a reconcile read. True if it found a new neighbour, whose changes since the read were not watched. */
   noteRead({ migrator: { metadata }, pods, neighbours }: Snapshot): boolean {
     const key = keyOf(metadata);
     if (pods.length * SOON.perPodMs > SOON.leastMs) this.#pauses.set(key, pods.length * SOON.perPodMs);
@@ -172,7 +172,7 @@ export class Sources {
       if (migrator.namespace === namespace && names.has(`${kind}/${name}`)) this.#addSoon(migrator, controller);
   }
 
-  /** For a change that delays no pod, and of which a rollout has many. */
+  /** Queues the Migrator after a pause, to batch the many changes of a rollout that delay no pod. */
   #addSoon(migrator: ObjectName, controller: Controller<ObjectName>): void {
     controller.addAfter(migrator, this.#pauses.get(keyOf(migrator)) ?? SOON.leastMs);
   }
@@ -182,7 +182,7 @@ export class Sources {
       if (named.namespace === nameOf(key).namespace) this.#addSoon(named, controller);
   }
 
-  /** Where a view lacks the object or a Migrator, it cannot tell whether the one selects the other. */
+  /** If the object or a Migrator is unknown to its view, selectors cannot be matched, so queue every possible match. */
   #addDoubtful(key: string, unknown: string | undefined, controller: Controller<ObjectName>): void {
     const doubtful = [...this.migrators.unknown.keys()].map(nameOf);
     if (unknown) doubtful.push(...this.migrators.lastKnown().map(({ metadata }) => metadata));

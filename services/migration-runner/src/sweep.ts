@@ -1,12 +1,12 @@
 import { keyOf, type ObjectName } from '@podtender/contracts';
 import type { Migrator } from '@podtender/migrations';
 
-/** A reconcile makes about ten reads, so a sweep of hundreds would be most of what podtender asks of the API server. */
+/** A reconcile makes about ten reads, so sweeping hundreds of Migrators would dominate podtender's API traffic. */
 const UNCHANGED_PER_SWEEP = 2;
 
 /** Chooses the Migrators that a resync looks at. */
 export class Sweep {
-  /** The version at which each was last reconciled, longest ago first. */
+  /** The resourceVersion at which each Migrator was last reconciled, least recent first. */
   readonly #versions = new Map<string, string | undefined>();
 
   noteRead({ metadata }: Migrator): void {
@@ -14,7 +14,7 @@ export class Sweep {
     this.#versions.set(keyOf(metadata), metadata.resourceVersion);
   }
 
-  /** A routine one takes those that have changed unseen, and a few others in turn. Any other takes all. */
+  /** A routine resync takes the Migrators that changed unnoticed, and a few others in turn. Any other takes them all. */
   choose(migrators: Migrator[], isRoutine: boolean): ObjectName[] {
     const listed = new Set(migrators.map(({ metadata }) => keyOf(metadata)));
     for (const key of this.#versions.keys()) if (!listed.has(key)) this.#versions.delete(key);

@@ -15,7 +15,7 @@ import { done, stalled, type Outcome } from '@podtender/runtime';
 import type { ReconcileContext } from '../context.ts';
 import { eventsFor } from '../events.ts';
 
-/** The releases for which the pod's gate stands, by Migrator. For the others it has waiters. */
+/** The releases that the pod's scheduling gate waits for, by Migrator. Migrators with a waiter are left out. */
 export function gatedReleases(pod: Pod): [migrator: string, release: string][] {
   const waiters = new Set(pod.spec.initContainers?.map(({ name }) => name));
   return [...awaitedReleases(pod)].filter(([migrator]) => !waiters.has(waiterName(migrator)));

@@ -38,7 +38,7 @@ const REPLACED_WITHIN_MS = 10_000;
 const MAX_WAIT_MS = 3_600_000;
 /** What validation, a quota or a policy answers. */
 const REFUSALS = [400, 403, 422];
-/** A refusal may quote the uid of the Job that was not made. Saved as it is, each try would look new and wake the next. */
+/** Removed from refusals: the rejected Job's uid differs on each try, so saving it would trigger another reconcile. */
 const UID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
 
 /** What one leader's reconciles share. */
@@ -84,7 +84,9 @@ export class MigratorReconciler {
     throw new Error('the Migrator or its Job keeps changing');
   }
 
-  /** A Migrator that is being replaced is back in a moment, and its workloads must not be woken in between. */
+  /**
+   * Cleans up after a deleted Migrator. It waits first, so that a Migrator being recreated does not wake its workloads.
+   */
   async #afterDeletion(): Promise<Outcome> {
     const { kube, events, signal } = this.context;
     const key = keyOf(this.named);
@@ -179,7 +181,7 @@ export class MigratorReconciler {
     );
   }
 
-  /** Only the very Job that was judged is started. A failed JSON patch test would give the same 422 as a policy's refusal. */
+  /** Starts the Job only if it is unchanged. Uses resourceVersion, as a failed JSON patch test gives a policy's 422. */
   async #start(job: Job): Promise<void> {
     const { namespace, name, resourceVersion } = job.metadata;
     const metadata = { resourceVersion, annotations: { [JOB_UNSTARTED]: null } };

@@ -76,7 +76,10 @@ export async function resumeUnselected(context: ReconcileContext, backup: Backup
     await take(context, namespace, step);
 }
 
-/** A rollback may delete the Migrator that came with an exclusive migration. Its held pods would then wait for ever. */
+/**
+ * Replaces the pods that a deleted Migrator held for an exclusive migration, which would otherwise wait for ever. False
+ * while the Job's pod has not ended.
+ */
 export async function replaceHeld(
   context: ReconcileContext,
   migrator: string,
