@@ -47,7 +47,7 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
     OUTCOMES.map((outcome) => [{ outcome }, counts.get(outcome) ?? 0]),
   );
 
-  /** A bare pod has the hook's annotation itself, and a Job's pod has it on the Job. */
+  /** Whether the pod belongs to a pre-deploy hook, by the annotations of a bare pod or of the pod's Job. */
   const isEarlyHook = async (namespace: string, pod: NewPod, found: Migrator[]): Promise<boolean> => {
     if (found.some(({ spec, status }) => fencedBy(status, releaseOf(pod, spec)))) return false;
     const owner = pod.metadata.ownerReferences?.find(({ controller }) => controller);
@@ -63,7 +63,7 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
     if (annotations?.[NO_WAIT] === 'true' || labels?.[MIGRATION_POD] !== undefined) return UNCHANGED;
     const required = annotations?.[REQUIRED] === 'true';
     let found = migrators.selecting(namespace, labels);
-    // The Migrator of a required pod may be a moment old.
+    // The Migrator of a required pod may be too new to have reached the bus.
     if (!found || (required && found.length === 0)) found = await migrators.readSelecting(namespace, labels);
     // A new fence may not have reached the bus yet.
     if (found.some(mayFence)) found = await migrators.reread(found);
@@ -78,7 +78,7 @@ export function serveAdmission(server: FastifyInstance, manager: Manager<Setting
     return reply.code(400).send({ message: `this is not an AdmissionReview of a pod: ${cause}` });
   };
 
-  // A client that is still sending would see a broken connection, and not the status.
+  // Drain the request first, or a client that is still sending would see a broken connection instead of the status.
   server.addHook('onError', async ({ raw }) => {
     count('malformed');
     await finished(raw.resume()).catch(() => undefined);

@@ -6,7 +6,7 @@ import { bundleFor, nextMove, type KeyPair, type Keyring } from './rotation.ts';
 
 export interface Credential {
   serving: KeyPair;
-  /** What the API server must trust. Undefined when something else sees to that. */
+  /** The caBundle that the API server must trust. Undefined when the certificate comes from files. */
   bundle: string | undefined;
 }
 
@@ -28,13 +28,13 @@ function dataOf({ serving, next, changedAt }: Keyring): Record<string, string> {
   return { ...pair('tls', serving), ...pair('next', next), 'changed-at': btoa(new Date(changedAt).toISOString()) };
 }
 
-/** Undefined when nothing is to change. */
+/** The keyring after the next rotation step; undefined when no step is due. */
 async function moved(keyring: Keyring, bundles: string[], settings: Settings): Promise<Keyring | undefined> {
   const changedAt = Date.now();
   const move = nextMove(keyring, bundles, settings, changedAt);
   if (move === undefined) return undefined;
   if (move === 'promote') return { serving: keyring.next, next: undefined, changedAt };
-  // Loaded only now: most replicas never issue one.
+  // Imported lazily, since most replicas never issue a certificate.
   const fresh = await (await import('./issue.ts')).issue(settings.certHost, settings.certLifetime);
   return move === 'issue' ? { serving: fresh, next: undefined, changedAt } : { ...keyring, next: fresh, changedAt };
 }
@@ -59,7 +59,7 @@ function fromSecret(kube: Kube, name: string, settings: Settings): CertificateSo
   };
 }
 
-/** For an injector that no API server is told about. */
+/** Keeps the certificate in memory, when neither a Secret nor certificate files are configured. */
 function inMemory(settings: Settings): CertificateSource {
   let keyring: Keyring = { serving: undefined, next: undefined, changedAt: 0 };
   return async (bundles) => {

@@ -1,4 +1,4 @@
-/** Bodies are checked with zod. Naming compilers of our own keeps fastify from loading its two, and their memory. */
+/** A stub schema compiler, so that fastify does not load its own two, which cost memory. zod checks the bodies. */
 function unused(): never {
   throw new Error('routes take no JSON Schema');
 }
@@ -6,7 +6,7 @@ function unused(): never {
 /** What every fastify server is made with. */
 export const SERVER_OPTIONS = {
   requestTimeout: 10_000,
-  // Nothing merges a body into another object, so the two scans of each one would guard nothing.
+  // No body is merged into another object, so fastify's scans for prototype poisoning are not needed.
   onProtoPoisoning: 'ignore',
   onConstructorPoisoning: 'ignore',
   schemaController: { compilersFactory: { buildValidator: unused, buildSerializer: unused } },

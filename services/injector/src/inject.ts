@@ -1,4 +1,4 @@
-// How a pod is changed so that it waits. The same pod may come again, changed or not.
+// Builds the patch that holds a pod. The webhook may be called again for the same pod, patched or not.
 import {
   GATE,
   RELEASES,
@@ -29,7 +29,7 @@ function needsOwnSeccomp({ securityContext, containers }: NewPod['spec']): boole
 function waiterFor({ metadata }: Migrator, release: string, pod: NewPod, policy: Policy): InitContainer {
   const { spec } = pod;
   const revision = revisionOf(pod);
-  // Equal, so that a Guaranteed pod stays one.
+  // Requests equal limits, so that a Guaranteed pod keeps its QoS class.
   const resources = { cpu: policy.waiterCpu, memory: policy.waiterMemory };
   return {
     name: waiterName(metadata.name),
@@ -56,7 +56,9 @@ function waiterFor({ metadata }: Migrator, release: string, pod: NewPod, policy:
   };
 }
 
-/** After a mesh's init container there is no network until its proxy runs, which only a native sidecar does by then. */
+/**
+ * Waiters go last, or before a mesh's init container, which cuts off the network unless its proxy is a native sidecar.
+ */
 function placeForWaiters(containers: InitContainer[]): number {
   const redirection = containers.findIndex(({ name }) => /^(istio|linkerd)-init$/.test(name));
   const hasProxy = containers.some(({ name }) => /^(istio|linkerd)-proxy$/.test(name));
@@ -89,7 +91,7 @@ export function addAnnotation({ metadata: { annotations } }: NewPod, key: string
     : [{ op: 'add', path: `/metadata/annotations/${key.replace('/', '~1')}`, value }];
 }
 
-/** The waiter is a Linux program that looks up a Service, and its resources may not fit a budget for the whole pod. */
+/** Whether the pod can run a waiter, which needs Linux and cluster DNS, and might not fit pod-level resources. */
 function suitsWaiter({ spec }: NewPod): boolean {
   const lacksClusterDns = spec.dnsPolicy === 'Default' || (spec.hostNetwork && spec.dnsPolicy === 'ClusterFirst');
   const os = spec.os?.name ?? spec.nodeSelector?.['kubernetes.io/os'];

@@ -7,11 +7,11 @@ const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 /** The API server's clock may be behind. */
 const CLOCK_SKEW_MS = 3_600_000;
 
-/** A certificate that is its own authority, so there is no further key to guard. */
+/** Issues a self-signed certificate, so that there is no CA key to protect. */
 export async function issue(host: string, lifetimeMs: number): Promise<KeyPair> {
   const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    // Clients find an authority by its name, and several are trusted at once.
+    // The name must be unique: clients look up an issuer by name, and several certificates are trusted at once.
     name: `CN=podtender injector ${webcrypto.randomUUID()}`,
     keys,
     signingAlgorithm: ALGORITHM,

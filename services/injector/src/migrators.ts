@@ -41,14 +41,14 @@ export class Migrators {
     });
   }
 
-  /** Whether the view knows every Migrator of the namespace. One that is too large for the bus may select any pod there. */
+  /** Whether the view knows every Migrator of the namespace. A Migrator too large for the bus might select any pod. */
   isFresh(namespace: string | undefined): boolean {
     return (
       this.view.whyStale() === undefined && this.view.covers(namespace) && !this.#withUnknown.includes(namespace ?? '')
     );
   }
 
-  /** Those that have a Migrator. Undefined when the view is not fresh. */
+  /** The namespaces that have a Migrator. Undefined when the view is not fresh. */
   get namespaces(): string[] | undefined {
     return this.view.whyStale() === undefined
       ? [...new Set([...this.#catalog.namespaces, ...this.#withUnknown])]
@@ -78,7 +78,7 @@ export class Migrators {
     return this.#gets.join(keyOf(named), () => this.#inTime((signal) => getMigrator(this.manager.kube, named, signal)));
   }
 
-  /** As the API server has them now, less those that are gone. */
+  /** Reads these Migrators again from the API server, omitting any that are gone. */
   async reread(known: Migrator[]): Promise<Migrator[]> {
     return (await Promise.all(known.map(({ metadata }) => this.read(metadata)))).flatMap((found) => found ?? []);
   }

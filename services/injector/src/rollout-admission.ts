@@ -24,7 +24,7 @@ import type { Migrators } from './migrators.ts';
 import { MAX_REVIEW_BYTES, replyTo, reviewSchema, UNCHANGED, type Review, type Verdict } from './review.ts';
 import { ROLLOUT_PATH } from './webhook-configurations.ts';
 
-/** Both are within the webhook's timeout. */
+/** Both waits are shorter than the webhook's timeout. */
 const LOOK_UP_MS = 4000;
 const CATCH_UP_MS = 2000;
 const RECHECK_MS = 20;
@@ -68,7 +68,7 @@ export function serveRolloutAdmission(server: FastifyInstance, manager: Manager<
     return { denial, code: 403 };
   };
 
-  /** A workload's status says that it has seen a new template only once its Migrator's does, or the time is up. */
+  /** Delays a workload's status update for a new template until its Migrators' conditions catch up, or time is up. */
   const awaitConditions = async ({ namespace = '', kind, object }: Review['request']): Promise<Verdict> => {
     const known = kindOf({ apiVersion: 'apps/v1', kind: kind?.kind ?? '' });
     const workload = known && workloadFrom(known, object);

@@ -1,5 +1,5 @@
-// When a certificate is replaced. The next one is trusted before any replica serves it, and the last one stays trusted
-// until none does.
+// When to rotate the certificate. The next certificate is trusted before any replica serves it, and the previous one
+// stays trusted until no replica serves it.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 
@@ -21,10 +21,10 @@ export interface Schedule {
   webhookSyncInterval: number;
 }
 
-/** In sync intervals: every API server has loaded a bundle by the first, and every replica a certificate by the second. */
+/** Sync intervals until every API server trusts a new bundle, and until every replica serves a new certificate. */
 const TRUSTED_AFTER = 2;
 const SERVED_AFTER = 6;
-/** Early, so that injectors which are down for days come back with a certificate that still works. */
+/** Renew early, so that injectors which are down for days come back with a certificate that still works. */
 const RENEW_WITH_SHARE_LEFT = 2 / 3;
 
 export function expiryOf({ cert }: KeyPair): number {

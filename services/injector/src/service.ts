@@ -23,7 +23,7 @@ export default defineService({
     reads: [MIGRATORS],
     workloadRules: [
       rule(MIGRATORS, 'get', 'list'),
-      // The workload whose old pod is to go, that pod's template, and the Job that may be a deploy tool's hook.
+      // To read the workload and template of an old pod that is being removed, and a Job that may be a deploy hook.
       ...['deployments.apps', 'statefulsets.apps', 'daemonsets.apps', 'controllerrevisions.apps', 'jobs.batch'].map(
         (each) => rule(each, 'get'),
       ),

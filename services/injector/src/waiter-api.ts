@@ -1,4 +1,4 @@
-// What waiters ask. It has no authentication, so it gives away no more than whether a release is migrated.
+// The HTTP API that waiters poll. It has no authentication, so it reveals only whether a release is migrated.
 import { messageOf, Wake } from '@podtender/async';
 import { firstIssue, keyOf, type ObjectName } from '@podtender/contracts';
 import { whyWaiting } from '@podtender/migrations';
@@ -43,7 +43,7 @@ export class WaiterApi {
   }
 
   serve(server: FastifyInstance, closing: AbortSignal): void {
-    // The original protocol does not depend on the content type.
+    // migrations-operator's protocol ignores the content type, so parse every body as JSON.
     server.removeAllContentTypeParsers();
     server.addContentTypeParser('*', { parseAs: 'string' }, server.getDefaultJsonParser('error', 'error'));
     const route = (path: string, answer: (question: Question) => Promise<unknown>): void =>

@@ -1,10 +1,10 @@
-// The chart owns NAME-required, less its caBundle. It makes NAME-namespaces empty, and the injector derives the entries
-// from the first. So no field has two writers.
+// The chart owns the NAME-required configuration, except for its caBundle. It creates NAME-namespaces empty, and the
+// injector fills that from NAME-required. So no field has two writers.
 import { labelSelectorSchema, pathOf, unless, WEBHOOKS, type Kube } from '@podtender/kube';
 import * as z from 'zod';
 
 const NAMESPACE_LABEL = 'kubernetes.io/metadata.name';
-/** A pod elsewhere is held up no longer than this by injectors that hang. */
+/** The longest that a hanging injector can delay a pod in a namespace without a Migrator. */
 const OPTIONAL_TIMEOUT_SECONDS = 2;
 
 const webhookSchema = z.looseObject({
@@ -66,7 +66,7 @@ const IS_ROLLOUT_STEP = [
   `${observedIn('object')} != ${observedIn('oldObject')}`,
 ].join(' : ');
 
-/** It fails open, so without an injector a rollout goes on as Kubernetes has it. */
+/** The webhook for rollout steps. It fails open, so without an injector rollouts proceed as usual. */
 function rolloutWebhook(guarded: Webhook): Webhook {
   const { url, service, ...clientConfig } = guarded.clientConfig;
   const rule = (group: string, operation: string, ...resources: string[]): object => ({

@@ -49,7 +49,7 @@ export class WebhookReconciler {
   async #reconcile(): Promise<boolean> {
     const { kube, settings, log } = this.manager;
     const names = settings.webhookName ? ['required', 'namespaces'].map((end) => `${settings.webhookName}-${end}`) : [];
-    // Before the Secret, so that a bundle from an outdated Secret can only meet an outdated resourceVersion.
+    // Read these before the Secret, so that writing a bundle from an outdated Secret fails on the resourceVersion.
     const [required, namespaces] = await Promise.all(names.map((name) => readConfiguration(kube, name)));
     const { serving, bundle } = await this.#certificates([required, namespaces].flatMap(bundlesOf));
     try {
@@ -62,7 +62,7 @@ export class WebhookReconciler {
       return await this.#configure(required, namespaces, bundle);
     } finally {
       if (!isDeepStrictEqual(serving, this.#serving)) {
-        // Throws for files that were read between two writes, and the last certificate stays.
+        // Throws if the certificate and key files were read in mid-update; the previous certificate then stays in use.
         createSecureContext(serving);
         await this.serve(serving);
         this.#serving = serving;
