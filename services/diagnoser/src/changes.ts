@@ -6,7 +6,7 @@ import { keyOf, type IncidentRecord } from './records.ts';
 export interface Changes {
   open: Incident[];
   update: { record: IncidentRecord; incident: IncidentRecord['incident'] }[];
-  /** Their workloads are healthy. */
+  /** Open incidents whose workloads are healthy again. */
   recovered: IncidentRecord[];
 }
 
@@ -15,7 +15,7 @@ const MAX_STEPS = 10;
 
 const subjectOf = ({ kind, name }: { kind: string; name: string }): string => `${kind}/${name}`;
 
-/** A command is kept whole, or it could do something else. */
+/** Limits the text's size. A step that is too long is dropped, since a truncated command could do something else. */
 function shortened<T extends Pick<Incident, 'why' | 'next'>>(incident: T): T {
   const next = incident.next.filter((step) => step.length <= MAX_TEXT).slice(0, MAX_STEPS);
   return { ...incident, why: incident.why.slice(0, MAX_TEXT), next };
@@ -37,13 +37,13 @@ function stillHeld(items: Diagnosed[], stuck: Incident[], now: number): Map<stri
 }
 
 /**
- * When a workload's cause changes, the new incident opens at once and the old one stays open. A resolution would tell
- * whoever gets it that the workload is healthy.
+ * When a workload's cause changes, the new incident opens at once and the old one stays open, since resolving it would
+ * tell the receivers that the workload is healthy.
  */
 export function changesFor(items: Diagnosed[], records: IncidentRecord[], openAfter: number, now: number): Changes {
   const known = new Map(records.map((record) => [keyOf(record.incident), record]));
   const reported = new Set(records.map(({ incident }) => subjectOf(incident)));
-  // Judge it as of the time when it was read, not as of now.
+  // Judge each item as of the time when it was read, not as of now.
   const asRead = items.map((item) => ({
     ...item,
     told: { ...item.told, findings: item.told.findings.filter((each) => stuckFrom(each) < item.readAt) },

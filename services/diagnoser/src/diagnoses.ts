@@ -1,4 +1,4 @@
-// What the API server has confirmed of one namespace's suspects, and when each group is next worth a read. No I/O.
+// The diagnoses of one namespace's suspects, and when each group should next be read from the API server. No I/O.
 import { hash } from 'node:crypto';
 import { backoffMs } from '@podtender/async';
 import { kindOf, stuckFrom, type Kind, type Owned } from '@podtender/diagnosis';
@@ -8,17 +8,17 @@ import type { Groups, TrackedSuspect } from './suspect-index.ts';
 type Timing = Pick<Settings, 'openAfter' | 'scanInterval'>;
 
 export interface Diagnosed extends Owned {
-  /** Since when it has been as it is, and when that was read, in milliseconds since 1970. */
+  /** When its current state began, and when it was read, in milliseconds since 1970. */
   since: number;
   readAt: number;
 }
 
 interface Diagnosis {
-  /** Of the group's suspects, when it was read. */
+  /** A hash of the group's suspects at the time of the read. */
   signature: string;
   items: Diagnosed[];
   readAt: number;
-  /** When time alone changes the answer. */
+  /** When to read the group again even if nothing changes on the bus. */
   dueAt: number;
   /** How often it has been read again with no change on the bus. */
   rereads: number;
@@ -36,7 +36,7 @@ export interface Reading {
 
 /** The group of what was found by a list of everything, or is known only from an incident's record. */
 export const UNGROUPED = '*';
-/** Of pods that the bus shows alike, only so many are read. */
+/** The most pods that are read from a set that looks the same on the bus. */
 const MAX_EXAMPLES = 10;
 /** The longest pause between two reads of what the bus does not show. */
 const MAX_REREAD_MS = 600_000;
@@ -82,7 +82,7 @@ export class Diagnoses {
 
   constructor(
     private readonly timing: Timing,
-    /** Whether its objects can change with no sign on the bus, as a node's drain does. */
+    /** Whether the scope's objects can change with no sign on the bus, as a node's drain does. */
     private readonly isOpaque: boolean,
   ) {}
 
@@ -109,7 +109,7 @@ export class Diagnoses {
     return found && { readAt: found.readAt, expire: () => void (found.dueAt = 0) };
   }
 
-  /** Has those read again whose cause involves one of these uids, or is that one of these kinds is missing. */
+  /** Schedules a reread of groups whose cause involves one of these uids, or a missing object of one of these kinds. */
   touch(touched: string[]): void {
     const missing = touched.includes('pvc') ? 'claim-missing' : touched.includes('migrator') && 'migrator-missing';
     const depends = ({ told, owner }: Diagnosed): boolean =>
@@ -122,7 +122,7 @@ export class Diagnoses {
         diagnosis.dueAt = Math.min(diagnosis.dueAt, diagnosis.readAt + this.timing.scanInterval);
   }
 
-  /** When each group is next to be read, soonest first. It forgets those that are no longer suspects and were healthy. */
+  /** When each group is next to be read, soonest first. Forgets groups that were healthy and are no longer suspect. */
   schedule(groups: Groups, now: number): { group: string; at: number }[] {
     const times = [...new Set([...groups.keys(), ...this.#byGroup.keys()])].map((group) => ({
       group,
@@ -145,12 +145,12 @@ export class Diagnoses {
       const changes = members.flatMap(({ from, until, settlesAt }) => [from, until, settlesAt]);
       return Math.min(known.dueAt, ...changes.filter((time) => time > now));
     }
-    // What has an incident is followed closely. The rest cannot get one before it has lasted.
+    // Reread a stuck group soon. Any other cannot get an incident until it has been suspect for `openAfter`.
     const isStuck = known.items.some(({ told }) => told.stuck);
     return Math.min(known.dueAt, Math.max(known.readAt + scanInterval, isStuck ? 0 : first));
   }
 
-  /** With the objects that were stuck at the last read, since only the API server can say that they no longer are. */
+  /** What to read for a group: its suspects, and its earlier items, which only the API server can show to be healthy. */
   readingOf(group: string, groups: Groups, now: number): Reading {
     const suspects = current(groups.get(group)?.values(), now);
     const objects = examplesOf(suspects, now);
@@ -197,14 +197,14 @@ export class Diagnoses {
     const rereadAt = isUnseen
       ? now + backoffMs({ firstMs: scanInterval, maxMs: MAX_REREAD_MS }, rereads + 1)
       : Infinity;
-    // A suspect in which nothing shows yet may have an Event by the time that it has lasted.
+    // Read again once `openAfter` has passed: a suspect with no finding yet may have an Event by then.
     const lasted = objects.map(({ since = 0 }) => since + openAfter);
     const times = [...lasted, ...fresh.flatMap((item) => opensAt(item, openAfter))].filter((time) => time > now);
     const dueAt = times.reduce((a, b) => Math.min(a, b), rereadAt);
     this.#byGroup.set(group, { signature, items: [...fresh, ...kept], readAt: now, dueAt, rereads, gaps });
   }
 
-  /** After a list of everything, which makes the groups' own diagnoses out of date. */
+  /** Records the result of listing the whole scope, which replaces every group's diagnosis. */
   recordAll(found: Map<string, Owned>, gaps: string[], now: number): void {
     const items = this.items;
     const since = new Map(items.map(({ told, since: time }) => [told.uid, time]));

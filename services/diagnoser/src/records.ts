@@ -14,7 +14,7 @@ const incidentSchema = z.object({
 });
 const recordSchema = z.object({
   incident: incidentSchema,
-  /** The namespace whose scan found it. Empty for the scan of what has none. */
+  /** The namespace whose scan found the incident. Empty for the scan of cluster-scoped kinds. */
   scope: z.string(),
   /** In milliseconds since 1970. */
   openedAt: z.number(),
@@ -28,7 +28,7 @@ export function keyOf({ namespace, kind, name, cause }: IncidentRecord['incident
   return `${namespace} ${kind}/${name} ${cause}`;
 }
 
-/** Another for each time that the same trouble comes back. */
+/** Differs for each recurrence of the same incident. */
 export function idOf({ incident, openedAt }: IncidentRecord): string {
   return hash('sha256', `${keyOf(incident)} ${openedAt}`).slice(0, 24);
 }
@@ -41,7 +41,7 @@ function recordIn({ metadata }: Lease): IncidentRecord | undefined {
   }
 }
 
-/** One leader's copy. Its writes go one at a time, and after any doubt it is read again. */
+/** The leader's cache of the incident records. Writes go one at a time, and any failure forces a reload. */
 export class Records {
   #byId: Map<string, { record: IncidentRecord; lease: Lease }> | undefined;
   readonly #queue = oneAtATime();
@@ -62,7 +62,7 @@ export class Records {
     return this.#inTurn(() => Promise.resolve(this.known.sort((a, b) => a.openedAt - b.openedAt)));
   }
 
-  /** A leader that was paused may have added one since. */
+  /** Reloads the records, since a former leader that was paused may have added one. */
   reread(): Promise<void> {
     return this.#inTurn(async () => void (this.#byId = await this.#read()));
   }
@@ -104,7 +104,7 @@ export class Records {
       name,
       namespace,
       resourceVersion,
-      // Without it, an update of a Lease that has been deleted makes it again.
+      // Without the uid, updating a deleted Lease would recreate it.
       uid,
       labels: { [LABEL]: 'true' },
       annotations: { [LABEL]: JSON.stringify(record) },

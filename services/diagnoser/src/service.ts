@@ -24,7 +24,7 @@ interface Leading {
   reconciler: IncidentReconciler;
 }
 
-/** Gives a function that has every sink told what is new. */
+/** Starts the delivery controllers, and returns a function that triggers a delivery to every sink. */
 function startDeliveries(manager: Manager<Settings>, term: Term, records: Records, health: SinkHealth): () => void {
   const sinks = sinksOf(manager);
   const deliverer = new DeliveryReconciler(manager, records, sinks, health);
@@ -33,7 +33,7 @@ function startDeliveries(manager: Manager<Settings>, term: Term, records: Record
     ...once,
     name: 'records',
     resync: {
-      // A leader that was paused may have added one.
+      // A former leader that was paused may have added a record.
       keys: (_, { isRoutine }) => (isRoutine ? records.reread() : Promise.resolve()).then(() => ['resolved']),
       everyMs: 10 * manager.settings.alertInterval,
     },
@@ -48,7 +48,7 @@ function startDeliveries(manager: Manager<Settings>, term: Term, records: Record
     reconcile: (sink, { signal }) =>
       deliverer.reconcile(sink, signal).finally(() => cleanUp.addAfter('resolved', BURST_MS)),
   });
-  // A sink that is down keeps to its back-off.
+  // Skip a sink that is down, so that its back-off holds.
   return () => sinks.forEach((sink) => health.isDown(sink.name) || void deliveries.add(sink));
 }
 
@@ -82,7 +82,8 @@ function startIncidents(
     every(SLOW * config.scanInterval, signal, () => {
       const scope = reconciler.expireStalest();
       if (scope !== undefined) void controller.add(scope, 'resync');
-      // Nothing on the bus announces an incident that a paused leader has opened late. This reads nothing by itself.
+      // The bus does not announce an incident that a paused former leader opened late, so requeue every open incident's
+      // scope. That alone causes no API call.
       for (const { scope: its, resolvedAt } of records.known) if (!resolvedAt) void controller.add(its, 'resync');
     }),
   );
@@ -146,7 +147,7 @@ export default defineService({
     manager.metrics.gauge('incident_sink_up', 'Whether the last delivery to a sink worked.', ['sink'], () =>
       active() ? sinksOf(manager).map(({ name }) => [{ sink: name }, Number(!health.isDown(name))]) : [],
     );
-    // These are told in `podtender status`. They leave the pod ready, so that they hold up no upgrade.
+    // These troubles appear in `podtender status`. They leave the pod ready, so that they block no upgrade.
     const permission = (gap: string): string =>
       `${gap.replace(/^you may not read (.*)/, 'it may not read $1; give its ServiceAccount that permission')}. Until then it resolves no incident there`;
     manager.addStatus(() => ({

@@ -1,7 +1,7 @@
 // How each sink is doing, for the metrics and for `podtender status`.
 import type { Manager } from '@podtender/runtime';
 
-/** How long `podtender status` tells of an event that was set aside. */
+/** How long `podtender status` reports an event that a sink rejected. */
 const SHOWN_MS = 3_600_000;
 
 export class SinkHealth {

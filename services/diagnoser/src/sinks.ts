@@ -19,7 +19,7 @@ export interface Delivery {
 export class Rejected extends Error {}
 
 export interface Sink {
-  /** Its URL may hold a token, so only this is logged and stored. */
+  /** Logged and stored instead of the sink's URL, which may hold a token. */
   name: string;
   /** Its alerts expire unless they are resent, and it accepts a resolution without the opening. */
   repeats: boolean;
@@ -28,7 +28,9 @@ export interface Sink {
 }
 
 const TIMEOUT_MS = 10_000;
-/** Any other refusal may be of the address or the login, and would be the same for every event. */
+/**
+ * Statuses that reject one event's content. Any other may be about the address or the login, and affect every event.
+ */
 const ABOUT_CONTENT = [400, 409, 413, 422];
 /** Long enough for a new diagnoser to take over before Alertmanager expires the alert. */
 const ALERT_LIFE_MS = 900_000;
@@ -42,7 +44,7 @@ async function post(address: string, contentType: string, body: unknown, signal:
     ...(login && { authorization: `Basic ${Buffer.from(login).toString('base64')}` }),
   };
   const env = await proxyEnvironmentFor(url, process.env);
-  // Not AbortSignal.any with AbortSignal.timeout: Node.js 20 collects that timer.
+  // Not AbortSignal.any with AbortSignal.timeout: Node.js 20 garbage-collects that timer.
   const status = await withDeadline(signal, TIMEOUT_MS, async (deadline) => {
     const options = { method: 'POST', headers, body: JSON.stringify(body), signal: deadline, env };
     const response = await fetchWithProxy(url, { ...options, redirect: 'manual' });

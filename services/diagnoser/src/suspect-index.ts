@@ -16,7 +16,7 @@ export interface TrackedSuspect extends Suspect {
 /** By group, and then by KIND/NAME. */
 export type Groups = ReadonlyMap<string, ReadonlyMap<string, TrackedSuspect>>;
 
-/** A change of these may change the cause of another object. */
+/** A change to an object of these kinds may change another object's cause. */
 const DEPENDED_ON: Kind[] = ['pvc', 'migrator', 'job'];
 
 function touchedBy(kind: Kind, object: KubeObject | undefined): string[] {
@@ -24,7 +24,7 @@ function touchedBy(kind: Kind, object: KubeObject | undefined): string[] {
   return DEPENDED_ON.includes(kind) ? [kind, uid, ...ownerReferences.map((owner) => owner.uid)] : [];
 }
 
-/** A new leader goes by when the state was published, and does not wait again. */
+/** Uses the message's publish time, so that a new leader does not restart the wait before opening an incident. */
 function seenAt(message: Change<KubeObject, Suspect>['message']): number {
   return Math.min(Date.now(), message?.time() ?? Infinity);
 }
@@ -52,12 +52,12 @@ export class SuspectIndex {
     );
   }
 
-  /** Why the suspects may not be all. */
+  /** Why the index may be incomplete; undefined when it is up to date. */
   whyStale(): string | undefined {
     return this.#views.map((view) => (view.isUnused ? undefined : view.whyStale())).find(Boolean);
   }
 
-  /** The namespaces that have suspects. The empty one stands for the kinds that have none. */
+  /** The namespaces that have suspects. The empty name stands for cluster-scoped kinds. */
   get scopes(): string[] {
     return [...this.#scopes.keys()];
   }
@@ -66,7 +66,7 @@ export class SuspectIndex {
     return this.#scopes.get(scope) ?? new Map<string, Map<string, TrackedSuspect>>();
   }
 
-  /** Brings a scope to the controller a moment after each change in it, so that a burst is one reconcile. */
+  /** Queues a scope shortly after each change in it, so that a burst causes one reconcile. */
   source(pauseMs: number, onTouch: SuspectListener): Source<string> {
     return {
       whyStale: () => this.whyStale(),

@@ -1,4 +1,5 @@
-// What may be stuck, by the bus. Nothing is read from the API server until one of these has lasted, or has changed.
+// A suspect is an object that may be stuck, judging by the bus. The API server is read only once a suspect has lasted
+// for a while, or has changed.
 import {
   claimSchema,
   kubeObjectSchema,
@@ -27,12 +28,12 @@ import type * as z from 'zod';
 
 export interface Suspect {
   kind: Kind;
-  /** Empty for a kind that has none. */
+  /** Empty for a cluster-scoped kind. */
   namespace: string;
   name: string;
-  /** A workload and its pods are read together. Such as `deployment/web`. */
+  /** The group that is read together, a workload and its pods, such as `deployment/web`. */
   group: string;
-  /** What seems to be wrong. While it stays the same, the trouble has lasted. */
+  /** A fingerprint of what seems to be wrong. The trouble's duration restarts when this changes. */
   state: string;
   /** Further facts, a change of which may change the cause. */
   detail: string;
@@ -56,7 +57,7 @@ function groupOf({ metadata: { name, labels, ownerReferences } }: Pod): string {
   return owner ? `${owner.kind.toLowerCase()}/${owner.name}` : `pod/${name}`;
 }
 
-/** A container that keeps crashing, or keeps failing to be pulled, goes through several states that are one trouble. */
+/** Folds the states of a crash loop or a failing pull into one, so that the trouble's duration does not restart. */
 function ofPod(pod: Pod): Suspicion | undefined {
   const { metadata, spec, status } = pod;
   const statuses = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
@@ -80,7 +81,7 @@ function ofPod(pod: Pod): Suspicion | undefined {
   };
 }
 
-/** One that cannot be read is a suspect too. */
+/** Builds a Judge for one schema. An object that fails to parse is a suspect too. */
 function judging<O>(schema: z.ZodType<O>, judge: (object: O) => Suspicion | boolean | undefined): Judge {
   return (object) => {
     const { data } = schema.safeParse(object);

@@ -6,7 +6,7 @@ import { idOf, keyOf, type IncidentRecord, type Records } from '../records.ts';
 import type { SinkHealth } from '../sink-health.ts';
 import { Rejected, type Delivery, type News, type Sink } from '../sinks.ts';
 
-/** A sink that is down for longer never hears of an incident that has been resolved. */
+/** How long a resolved incident is kept for a sink that is down. */
 const KEEP_MS = 3_600_000;
 
 function newsFor({ name, repeats }: Sink, record: IncidentRecord): News[] {
@@ -33,7 +33,7 @@ export class DeliveryReconciler {
     const reopened = new Set(all.flatMap(({ incident, resolvedAt }) => (resolvedAt ? [] : keyOf(incident))));
     const due = all.flatMap((record) => newsFor(sink, record).map((news) => ({ record, news })));
     for (const batch of batchesOf(due, sink)) {
-      // An alert is known by its labels, so an old resolution would end the incident that has come after it.
+      // Alertmanager identifies an alert by its labels, so an old resolution would end a newer incident with the same ones.
       const isOutdated = ({ record }: Delivery): boolean =>
         sink.repeats && Boolean(record.resolvedAt) && reopened.has(keyOf(record.incident));
       await this.#send(
@@ -54,12 +54,12 @@ export class DeliveryReconciler {
     const open = (await this.records.all()).flatMap((record): Delivery[] =>
       record.resolvedAt ? [] : [{ record, news: 'opened' }],
     );
-    // An empty list tries Alertmanager's address before the first incident needs it.
+    // Send even an empty list, to test Alertmanager's address before the first incident needs it.
     for (const batch of open.length > 0 ? batchesOf(open, sink) : [[]]) await this.#send(sink, batch, signal);
     this.#repeatedAt.set(sink.name, Date.now());
   }
 
-  /** What the sink rejects for its content is set aside, since sending it again would only hold up the rest. */
+  /** Drops events that the sink rejects for their content, since resending them would only hold up the rest. */
   async #send(sink: Sink, batch: Delivery[], signal: AbortSignal): Promise<void> {
     try {
       await sink.send(batch, signal);
@@ -74,7 +74,7 @@ export class DeliveryReconciler {
     }
   }
 
-  /** Removes the resolved incidents that every sink has heard of, and bounds what a sink that is down has yet to hear. */
+  /** Removes the resolved incidents that every sink has received, and bounds the backlog of a sink that is down. */
   async forget(): Promise<void> {
     const resolved = (await this.records.all()).filter(({ resolvedAt }) => resolvedAt);
     const undeliveredOf = ({ told }: IncidentRecord): string[] =>

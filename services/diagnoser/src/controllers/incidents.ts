@@ -17,21 +17,21 @@ import { Diagnoses, UNGROUPED, type Reading } from '../diagnoses.ts';
 import { idOf, keyOf, type IncidentRecord, type Records } from '../records.ts';
 import type { SuspectIndex } from '../suspect-index.ts';
 
-/** The key under which nodes, volumes and namespaces are looked at. */
+/** The scope for cluster-scoped kinds: nodes, volumes and namespaces. */
 export const CLUSTER = '';
-/** While the bus is down, and for what it does not show, the API server is read at every so many intervals. */
+/** Scan intervals between reads of the API server while the bus is down, and for changes that the bus does not show. */
 export const SLOW = 4;
-/** Groups in one reconcile. It bounds the memory, and how long another incident waits behind a flood. */
+/** How many groups one reconcile reads. It bounds memory, and how long another incident waits behind a flood. */
 const BATCH = 50;
-/** Up to this many objects, each one's Events cost less than the namespace's. */
+/** Up to this many objects, reading Events per object is cheaper than listing the namespace's. */
 const FEW = 10;
-/** Such an object is also the cause of the pods that wait for it, and then has no incident of its own. */
+/** Groups that pods may wait for. The incident then belongs to those pods' workload, so they must be read too. */
 const AWAITED = /^(pvc|migrator|job|cronjob)\//;
 const MAX_TIMER_MS = 3_600_000;
 
 interface ScopeState {
   diagnoses: Diagnoses;
-  /** Groups that must be read before anything is resolved, since incidents may be open that no diagnosis backs. */
+  /** Groups that must be read before anything is resolved, since an open incident may not have been diagnosed yet. */
   unread: Set<string> | undefined;
   /** Since when the workload of each open incident has been healthy. */
   recoveredAt: Map<string, number>;
@@ -53,7 +53,7 @@ export class IncidentReconciler {
     this.#podtender = { policy, dryRun: false, installed: true, whyIdle: unknown, leaseOf: unknown };
   }
 
-  /** What could not be read of the things that are stuck. */
+  /** The reads that were refused or failed while diagnosing stuck objects. */
   get gaps(): string[] {
     return [...new Set([...this.#scopes.values()].flatMap(({ diagnoses }) => diagnoses.gaps))];
   }
@@ -62,7 +62,9 @@ export class IncidentReconciler {
     if (touched.length > 0) this.#scopes.get(scope)?.diagnoses.touch(touched);
   }
 
-  /** A cause can change with no sign on the bus, as when a quota is raised. Gives the scope of the one to read again. */
+  /**
+   * Marks the oldest diagnosis for rereading and returns its scope: a cause such as a quota can change unseen by the bus.
+   */
   expireStalest(): string | undefined {
     const all = [...this.#scopes].flatMap(([scope, { diagnoses }]) =>
       diagnoses.stalest ? { scope, ...diagnoses.stalest } : [],
@@ -110,7 +112,7 @@ export class IncidentReconciler {
     return { found, gaps: [...reader.gaps] };
   }
 
-  /** Without the bus, so that an outage of NATS hides nothing. Gives when to read again. */
+  /** Lists the whole scope without the bus, so that a NATS outage hides nothing. Returns when to read again. */
   async #readAll(scope: string, state: ScopeState, signal: AbortSignal): Promise<number> {
     const [now, pauseMs] = [Date.now(), SLOW * this.manager.settings.scanInterval];
     if (now - state.listedAt >= pauseMs / 2) {
@@ -121,7 +123,7 @@ export class IncidentReconciler {
     return state.diagnoses.items.length > 0 ? state.listedAt + pauseMs : Infinity;
   }
 
-  /** Reads the groups that have lasted or changed. Gives when the next one has. */
+  /** Reads the groups that have been suspect for long enough, or have changed. Returns when the next group is due. */
   async #readDue(scope: string, state: ScopeState, open: IncidentRecord[], signal: AbortSignal): Promise<number> {
     const { diagnoses } = state;
     const [groups, now] = [this.suspects.groupsIn(scope), Date.now()];
@@ -164,7 +166,7 @@ export class IncidentReconciler {
   async #apply(scope: string, state: ScopeState, open: IncidentRecord[]): Promise<number> {
     const { settings, log } = this.manager;
     const { diagnoses, unread } = state;
-    // Until all have been read, a claim could get the incident that belongs to its pod's workload.
+    // Until every group has been read, a claim could get the incident that belongs to its pod's workload.
     if (unread?.size) return Infinity;
     const now = Date.now();
     const { open: found, update, recovered } = changesFor(diagnoses.items, open, settings.openAfter, now);
@@ -189,7 +191,7 @@ export class IncidentReconciler {
     return Math.min(first + settings.resolveAfter, hasWaited ? now + settings.scanInterval : Infinity);
   }
 
-  /** True if some must wait for room. */
+  /** Opens incidents up to `maxIncidents`. True if some did not fit. */
   async #open(scope: string, incidents: IncidentRecord['incident'][]): Promise<boolean> {
     const { settings, log } = this.manager;
     const room = Math.max(0, settings.maxIncidents - this.records.known.filter(({ resolvedAt }) => !resolvedAt).length);
