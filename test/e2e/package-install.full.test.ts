@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { Programs } from '@podtender/programs';
-import { copyProgram, reachHost } from '@podtender/sandbox';
+import { copyBusyBox, copyProgram, reachHost } from '@podtender/sandbox';
 import { describe, expect } from 'vitest';
 import { cluster, nodeTest as test } from '../support/fixtures.ts';
 import { helm, kubectl, scratchFile, succeeds } from '../support/helm.ts';
@@ -22,11 +22,12 @@ describe('the package', { timeout: 600_000 }, () => {
     expect(SUBSCRIBER.trim().split('\n').length).toBeLessThanOrEqual(10);
     const forwarder = await reachHost(testEnv.workDir.processes, cluster.dir, registry.port);
     onTestFinished(() => void forwarder.close());
-    const withNats = (rootfs) => copyProgram(new Programs().path('nats-server'), rootfs, 'nats-server');
-    const [base] = await Promise.all([
-      registry.push('node:24', withNode),
-      registry.push('nats:2', withNats, { entrypoint: '/nats-server' }),
-    ]);
+    const withNats = async (rootfs) => {
+      const programs = new Programs();
+      await copyBusyBox(programs, rootfs);
+      await copyProgram(programs.path('nats-server'), rootfs, 'bin/nats-server');
+    };
+    const [base] = await Promise.all([registry.push('node:24', withNode), registry.push('nats:2', withNats)]);
     const env = { ...registry.env, KUBECONFIG: cluster.kubeconfig };
     const podtender = (...args) =>
       execute(join(project, 'node_modules', '.bin', 'podtender'), [...args, ...release.inside], { cwd: project, env });

@@ -123,7 +123,7 @@ const GRANTED: Record<Request['action'], Notice['what']> = {
 };
 
 function answerNotices({ migrator, status: { lastRequest: answer }, options: { request } }: Context): Notice[] {
-  // Report an answer only while it is recent, or its expired Event would be recreated.
+  // Report an answer only in the reconcile that records it, or its Event would be recreated once it had expired.
   if (!request || !answer || answer.id === migrator.status.lastRequest?.id) return [];
   const what = answer.accepted ? GRANTED[request.action] : 'refused';
   return [{ what, series: answer.id, message: answer.message, data: { release: request.release, by: request.by } }];

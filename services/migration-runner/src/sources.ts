@@ -75,7 +75,7 @@ export class Sources {
         this.#catalog.replace(before, after);
         if (after && progressOf(after)?.reason === 'WaitingForPrerequisite') this.#waiting.set(key, nameOf(key));
         else this.#waiting.delete(key);
-        if (!after) this.#neighbours.delete(key);
+        if (!after) for (const map of [this.#neighbours, this.#pauses]) map.delete(key);
       },
     });
     this.pods = manager.view({

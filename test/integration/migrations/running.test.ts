@@ -287,7 +287,8 @@ test('an image that another webhook pins, before or after the injector, is migra
   const pinned = (tag) => `web:${tag}@sha256:${'a'.repeat(64)}`;
   await rig.createPod('before', pinned('v2'));
   await rig.migrate(pinned('v2'));
-  expect(await rig.ask('/api/ready', pinned('v2'))).toMatchObject({ text: 'true' });
+  // The injector hears of the success a moment after the API server has it.
+  await eventually('the injector to agree', async () => (await rig.ask('/api/ready', pinned('v2'))).text === 'true');
 
   await rig.runner.stop();
   const [waiter] = waitersOf(await rig.createPod('after', 'web:v3'));

@@ -31,7 +31,7 @@ export const POD_FIELDS: Record<string, FieldHandling> = {
   ...handled('dropped', 'priority', 'preemptionPolicy', 'overhead', 'ephemeralContainers'),
 };
 
-/** For the container that migrates. Init containers are kept whole, less their host ports. */
+/** For the container that migrates. containers.ts decides about init containers and sidecars. */
 export const CONTAINER_FIELDS: Record<string, FieldHandling> = {
   ...handled('kept', 'workingDir', 'volumeMounts', 'volumeDevices', 'resources', 'securityContext'),
   ...handled('kept', 'imagePullPolicy', 'terminationMessagePolicy'),
