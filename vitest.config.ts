@@ -8,6 +8,7 @@ const FULL_ONLY = FULL ? [] : ['**/*.full.test.ts'];
 /** These need the whole node or all of the cores, or start a second cluster. */
 const ALONE = [
   'test/integration/disks/crashes.full.test.ts',
+  'test/integration/attach/{interruptions,server-kills}.full.test.ts',
   'test/e2e/{crowd,images,sandbox,scenarios,upgrade}.full.test.ts',
   'test/chaos/{registration,short}.full.test.ts',
 ];

@@ -107,19 +107,26 @@ test(
 );
 
 test(
-  'no pod reaches the monitoring port, and with an existing Secret the users of the command line get one password',
+  'no pod reaches the monitoring port, and with an existing Secret, even a late one, the users of the command line get one password',
   { timeout: 600_000 },
   async ({ testEnv, onTestFinished }) => {
     const release = await releaseFor(testEnv, onTestFinished);
-    await succeeds(
-      kubectl('apply', ...release.inside, '-f', scratchFile(await succeeds(podtender(['nats', 'secret'])))),
-    );
-    await release.apply({
+    const values = {
       ...only('watcher', 'recovery'),
       namespaces: [testEnv.namespace],
       nats: { existingSecret: 'podtender-passwords' },
       cli: { subjects: [{ kind: 'ServiceAccount', name: 'default', namespace: testEnv.namespace }] },
-    });
+    };
+    // As under Argo CD, the pods may be there before the Secret.
+    await release.apply(values, 'deploy/chart', '--wait=false');
+    const watchers = ['pods', ...release.inside, '-l', 'app.kubernetes.io/component=watcher'];
+    await eventually('the watcher to wait for it', async () =>
+      (await succeeds(kubectl('get', ...watchers))).includes('Init:CreateContainerConfigError'),
+    );
+    await succeeds(
+      kubectl('apply', ...release.inside, '-f', scratchFile(await succeeds(podtender(['nats', 'secret'])))),
+    );
+    await release.apply(values);
     const ip = await succeeds(
       kubectl('get', 'pod', ...release.inside, 'podtender-nats-0', '-o', 'jsonpath={.status.podIP}'),
     );

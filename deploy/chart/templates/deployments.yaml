@@ -77,7 +77,15 @@ data: {{- toYaml . | nindent 2 }}
 {{- $_ := set $spec "terminationGracePeriodSeconds" .values.terminationGracePeriodSeconds }}
 {{- $_ := set $spec "serviceAccountName" (include "podtender.name" $named) }}
 {{- $_ := set $spec "containers" (list $container) }}
-{{- if $prepares }}{{ $_ := set $spec "initContainers" (list (include "podtender.prepareContainer" (list $ .values) | fromYaml)) }}{{ end }}
+{{- if $prepares }}
+{{- $prepare := include "podtender.prepareContainer" (list $ .values) | fromYaml }}
+{{- /* The reader's password is optional, so one that is required makes it wait for a Secret that is created late. */}}
+{{- if $prepare.env }}
+{{- $required := include "podtender.natsSecretRef" (list $ (first .services).name) | fromYaml }}
+{{- $_ := set $prepare "env" (append $prepare.env (dict "name" "NATS_OWN_PASSWORD" "valueFrom" (dict "secretKeyRef" $required))) }}
+{{- end }}
+{{- $_ := set $spec "initContainers" (list $prepare) }}
+{{- end }}
 {{- $mounts := default list $own.volumeMounts }}
 {{- $volumes := default list $own.volumes }}
 {{- if $files }}

@@ -370,3 +370,15 @@ test('an owner whose kind is a property of every object is an owner like any oth
   sources.reader.get = (type, ...rest) => (type.apiVersion ? get(type, ...rest) : Promise.reject(new Error('no type')));
   expect(await incidentsIn(await findStuck(sources), sources)).toMatchObject([{ kind: 'constructor', name: 'odd' }]);
 });
+
+test("nobody is told to fill in the Secret that podtender fills itself, but only another's", async () => {
+  const adviceFor = async (labels) => {
+    const volumes = [{ name: 'tls', secret: { secretName: 'podtender-nats-tls' } }];
+    const waiting = pod('p', pulling, { metadata: { labels }, spec: { volumes }, status: { phase: 'Pending' } });
+    const message = 'MountVolume.SetUp failed for volume "tls" : references non-existent secret key: ca.crt';
+    const { items } = await findStuck(sourcesOf({ pods: [waiting] }, [['p', 'FailedMount', message]]));
+    return items[0].findings[0].next.join(' ');
+  };
+  expect(await adviceFor({ 'app.kubernetes.io/name': 'podtender' })).toMatch(/^podtender fills this Secret itself/);
+  expect(await adviceFor({})).toContain('CHANGE_ME');
+});

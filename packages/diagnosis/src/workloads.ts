@@ -37,6 +37,8 @@ export function progressOf(kind: WorkloadKind, workload: Workload): string {
       : `${active} of its pods ${active === 1 ? 'is' : 'are'} active`;
   const { wanted, ready, updated } = countsOf(kind, workload);
   const behind = updated < wanted ? `, and ${updated} up to date` : '';
+  // During a rollout, old pods count as ready too.
+  if (ready > wanted) return `it wants ${wanted} and has ${ready} ready${behind}`;
   return `${ready} of its ${wanted} pods ${ready === 1 ? 'is' : 'are'} ready${behind}`;
 }
 

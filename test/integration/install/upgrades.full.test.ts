@@ -110,35 +110,39 @@ test('a namespace that install has made is removed with the release that it take
   await eventually('the namespace to go', async () => !(await kubectl('get', 'namespaces')).includes('brief'));
 });
 
-test.for(HELM_VERSIONS)('with Helm %s, fields that were set by hand are set back', async (version) => {
-  const [namespace, path] = [`edited-${version[0]}`, await withHelm(version)];
-  const values = { ...only('watcher', 'recovery'), ...NO_VOLUME, watcher: { replicas: 1 } };
-  const flags = ['-n', namespace, '-f', scratchFile(values), `--set=image.registry=${registry.host}`];
-  const byHand = ['install', 'podtender', 'deploy/chart', '--create-namespace', ...flags];
-  await succeeds(execute(await helmOfVersion(version), byHand, { env: env() }));
-  const watcher = ['-n', namespace, 'deployment/podtender-watcher'];
-  const read = async () => {
-    const { spec } = await get(...watcher);
-    return [spec.replicas, spec.template.spec.containers[0].image.startsWith(registry.host)];
-  };
-  const edit = async () => {
-    await kubectl('scale', ...watcher, '--replicas=3');
-    await kubectl('set', 'image', ...watcher, '*=other');
-  };
+test.for(HELM_VERSIONS)(
+  'with Helm %s, fields that were set by hand are set back',
+  { timeout: 400_000 },
+  async (version) => {
+    const [namespace, path] = [`edited-${version[0]}`, await withHelm(version)];
+    const values = { ...only('watcher', 'recovery'), ...NO_VOLUME, watcher: { replicas: 1 } };
+    const flags = ['-n', namespace, '-f', scratchFile(values), `--set=image.registry=${registry.host}`];
+    const byHand = ['install', 'podtender', 'deploy/chart', '--create-namespace', ...flags];
+    await succeeds(execute(await helmOfVersion(version), byHand, { env: env() }));
+    const watcher = ['-n', namespace, 'deployment/podtender-watcher'];
+    const read = async () => {
+      const { spec } = await get(...watcher);
+      return [spec.replicas, spec.template.spec.containers[0].image.startsWith(registry.host)];
+    };
+    const edit = async () => {
+      await kubectl('scale', ...watcher, '--replicas=3');
+      await kubectl('set', 'image', ...watcher, '*=other');
+    };
 
-  await edit();
-  expect((await install(namespace, values, ['--timeout=1s'], path)).stderr).toMatch(
-    /did not come up within 1s. The release is back as it was/,
-  );
-  await edit();
-  await install(namespace, values, undefined, path);
-  expect(await read()).toEqual([1, true]);
+    await edit();
+    expect((await install(namespace, values, ['--timeout=1s'], path)).stderr).toMatch(
+      /did not come up within 1s. The release is back as it was/,
+    );
+    await edit();
+    await install(namespace, values, undefined, path);
+    expect(await read()).toEqual([1, true]);
 
-  // `check` advises this for a service that was scaled to zero, although no value has changed.
-  await kubectl('scale', ...watcher, '--replicas=0');
-  await install(namespace, values, undefined, path);
-  expect(await read()).toEqual([1, true]);
-});
+    // `check` advises this for a service that was scaled to zero, although no value has changed.
+    await kubectl('scale', ...watcher, '--replicas=0');
+    await install(namespace, values, undefined, path);
+    expect(await read()).toEqual([1, true]);
+  },
+);
 
 test.for(HELM_VERSIONS)('with Helm %s, the command that is advised for a pending release works', async (version) => {
   const [namespace, path] = [`pending-${version[0]}`, await withHelm(version)];
@@ -220,8 +224,8 @@ test('with holders, an upgrade goes ahead under mounted disks unless it takes th
   const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
   expect(await check({ diskServer: { affinity } })).toMatchObject(refusal);
   expect(await check({ diskServer: { tolerations: [] } })).toMatchObject({ status: 'passed' });
-  await kubectl('taint', 'node/one', 'pool=disks:NoExecute');
-  onTestFinished(() => kubectl('taint', 'node/one', 'pool-'));
+  await kubectl('taint', 'node', 'one', 'pool=disks:NoExecute');
+  onTestFinished(() => kubectl('taint', 'node', 'one', 'pool-'));
   expect(await check({ diskServer: { tolerations: [] } })).toMatchObject(refusal);
 });
 

@@ -14,7 +14,7 @@ import { manifestSchema, servicesIn, targetsIn, type Manifest } from './manifest
 import { attempt, failed, passed, type Outcome, type Result } from './result.ts';
 import { lacking, mayNot } from './permissions.ts';
 import { judgeService } from './service.ts';
-import { checkWebhook } from './webhook.ts';
+import { checkWebhook, NO_INJECTOR } from './webhook.ts';
 
 const NATS_TIMEOUT_MS = 5000;
 const WARM_UP_MS = 20_000;
@@ -135,9 +135,11 @@ export async function installedChecks(namespace: string | undefined, session: Cl
     checkWebhook(kube, release),
     serviceChecks(release, objects, session),
   ]);
+  // A call to an injector that is not up fails just as it does behind a firewall.
+  const lacksInjector = services.some(({ name, status }) => name === 'injector' && status === 'failed');
   return [
     ...cluster.toSpliced(1, 0, { name: 'rights', ...passed(`you may look at the release in ${release.namespace}`) }),
-    webhook,
+    webhook.status === 'failed' && lacksInjector ? { ...webhook, remedy: NO_INJECTOR } : webhook,
     ...services,
   ];
 }

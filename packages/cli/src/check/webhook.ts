@@ -47,9 +47,10 @@ const PROBE = {
   },
 };
 
+export const NO_INJECTOR = 'No injector is ready. Scale it up, or fix what the check of its pods reports.';
+
 function remedyFor(message: string): string {
-  if (/no endpoints|not found/.test(message))
-    return 'No injector is ready. Scale it up, or fix what the check of its pods reports.';
+  if (/no endpoints|not found/.test(message)) return NO_INJECTOR;
   if (/x509|certificate/.test(message))
     return "The API server does not trust the injector's certificate. The injector, or cert-manager, publishes it within a minute; see that nothing resets the caBundle.";
   return "Let the control plane reach pods on the injector's port, in the firewall and in NetworkPolicies; or --set injector.port to one that is open. Where it cannot reach pods at all: --set injector.hostNetwork=true";

@@ -19,7 +19,7 @@ import { Installation } from '../explain/installation.ts';
 import { printAnswer } from '../explain/render.ts';
 import { warn } from '../output.ts';
 import { follow } from '../waiting/follow.ts';
-import { printChanges } from '../waiting/progress.ts';
+import { printChanges, type Progress } from '../waiting/progress.ts';
 import type { ReleaseName } from './helm.ts';
 import { isReady, podsOfRelease } from './release-pods.ts';
 
@@ -29,6 +29,16 @@ const PULL_TIMEOUT_MS = 45_000;
 const WEBHOOK_TIMEOUT_MS = 60_000;
 /** The services have readiness probes, so this only covers one that crashes as soon as it is ready. */
 const STABLE_FOR_MS = 1000;
+/** A normal start has failed mounts and probes for about this long, and showing them would only alarm. */
+const NORMAL_START_MS = 60_000;
+
+function quietAtFirst(progress: Progress): Progress {
+  const until = performance.now() + NORMAL_START_MS;
+  return {
+    ...progress,
+    show: (lines) => progress.show(lines.filter(({ outcome }) => outcome !== 'waiting' || performance.now() > until)),
+  };
+}
 
 /** Whether a DaemonSet lacks pods only on nodes that are down, which is no fault of the release. */
 function lacksOnlyNodes({ explanation: { kind, findings } }: Verdict): boolean {
@@ -94,7 +104,7 @@ export async function untilWorking(
   const upgrade = new UpgradeReview(kube, release, alreadyFailing);
   const members = targetsIn(objects, release.namespace).map((target) => ({ target, ifAbsent: 'error' as const }));
   const endings = await follow(() => Promise.resolve({ members, given: [] }), {
-    ...{ kube, podtender, signal, timeoutMs, progress: printChanges(warn), stableForMs: STABLE_FOR_MS },
+    ...{ kube, podtender, signal, timeoutMs, progress: quietAtFirst(printChanges(warn)), stableForMs: STABLE_FOR_MS },
     // The disk-holders are replaced only with their nodes.
     goal: { until: 'rollout', acceptsOnDelete: true },
     review: (verdict) => upgrade.review(verdict),

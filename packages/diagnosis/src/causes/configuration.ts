@@ -1,5 +1,5 @@
 // A Secret, a ConfigMap or a key that a pod needs and that is not there.
-import { kubectl, patch, type Finding } from '../finding.ts';
+import { command, kubectl, patch, type Finding } from '../finding.ts';
 import type { Pod } from '../objects.ts';
 
 type Type = 'secret' | 'configmap';
@@ -25,13 +25,24 @@ function addKey(type: Type, namespace: string, name: string, key: string): Missi
   return { next, root: `${type} ${name} ${key}` };
 }
 
-function forKey(message: string, { metadata: { namespace }, spec }: Pod): Missing | undefined {
+/** For the Secret with NATS's certificate, which the chart leaves empty. */
+function filledByPodtender(namespace: string, name: string): Missing {
+  const next = [
+    "podtender fills this Secret itself, in its watcher's init container nats-prepare. If this lasts, see what holds up that pod:",
+    command('podtender', 'explain', '-n', namespace),
+  ];
+  return { next, root: `secret ${name}` };
+}
+
+function forKey(message: string, { metadata: { namespace, labels }, spec }: Pod): Missing | undefined {
   const [, key, holder, name = ''] = /couldn't find key (\S+) in (Secret|ConfigMap) [^/]+\/(\S+)/.exec(message) ?? [];
   if (key) return addKey(holder === 'Secret' ? 'secret' : 'configmap', namespace, name, key);
   const [, volume, item] =
     /volume "([^"]+)".* references non-existent (?:secret|config) key: (\S+)/.exec(message) ?? [];
   const { secret, configMap } = spec.volumes.find((each) => each.name === volume) ?? {};
   const source = secret?.secretName ?? configMap?.name;
+  const isOurs = labels?.['app.kubernetes.io/name'] === 'podtender';
+  if (item && isOurs && source?.endsWith('-nats-tls')) return filledByPodtender(namespace, source);
   return item && source ? addKey(secret ? 'secret' : 'configmap', namespace, source, item) : undefined;
 }
 
