@@ -120,6 +120,17 @@ test("without podtender's runner, a waiter's pod is told that no Job has started
   await testEnv.api('DELETE', rig.migrators);
 });
 
+test('a Job that has succeeded before its Migrator says so is not called failed or unwanted', async ({ testEnv }) => {
+  const rig = await new Migrations(testEnv).start();
+  await rig.createMigrator();
+  await rig.createPod('p', 'web:v2');
+  await rig.reaches('MigrationsRunning');
+  await rig.jobOf('web:v2');
+  await rig.runner.stop();
+  await rig.finish('web:v2');
+  expect((await explain(testEnv, 'p')).stdout).toContain('(Migrator db), whose Job has just succeeded.');
+});
+
 test('with no runner, the list has a Migrator once a pod runs a release that its history lacks', async ({
   testEnv,
 }) => {
