@@ -16,8 +16,11 @@ function capYoungGeneration(mib) {
 function favourMemory(name) {
   setFlagsFromString('--semi-space-growth-factor=1 --no-parallel-scavenge');
   setFlagsFromString('--heap-growing-percent=50 --expose-gc');
+  // The HTTP parser of `fetch` is WebAssembly, and optimising it takes 30 MiB.
+  setFlagsFromString('--no-wasm-tier-up --no-wasm-dynamic-tiering');
   // The disk-server's young generation is swept by its own count of bytes, so more room would only cost memory.
-  if (name !== 'disk-server') setInterval(capYoungGeneration, 250, 8).unref();
+  // The diagnoser's would pass the cap within one turn of the event loop, when it goes over thousands of incidents.
+  if (name !== 'disk-server' && name !== 'diagnoser') setInterval(capYoungGeneration, 250, 8).unref();
   // A quiet service would otherwise keep the garbage of its start for good.
   setTimeout(() => runInNewContext('gc')(), STARTING_MS).unref();
 }

@@ -41,9 +41,19 @@ function recordIn({ metadata }: Lease): IncidentRecord | undefined {
   }
 }
 
+/** Only what names a version of the Lease is kept, since the rest repeats the record. */
+interface Stored {
+  record: IncidentRecord;
+  lease: { name: string; resourceVersion?: string | undefined; uid?: unknown };
+}
+
+function stored(record: IncidentRecord, { metadata: { name, resourceVersion, uid } }: Lease): Stored {
+  return { record, lease: { name, resourceVersion, uid } };
+}
+
 /** The leader's cache of the incident records. Writes go one at a time, and any failure forces a reload. */
 export class Records {
-  #byId: Map<string, { record: IncidentRecord; lease: Lease }> | undefined;
+  #byId: Map<string, Stored> | undefined;
   readonly #queue = oneAtATime();
 
   constructor(
@@ -70,25 +80,25 @@ export class Records {
   /** Two leaders that open the same incident pick the same name, and so one of them fails. */
   add(record: IncidentRecord): Promise<void> {
     return this.#inTurn((byId) => {
-      const taken = new Set([...byId.values()].map(({ lease }) => lease.metadata.name));
-      const nameAt = (slot: number): string =>
-        `podtender-incident-${hash('sha256', keyOf(record.incident)).slice(0, 24)}-${slot}`;
+      const prefix = `podtender-incident-${hash('sha256', keyOf(record.incident)).slice(0, 24)}-`;
+      const taken = new Set<string>();
+      for (const { lease } of byId.values()) if (lease.name.startsWith(prefix)) taken.add(lease.name);
       let slot = 0;
-      while (taken.has(nameAt(slot))) slot++;
-      return this.#write(record, { name: nameAt(slot), namespace: this.namespace });
+      while (taken.has(prefix + String(slot))) slot++;
+      return this.#write(record, { name: prefix + String(slot) });
     });
   }
 
   update(id: string, change: (record: IncidentRecord) => IncidentRecord): Promise<void> {
     return this.#inTurn(async (byId) => {
       const found = byId.get(id);
-      if (found) await this.#write(change(found.record), found.lease.metadata);
+      if (found) await this.#write(change(found.record), found.lease);
     });
   }
 
   remove(id: string): Promise<void> {
     return this.#inTurn(async (byId) => {
-      const { name, resourceVersion } = byId.get(id)?.lease.metadata ?? {};
+      const { name, resourceVersion } = byId.get(id)?.lease ?? {};
       const call = {
         method: 'DELETE',
         path: pathOf(LEASES, this.namespace, name),
@@ -99,10 +109,10 @@ export class Records {
     });
   }
 
-  async #write(record: IncidentRecord, { name, namespace, resourceVersion, uid }: Lease['metadata']): Promise<void> {
+  async #write(record: IncidentRecord, { name, resourceVersion, uid }: Stored['lease']): Promise<void> {
     const metadata = {
       name,
-      namespace,
+      namespace: this.namespace,
       resourceVersion,
       // Without the uid, updating a deleted Lease would recreate it.
       uid,
@@ -111,10 +121,10 @@ export class Records {
     };
     const lease = await writeLease(this.kube, { metadata, spec: {} });
     if (!lease) throw new Error(`the Lease ${name} was written by someone else`);
-    this.#byId?.set(idOf(record), { record, lease });
+    this.#byId?.set(idOf(record), stored(record, lease));
   }
 
-  #inTurn<T>(work: (byId: Map<string, { record: IncidentRecord; lease: Lease }>) => Promise<T>): Promise<T> {
+  #inTurn<T>(work: (byId: Map<string, Stored>) => Promise<T>): Promise<T> {
     return this.#queue(async () => {
       try {
         this.#byId ??= await this.#read();
@@ -127,10 +137,14 @@ export class Records {
     });
   }
 
-  async #read(): Promise<Map<string, { record: IncidentRecord; lease: Lease }>> {
+  async #read(): Promise<Map<string, Stored>> {
     const collection = { path: pathOf(LEASES, this.namespace), labelSelector: LABEL };
-    const leases = await listAll(this.kube, collection, (item) => leaseSchema.parse(item), this.guard.signal);
-    const known = leases.flatMap((lease) => [recordIn(lease)].flatMap((record) => (record ? { record, lease } : [])));
+    const select = (item: unknown): Stored[] => {
+      const lease = leaseSchema.parse(item);
+      const record = recordIn(lease);
+      return record ? [stored(record, lease)] : [];
+    };
+    const known = (await listAll(this.kube, collection, select, this.guard.signal)).flat();
     return new Map(known.map((each) => [idOf(each.record), each]));
   }
 }
