@@ -66,7 +66,7 @@ class Releases {
 }
 
 /** `meanwhile` is what the user does at each look. */
-function scenario({ spec, failing, meanwhile, held, remakes = false, weight }) {
+function scenario({ spec, failing, meanwhile, held, endsWith, remakes = false, weight }) {
   return {
     weight,
     remakes,
@@ -90,6 +90,7 @@ function scenario({ spec, failing, meanwhile, held, remakes = false, weight }) {
         isOver: (state) =>
           state.jobs === 0 &&
           state.held.join() === held.join() &&
+          (!endsWith || state.conditions.includes(endsWith)) &&
           state.results.join() === ['Succeeded', spec && 'Succeeded'].join(),
         async end() {
           await testEnv.api('DELETE', `${rig.migrators}/${name}`);
@@ -190,6 +191,8 @@ export const MIGRATIONS = {
     'post-step': scenario({
       spec: { post: { command: ['contract'], delay: '0' } },
       held: [false, true],
+      // The runner may hear of the fenced pod only after the post step has ended.
+      endsWith: 'Stalled True',
       weight: 2,
       async meanwhile(releases, [pod, rollback]) {
         if (!isHeld(pod) && pod.status.phase === 'Pending') await releases.rig.serve(pod);
