@@ -1,24 +1,15 @@
 #!/usr/bin/env node
 // Loads only the part of the bundle that the command needs, which is what keeps a pod small.
 import { setTimeout } from 'node:timers';
-import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
-/** When a service has started, in a small cluster and in a large one. */
-const STARTED_AFTER_MS = [10_000, 30_000];
-const MAX_COMPACTED_BYTES = 64 * 2 ** 20;
+const STARTING_MS = 10_000;
 
 /** Its limit can be set only on Node.js's command line, but whether it grows can be changed at any time. */
 function capYoungGeneration(mib) {
   const young = getHeapSpaceStatistics().find((space) => space.space_name === 'new_space');
   setFlagsFromString(`--semi-space-growth-factor=${young.space_size < mib * 2 ** 20 ? 2 : 1}`);
-}
-
-/** Only compaction gives memory back to the system. It copies the heap, which would raise the peak of a large one. */
-function collectAndCompact() {
-  if (getHeapStatistics().used_heap_size < MAX_COMPACTED_BYTES) setFlagsFromString('--compact-on-every-full-gc');
-  runInNewContext('gc')();
-  setFlagsFromString('--no-compact-on-every-full-gc');
 }
 
 /** V8's defaults assume a dedicated machine. With these flags the watcher's peak memory is a third lower. */
@@ -31,7 +22,7 @@ function favourMemory(name) {
   // The diagnoser's would pass the cap within one turn of the event loop, when it goes over thousands of incidents.
   if (name !== 'disk-server' && name !== 'diagnoser') setInterval(capYoungGeneration, 250, 8).unref();
   // A quiet service would otherwise keep the garbage of its start for good.
-  for (const ms of STARTED_AFTER_MS) setTimeout(collectAndCompact, ms).unref();
+  setTimeout(() => runInNewContext('gc')(), STARTING_MS).unref();
 }
 
 const [command, ...words] = process.argv.slice(2);
