@@ -9,7 +9,8 @@ import { eventually } from '../support/test-env.ts';
 import { atLeast, atMost, memoryOf, openTestEnv, round } from './measure.ts';
 import { realisticPod } from './pods.ts';
 
-const WINDOW_MS = 60_000;
+/** The watcher reopens its silent watches this often, all at once, and a shorter window could miss that. */
+const WINDOW_MS = 150_000;
 const [PODS, STUCK, POST_STEPS] = [15_000, [200, 2000], 300];
 const OPEN_AFTER_S = 10;
 const SERVICES = [...CLUSTER_SERVICES, 'diagnoser'];
@@ -28,7 +29,7 @@ async function requestsPerMinute({ dir }) {
   return {
     total,
     detail: [...counts]
-      .map((pair) => pair.join(' '))
+      .map(([service, count]) => `${service} ${round(count)}`)
       .sort()
       .join(', '),
   };

@@ -52,7 +52,7 @@ const shape = {
   certLifetime: duration('21d', 'How long that certificate is valid. It is replaced after a third of the time.', 3000),
   tlsCertFile: optionalSetting(readableFile, { help: 'A certificate that something else rotates, in place of that.' }),
   tlsKeyFile: optionalSetting(readableFile, { help: "That certificate's key." }),
-  webhookSyncInterval: duration('10s', 'How often the certificate and the webhook configurations are checked.'),
+  webhookSyncInterval: duration('20s', 'How often the certificate and the webhook configurations are checked.'),
   shutdownDelay: duration('0s', 'How long to go on serving after SIGTERM, while the endpoints are updated.', 0),
 };
 
