@@ -22,7 +22,7 @@ export async function runAgainWithTls() {
   }))
     writeFileSync(join(files, name), text);
   const env = { ...process.env, BENCH_TLS_DIR: files, NODE_EXTRA_CA_CERTS: join(files, 'ca.crt') };
-  const { status } = spawnSync(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
+  const { status } = spawnSync(process.execPath, [process.argv[1], 'bench', ...process.argv.slice(2)], {
     env,
     stdio: 'inherit',
   });
