@@ -34,9 +34,13 @@ function filledByPodtender(namespace: string, name: string): Missing {
   return { next, root: `secret ${name}` };
 }
 
-function forKey(message: string, { metadata: { namespace, labels }, spec }: Pod): Missing | undefined {
+function forKey(message: string, pod: Pod): Missing | undefined {
   const [, key, holder, name = ''] = /couldn't find key (\S+) in (Secret|ConfigMap) [^/]+\/(\S+)/.exec(message) ?? [];
-  if (key) return addKey(holder === 'Secret' ? 'secret' : 'configmap', namespace, name, key);
+  if (!key) return forVolumeKey(message, pod);
+  return addKey(holder === 'Secret' ? 'secret' : 'configmap', pod.metadata.namespace, name, key);
+}
+
+function forVolumeKey(message: string, { metadata: { namespace, labels }, spec }: Pod): Missing | undefined {
   const [, volume, item] =
     /volume "([^"]+)".* references non-existent (?:secret|config) key: (\S+)/.exec(message) ?? [];
   const { secret, configMap } = spec.volumes.find((each) => each.name === volume) ?? {};
