@@ -27,6 +27,8 @@ test('the step waits for workloads and approval, fails, is retried, and fences a
 
   await rollOut('web:v2');
   await rig.jobOf('web:v2');
+  // After a slow set-up this includes a Job for web:v1, whose templates are newer than its seeded status.
+  const jobsSoFar = rig.jobsMade;
   await rig.patchSpec({ post: { ...POST, approval: 'Manual' } });
   await rig.migrate('web:v2');
   await rig.postReaches('WaitingForOldPods', 'deployment/web (web:v1)');
@@ -67,7 +69,7 @@ test('the step waits for workloads and approval, fails, is retried, and fences a
   expect(await explained()).toContain(allow);
   await testEnv.kubeEvent('db', 'FencedPodHeld');
   await succeeds(rig.cli('migrations', 'allow', 'db', '--release', 'web:v1'));
-  expect([await waiter.exited, rig.jobsMade]).toEqual([0, 3]);
+  expect([await waiter.exited, rig.jobsMade - jobsSoFar]).toEqual([0, 2]);
   const told = (await testEnv.busEvents()).map(({ type }) => type.replace('io.podtender.migration.', ''));
   expect(told).toEqual(
     expect.arrayContaining(['approved', 'fenced', 'post-started', 'post-failed', 'retried', 'post-succeeded', 'held']),
