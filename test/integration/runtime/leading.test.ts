@@ -62,14 +62,16 @@ test.concurrent('after SIGTERM the Lease is renewed until a long reconcile has e
   testEnv,
 }) => {
   const story = [];
-  const leader = await startLeader(testEnv, async (guard, term) => {
+  const outlastLease = async (guard, term) => {
     story.push('begun');
     await untilAborted(term.signal);
-    await sleep(5000);
+    await sleep(11_000);
     guard.assertActive();
     story.push('finished');
     return done;
-  });
+  };
+  // A shorter Lease runs out when one renewal is slow on a busy machine.
+  const leader = await startLeader(testEnv, outlastLease, '9s');
   await eventually('the reconcile', () => story.length === 1);
   const standby = await startLeader(testEnv, async () => (story.push('taken over'), done));
   await leader.stop();
