@@ -146,6 +146,22 @@ test('the third failed try is final; its Job stays, and runs again when it is de
   ]);
 });
 
+test('the list of Migrators warns when podtender is not there to run them', async ({ testEnv }) => {
+  const rig = await new Migrations(testEnv).start();
+  await rig.createMigrator();
+  const list = (env) =>
+    podtender(['migrations', '-n', testEnv.namespace, '--own-namespace', testEnv.ownNamespace], {
+      KUBECONFIG: cluster.kubeconfig,
+      ...env,
+    });
+  expect(await list()).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^db /m),
+    stderr: expect.stringMatching(/no migration will run.*podtender is not installed/),
+  });
+  expect(await list({ NATS_URL: testEnv.nats.url('reader') })).toMatchObject({ code: 0, stderr: '' });
+});
+
 test("retry and skip act with the user's own permissions, and are recorded", async ({ testEnv }) => {
   const rig = await new Migrations(testEnv).start();
   const migrations = (...args) =>

@@ -9,7 +9,8 @@ import {
   type Migrator,
 } from '@podtender/migrations';
 import { Command } from 'commander';
-import { withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';
+import { withBusIfThere, withCluster, withClusterOptions, type ClusterSession } from '../connect.ts';
+import { discover, Installation } from '../explain/installation.ts';
 import { withExamples } from '../help.ts';
 import { age, isDataFormat, outputOption, print, printData, Table, warn } from '../output.ts';
 import { historyCommand } from './migration-history.ts';
@@ -67,12 +68,28 @@ function printMigrators(migrators: Migrator[], showNamespace: boolean): void {
   new Table(shown(['NAMESPACE', 'NAME', 'READY', 'REASON', 'RELEASE', 'SINCE', 'MESSAGE'])).print(rows.map(shown));
 }
 
+/** A Migrator keeps its last status when no runner updates it, as after an uninstall. */
+async function warnIfNotRun(
+  command: Command,
+  { kube, ownNamespace }: ClusterSession,
+  namespace: string,
+): Promise<void> {
+  const found = await discover(kube, ownNamespace);
+  // The sandbox has no release, only NATS_URL.
+  await withBusIfThere(command, kube, undefined, async (bus) => {
+    const why = await new Installation(found, [], bus).whyIdle('migration-runner', namespace);
+    if (why) warn(`Warning: no migration will run, and this status may be out of date: ${why}`);
+  });
+}
+
 async function list(
+  command: Command,
   session: ClusterSession,
   { namespace = session.defaultNamespace(), allNamespaces = false, output }: Options,
 ): Promise<void> {
   const migrators = await listMigrators(session.kube, allNamespaces ? [] : [namespace], session.signal);
   if (migrators.some(({ crd }) => crd !== 'current')) warn(`Warning: ${CRD_OUTDATED}`);
+  if (migrators.length > 0) await warnIfNotRun(command, session, allNamespaces ? '' : namespace);
   if (isDataFormat(output)) return printData(output, { items: migrators.map(summaryOf), synced: true });
   if (migrators.length === 0)
     warn(allNamespaces ? 'No Migrators found.' : `No Migrators found in the namespace ${namespace}.`);
@@ -106,6 +123,6 @@ export function migrationsCommand(): Command {
     'migrations allow db --release web:v1 # roll back past a post step',
   );
   return withClusterOptions(command).action((options: Options) =>
-    withCluster(command, (session) => list(session, options)),
+    withCluster(command, (session) => list(command, session, options)),
   );
 }
