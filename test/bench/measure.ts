@@ -36,6 +36,12 @@ export function memoryOf(pid) {
   return { now: read('VmRSS'), peak: read('VmHWM') };
 }
 
+/** In whole seconds, of user and system time. */
+export function processorSecondsOf(pid) {
+  const time = execFileSync('ps', ['-o', 'time=', '-p', String(pid)], { encoding: 'utf8' });
+  return time.split(':').reduce((seconds, part) => seconds * 60 + Number(part), 0);
+}
+
 /** Services here run with their default settings, and call the API server directly. */
 export async function openTestEnv(cluster) {
   const testEnv = await new TestEnv(cluster, { brisk: false }).open(natsTls);

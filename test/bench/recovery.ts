@@ -1,6 +1,14 @@
 import { every } from '@podtender/async';
 import { ensureEventsStream, ensureStateStream } from '@podtender/bus';
-import { stateSubject, syncSubject } from '@podtender/contracts';
+import {
+  APPLICATION_PODS,
+  APPLICATIONS,
+  RECOVERY_REPORTS,
+  STATE_STREAM,
+  stateFilter,
+  stateSubject,
+  syncSubject,
+} from '@podtender/contracts';
 import { run } from '@podtender/programs';
 import { watchedResources } from '../../services/watcher/src/resources.ts';
 import { trimmerFor } from '../../services/watcher/src/trim.ts';
@@ -84,14 +92,21 @@ async function recoverOnce(testEnv, pods) {
   return { ms: Date.parse(time) - logTime(service, 'leading'), peak };
 }
 
+async function forgetApplications({ bus }) {
+  for (const resource of [APPLICATIONS, APPLICATION_PODS, RECOVERY_REPORTS])
+    for (const filter of [stateFilter(resource), syncSubject(resource)])
+      await bus.manager.streams.purge(STATE_STREAM, { filter });
+}
+
 export async function* recovery(cluster) {
   const times = [];
   for (const pods of SIZES) {
     const testEnv = await openTestEnv(cluster);
     await feedPods(testEnv, pods);
-    const first = await recoverOnce(testEnv, pods);
-    const [bare, ours] = [[], []];
+    const [bare, ours, firsts] = [[], [], []];
     for (let each = 0; each < ROUNDS; each++) {
+      await forgetApplications(testEnv);
+      firsts.push(await recoverOnce(testEnv, pods));
       bare.push(
         Number(
           await run([process.execPath, 'test/bench/baselines/replay.mjs', testEnv.nats.url('admin'), String(pods)]),
@@ -100,6 +115,7 @@ export async function* recovery(cluster) {
       ours.push(await recoverOnce(testEnv, pods));
     }
     const [baseline, measured] = [median(bare), median(ours.map(({ ms }) => ms))];
+    const first = { ms: median(firsts.map(({ ms }) => ms)), peak: Math.max(...firsts.map(({ peak }) => peak)) };
     const podReads = testEnv.proxy.calls.filter(({ path }) => path.includes('/pods')).length;
     await testEnv.close();
     if (times.push(measured) < SIZES.length) continue;
@@ -119,7 +135,7 @@ export async function* recovery(cluster) {
       unit: 'x',
       measured: first.ms,
       baseline,
-      detail: `${first.ms} ms ${against}; it also publishes every application`,
+      detail: `${first.ms} ms ${against}; median of ${ROUNDS}; it also publishes every application`,
     });
     const peak = Math.max(...[first, ...ours].map((each) => each.peak));
     yield atMost(300, {

@@ -2,7 +2,7 @@ import { sleep, withTimeout } from '@podtender/async';
 import { STATE_STREAM } from '@podtender/contracts';
 import { CLUSTER_SERVICES } from '@podtender/manifests';
 import { eventually } from '../support/test-env.ts';
-import { atMost, memoryOf, openTestEnv, round } from './measure.ts';
+import { atMost, memoryOf, openTestEnv, processorSecondsOf, round, withoutTarget } from './measure.ts';
 import { Replay } from './replay.ts';
 
 const SIZES = [15_000, 150_000];
@@ -73,11 +73,21 @@ async function backlog({ testEnv, replay, services }, publishedBefore) {
 }
 
 async function* underLoad(run) {
-  const { replay, services } = run;
+  const { testEnv, replay, services } = run;
+  const processes = Object.entries({ ...services, NATS: testEnv.nats.process });
+  const used = () => processes.map(([, { child }]) => processorSecondsOf(child.pid));
+  const usedBefore = used();
   const publishedBefore = (await services.watcher.metric('feed_states_total{resource="pods"')) - replay.version;
   const stops = [];
   await changeFor(LOAD_SECONDS, CHANGES_PER_SECOND, replay, () => stops.push(replay.finishPod()));
+  const cores = used().map((seconds, index) => (seconds - usedBefore[index]) / LOAD_SECONDS);
   const { unpublished, behind } = await backlog(run, publishedBefore);
+  yield withoutTarget({
+    name: 'processor time under load',
+    value: cores.reduce((sum, each) => sum + each),
+    unit: 'cores',
+    detail: processes.map(([name], index) => `${name} ${cores[index].toFixed(2)}`).join(', '),
+  });
   yield atMost(CHANGES_PER_SECOND, {
     name: 'changes behind',
     value: unpublished + behind,
