@@ -24,7 +24,7 @@ async function start(testEnv, settings = {}) {
   return { hook, diagnoser, hears: (count) => eventually(`${count} events`, () => hook.heard.length >= count) };
 }
 
-// In turn: five diagnosers that start at once in one busy worker miss the bus's timeouts.
+// In turn, so that one worker does not start five diagnosers at once.
 describe('the diagnoser', () => {
   test('tells a healthy sink of new incidents however many a dead one has yet to hear of', async ({ testEnv }) => {
     const { hook, hears, diagnoser } = await start(testEnv, { alertmanagerUrl: 'http://127.0.0.1:1', maxIncidents: 2 });

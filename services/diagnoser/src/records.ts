@@ -139,12 +139,12 @@ export class Records {
 
   async #read(): Promise<Map<string, Stored>> {
     const collection = { path: pathOf(LEASES, this.namespace), labelSelector: LABEL };
-    const select = (item: unknown): Stored[] => {
+    const select = (item: unknown): Stored | undefined => {
       const lease = leaseSchema.parse(item);
       const record = recordIn(lease);
-      return record ? [stored(record, lease)] : [];
+      return record && stored(record, lease);
     };
-    const known = (await listAll(this.kube, collection, select, this.guard.signal)).flat();
+    const known = await listAll(this.kube, collection, select, this.guard.signal);
     return new Map(known.map((each) => [idOf(each.record), each]));
   }
 }
