@@ -9,8 +9,9 @@ export const root = fileURLToPath(new URL('..', import.meta.url));
 const NO_TELEMETRY = { TURBO_TELEMETRY_DISABLED: '1', TURBO_NO_UPDATE_NOTIFIER: '1', DO_NOT_TRACK: '1' };
 
 /** Its output goes to standard error, which leaves standard output to the command that the user asked for. */
-export async function succeeds(program, args) {
-  const child = spawn(program, args, { cwd: root, env: { ...process.env, ...NO_TELEMETRY }, stdio: ['ignore', 2, 2] });
+export async function succeeds(program, args, variables = {}) {
+  const env = { ...process.env, ...NO_TELEMETRY, ...variables };
+  const child = spawn(program, args, { cwd: root, env, stdio: ['ignore', 2, 2] });
   const [code] = await once(child, 'exit');
   return code === 0;
 }
