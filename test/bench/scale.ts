@@ -80,8 +80,8 @@ async function* underLoad(run) {
   const publishedBefore = (await services.watcher.metric('feed_states_total{resource="pods"')) - replay.version;
   const stops = [];
   await changeFor(LOAD_SECONDS, CHANGES_PER_SECOND, replay, () => stops.push(replay.finishPod()));
-  const cores = used().map((seconds, index) => (seconds - usedBefore[index]) / LOAD_SECONDS);
   const { unpublished, behind } = await backlog(run, publishedBefore);
+  const cores = used().map((seconds, index) => (seconds - usedBefore[index]) / LOAD_SECONDS);
   yield withoutTarget({
     name: 'processor time under load',
     value: cores.reduce((sum, each) => sum + each),
