@@ -1,3 +1,4 @@
+import { MIGRATORS } from '@podtender/contracts';
 import { writeKubeconfig } from '@podtender/sandbox';
 import { describe, expect } from 'vitest';
 import { cluster, test } from '../../support/fixtures.ts';
@@ -160,6 +161,24 @@ test('the list of Migrators warns when podtender is not there to run them', asyn
     stderr: expect.stringMatching(/no migration will run.*podtender is not installed/),
   });
   expect(await list({ NATS_URL: testEnv.nats.url('reader') })).toMatchObject({ code: 0, stderr: '' });
+});
+
+test('the list of Migrators is printed although the search for podtender times out', async ({ testEnv }) => {
+  const rig = await new Migrations(testEnv).start();
+  await rig.createMigrator();
+  const token = await testEnv.token('watcher', [MIGRATORS]);
+  const endpoint = { server: `https://127.0.0.1:${testEnv.proxy.port}` };
+  const neverAnswer = () => undefined;
+  testEnv.proxy.fault(({ query }) => query.labelSelector?.includes('component=cli'), neverAnswer, Infinity);
+  expect(
+    await podtender(['migrations', '-n', testEnv.namespace, '--timeout', '3s'], {
+      KUBECONFIG: writeKubeconfig(testEnv.workDir.data('slow'), endpoint, { token }),
+    }),
+  ).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^db /m),
+    stderr: expect.stringContaining('cannot tell whether podtender is running'),
+  });
 });
 
 test("retry and skip act with the user's own permissions, and are recorded", async ({ testEnv }) => {

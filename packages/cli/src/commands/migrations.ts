@@ -1,3 +1,4 @@
+import { messageOf } from '@podtender/async';
 import { MIGRATOR_CRD } from '@podtender/manifests';
 import {
   conditionOf,
@@ -89,11 +90,14 @@ async function list(
 ): Promise<void> {
   const migrators = await listMigrators(session.kube, allNamespaces ? [] : [namespace], session.signal);
   if (migrators.some(({ crd }) => crd !== 'current')) warn(`Warning: ${CRD_OUTDATED}`);
-  if (migrators.length > 0) await warnIfNotRun(command, session, allNamespaces ? '' : namespace);
-  if (isDataFormat(output)) return printData(output, { items: migrators.map(summaryOf), synced: true });
-  if (migrators.length === 0)
-    warn(allNamespaces ? 'No Migrators found.' : `No Migrators found in the namespace ${namespace}.`);
-  printMigrators(migrators, allNamespaces);
+  if (isDataFormat(output)) printData(output, { items: migrators.map(summaryOf), synced: true });
+  else if (migrators.length > 0) printMigrators(migrators, allNamespaces);
+  else warn(allNamespaces ? 'No Migrators found.' : `No Migrators found in the namespace ${namespace}.`);
+  if (migrators.length === 0) return;
+  // This only adds a warning, so it must neither delay nor fail the list.
+  await warnIfNotRun(command, session, allNamespaces ? '' : namespace).catch((error: unknown) =>
+    warn(`Warning: cannot tell whether podtender is running: ${messageOf(error)}`),
+  );
 }
 
 export function migrationsCommand(): Command {
