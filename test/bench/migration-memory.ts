@@ -5,8 +5,8 @@ import { eventually } from '../support/test-env.ts';
 import { atMost, memoryOf, openTestEnv, round } from './measure.ts';
 import { runningPod } from './recovery.ts';
 
-/** Long enough for the services' one collection after their start. */
-const SETTLE_MS = 15_000;
+/** V8 gives back about 10 MiB of a start's garbage at any time in the first 30 s. */
+const SETTLE_MS = 40_000;
 const LOADS = [
   { pods: 15_000, workloads: 0 },
   { pods: 150_000, workloads: 0 },
