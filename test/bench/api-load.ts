@@ -174,7 +174,7 @@ export async function* apiLoad(cluster) {
   }
 
   const delays = [];
-  for (const name of ['late-1', 'late-2', 'late-3']) {
+  for (const name of LATE) {
     const events = await testEnv.record(`podtender.event.incident.opened.*.${name}`);
     await addStuckPod(testEnv, name);
     const dueAt = Date.now() + OPEN_AFTER_S * 1000;
@@ -196,7 +196,9 @@ export async function* apiLoad(cluster) {
     detail: `with ${among}; its peak was ${round(peak)} MiB`,
   });
 
-  await testEnv.kube.send({ method: 'DELETE', path: `${testEnv.pods}?labelSelector=stuck`, timeoutMs: LONG });
+  // One call for all of them can outlast the minute that the API server allows a request.
+  await inParallel(STUCK.at(-1), (index) => testEnv.deletePod(`stuck-${index}`));
+  for (const name of LATE) await testEnv.deletePod(name);
   await eventually('the resolutions', () => paged('resolved').size >= paged('firing').size, LONG);
   await addStuckPod(testEnv, 'afterwards');
   await eventually('a new alert', () => paged('firing').has('afterwards'));
