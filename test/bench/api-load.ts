@@ -12,6 +12,7 @@ import { realisticPod } from './pods.ts';
 /** The watcher reopens its silent watches this often, all at once, and a shorter window could miss that. */
 const WINDOW_MS = 150_000;
 const [PODS, STUCK, POST_STEPS] = [15_000, [200, 2000], 300];
+const LATE = ['late-1', 'late-2', 'late-3'];
 const OPEN_AFTER_S = 10;
 const SERVICES = [...CLUSTER_SERVICES, 'diagnoser'];
 const LONG = 900_000;
